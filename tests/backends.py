@@ -1,0 +1,23 @@
+"""The ways to run an op."""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str = "CPU"
+    xla: bool = False
+
+    def compile(self, function):
+        """The function as this backend runs it: eagerly, or compiled by XLA."""
+        if not self.xla:
+            return function
+        return tf.function(function, jit_compile=True, autograph=False)
+
+
+CPU = Backend("cpu")
+XLA = Backend("xla", xla=True)
+BACKENDS = [CPU, XLA]

@@ -1,0 +1,28 @@
+"""Prints a hash of the results of work that is large enough to be cut among threads."""
+
+import hashlib
+
+import numpy as np
+import tensorflow as tf
+from reference import sample, sample_hypers, sample_state
+
+from tf_ops.python import clipping, step
+from tf_ops.python.library import RULES
+
+
+def show(name, tensors):
+    print(name, hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors)).hexdigest())
+
+
+random = np.random.default_rng(0)
+shape = (4000, 67)
+grads = [
+    sample(shape, random),
+    tf.IndexedSlices(sample((9000, 67), random), tf.constant(random.zipf(1.2, 9000) % 4000)),
+]
+for name, info in RULES.items():
+    rule = step.Rule(name, (), sample_hypers(name, random), "update" if info.layerwise else "skip")
+    states = [sample_state(name, shape, random) for _ in grads]
+    step.apply([step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)])
+    show(name, states[0] + states[1])
+show("norms", [clipping.squared_norms(grads, [state[0] for state in states], 1.0)])

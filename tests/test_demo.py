@@ -1,0 +1,63 @@
+import codecs
+import re
+
+import numpy as np
+import pytest
+
+from tf_ops.python.bench.corpus import Corpus
+from tf_ops.python.cli.main import main
+
+TEXT = "Zwölf Boxkämpfer jagen Viktor quer\nüber den großen Sylter Deich 東京\n" * 5
+
+
+def corpus_of(tmp_path, data):
+    (tmp_path / "text").write_bytes(data)
+    return Corpus.of(tmp_path / "text")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        (b"", "utf-8"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+        (b"", "utf-16-le"),
+        (b"", "utf-16-be"),
+        (codecs.BOM_UTF32_LE, "utf-32-le"),
+    ],
+)
+def test_every_encoding_gives_the_same_tokens(tmp_path, mark, encoding, line_end):
+    corpus = corpus_of(tmp_path, mark + TEXT.replace("\n", line_end).encode(encoding))
+    assert corpus.vocabulary_size == 13
+    np.testing.assert_array_equal(corpus.ids, np.tile(np.arange(1, 13), 5))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (None, "Cannot read .*: No such file"),
+        (b"", "is empty"),
+        (b"too few words", "holds 3 words"),
+        (bytes(1000), "is a binary file"),
+        (np.arange(500, dtype="<i2").tobytes(), "is a binary file"),
+        (np.random.default_rng(0).bytes(1000), "is not UTF-8 or UTF-16"),
+        (TEXT.encode("cp1252", "ignore"), r"is not UTF-8 or UTF-16 text \(see byte 2\)"),
+    ],
+    ids=["missing", "empty", "short", "zeros", "numbers", "noise", "cp1252"],
+)
+def test_unusable_file_gets_one_line(tmp_path, data, message):
+    if data is not None:
+        (tmp_path / "text").write_bytes(data)
+    with pytest.raises(SystemExit, match=message) as caught:
+        main(["demo", "--text", str(tmp_path / "text")])
+    assert "\n" not in str(caught.value)
+
+
+def test_demo_trains_both_models(tmp_path, capsys):
+    (tmp_path / "text").write_text(TEXT, encoding="utf-8")
+    main(["demo", "--text", str(tmp_path / "text"), "--steps", "20"])
+    rows = re.findall(r"^(Keras|tf_ops) +[\d.]+ +([\d.]+) +[\d.]+$", capsys.readouterr().out, re.M)
+    assert [name for name, _ in rows] == ["Keras", "tf_ops"]
+    assert all(float(held_out) < np.log(13) / 2 for _, held_out in rows)

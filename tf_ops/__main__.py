@@ -1,0 +1,3 @@
+from tf_ops.python.cli.main import main
+
+main()

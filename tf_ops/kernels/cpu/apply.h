@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/job.h"
+
+namespace tf_ops::cpu {
+
+// Runs the job, whose indices must be in range. If it throws std::bad_alloc, it wrote nothing.
+void Apply(const Job& job, const Pool& pool);
+
+double ReadScalar(const Scalar& scalar, int64_t variable);
+
+}  // namespace tf_ops::cpu

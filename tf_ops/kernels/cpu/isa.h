@@ -1,0 +1,68 @@
+// The innermost loops. The files in simd/ are compiled once per instruction set, and the rest of
+// the library reaches them through these tables alone.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tf_ops/kernels/array.h"
+#include "tf_ops/kernels/options.h"
+
+namespace tf_ops::cpu {
+
+// Consecutive elements of a variable, and their gradient.
+template <typename T>
+struct Run {
+  int64_t offset;
+  int64_t size;
+  const T* grad;  // Null for rows that the gradient does not name.
+};
+
+template <typename T>
+struct Operands {
+  Features features;
+  const Constants<double>* constants;
+  bool streaming;  // The memory after each run is needed next.
+  T* state[kMaxState];
+};
+
+// Sums of squares, for a layerwise rule.
+struct Squares {
+  double var = 0;
+  double direction = 0;
+};
+
+template <typename T>
+struct RuleLoops {
+  void (*update)(const Operands<T>&, const Run<T>* runs, int count);
+  void (*measure)(const Operands<T>&, const Run<T>* runs, int count, Squares* sums);
+};
+
+// Moves tiles between their storage type and T, the type of the arithmetic.
+template <typename T>
+struct Codec {
+  void (*load)(Array from, int64_t size, T* to);
+  void (*add)(Array from, int64_t size, T* to);
+  void (*store)(const T* from, int64_t size, Array to);
+};
+
+template <typename T>
+struct Loops {
+  const RuleLoops<T>* rules;  // By RuleInfo::index.
+  Codec<T> codec;
+  double (*sum_squares)(const Run<T>* runs, int count, T scale);
+  // How many of `size` bytes at the start of `data` are zero, in whole blocks of 128.
+  int64_t (*count_zero_bytes)(const char* data, int64_t size);
+};
+
+// The loops of the chosen instruction set, for float or double.
+template <typename T>
+const Loops<T>& ActiveLoops();
+
+// The instruction sets that this CPU runs, slowest first.
+std::vector<std::string> SupportedIsas();
+
+// The last of those, unless TF_OPS_ISA names another.
+const std::string& ActiveIsa();
+
+}  // namespace tf_ops::cpu

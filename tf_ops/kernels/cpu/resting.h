@@ -1,0 +1,34 @@
+// Passes over the rows of a table that have no gradient and whose slots are still zero. For most
+// rules a step changes nothing there, so their weights need not be read, nor anything written.
+#pragma once
+
+#include <algorithm>
+
+#include "tf_ops/kernels/cpu/isa.h"
+
+namespace tf_ops::cpu {
+
+// Calls visit(part, dense) with parts of `run` that cover all of it that does not rest. `dense`
+// says that what follows the part is unlikely to rest.
+template <typename T, typename Visit>
+void SkipResting(const Array* slots, int num_slots, Run<T> run, const Visit& visit) {
+  if (run.grad != nullptr) return visit(run, false);
+  constexpr int64_t kShortest = 64, kLongest = 2048;
+  const auto count_zero_bytes = ActiveLoops<T>().count_zero_bytes;
+  const int64_t end = run.offset + run.size;
+  for (int64_t offset = run.offset, stretch = kShortest; offset < end;) {
+    int64_t resting = end - offset;
+    // From the last slot, as a rule's second moment stays above zero far longer than its first.
+    for (int s = num_slots - 1; s >= 0 && resting > 0; --s) {
+      const int bytes = SizeOf(slots[s].type);
+      resting = count_zero_bytes((slots[s] + offset).As<char>(), resting * bytes) / bytes;
+    }
+    // Look less often where nothing rests.
+    stretch = resting > 0 ? kShortest : std::min(2 * stretch, kLongest);
+    const Run<T> part = {offset + resting, std::min(stretch, end - offset - resting), nullptr};
+    if (part.size > 0) visit(part, resting == 0);
+    offset = part.offset + part.size;
+  }
+}
+
+}  // namespace tf_ops::cpu

@@ -1,0 +1,27 @@
+// Fills the table of one instruction set.
+#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/simd/codec.h"
+#include "tf_ops/kernels/cpu/simd/rule_loops.h"
+#include "tf_ops/kernels/cpu/simd/sums.h"
+#include "tf_ops/kernels/rules/all.h"
+
+namespace tf_ops::cpu::TF_OPS_ISA {
+
+template <typename T, typename... Rules>
+const RuleLoops<T>* LoopsOfRules(rules::List<Rules...>) {
+  static constexpr RuleLoops<T> kTable[] = {LoopsOfRule<Rules, T>()...};
+  return kTable;
+}
+
+template <typename T>
+Loops<T> MakeLoops() {
+  return {LoopsOfRules<T>(rules::All()),
+          {LoadTile<T, false>, LoadTile<T, true>, StoreTile<T>},
+          SumSquares<T>,
+          CountZeroBytes};
+}
+
+template Loops<float> MakeLoops();
+template Loops<double> MakeLoops();
+
+}  // namespace tf_ops::cpu::TF_OPS_ISA

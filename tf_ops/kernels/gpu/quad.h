@@ -1,0 +1,68 @@
+// Four consecutive elements, which one thread loads and stores at once: 128 bits of float32.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "tf_ops/kernels/array.h"
+
+namespace tf_ops::gpu {
+
+inline constexpr int kQuad = 4;
+
+template <typename T>
+struct alignas(sizeof(T) * kQuad < 16 ? sizeof(T) * kQuad : 16) Quad {
+  T lane[kQuad];
+};
+
+template <typename Stored>
+TF_OPS_INLINE bool IsWholeQuad(const Stored* data, int lanes) {
+  return lanes == kQuad && reinterpret_cast<uintptr_t>(data) % alignof(Quad<Stored>) == 0;
+}
+
+template <typename T, typename Stored>
+TF_OPS_INLINE Quad<T> LoadAs(const Stored* from, int lanes) {
+  Quad<Stored> stored;
+  if (IsWholeQuad(from, lanes)) {
+    stored = *reinterpret_cast<const Quad<Stored>*>(from);
+  } else {
+    for (int i = 0; i < kQuad; ++i) stored.lane[i] = i < lanes ? from[i] : Stored(0.0f);
+  }
+  Quad<T> quad;
+  for (int i = 0; i < kQuad; ++i) quad.lane[i] = T(stored.lane[i]);
+  return quad;
+}
+
+template <typename T, typename Stored>
+TF_OPS_INLINE void StoreAs(const Quad<T>& quad, Stored* to, int lanes) {
+  Quad<Stored> stored;
+  for (int i = 0; i < kQuad; ++i) stored.lane[i] = Stored(quad.lane[i]);
+  if (IsWholeQuad(to, lanes)) {
+    *reinterpret_cast<Quad<Stored>*>(to) = stored;
+  } else {
+    for (int i = 0; i < kQuad; ++i) {
+      if (i < lanes) to[i] = stored.lane[i];
+    }
+  }
+}
+
+// Lanes from `lanes` on are zero, and their memory is not touched.
+template <typename T>
+TF_OPS_INLINE Quad<T> Load(Array from, int lanes) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (from.type == Type::kFloat16) return LoadAs<T>(from.As<__half>(), lanes);
+    if (from.type == Type::kBFloat16) return LoadAs<T>(from.As<__nv_bfloat16>(), lanes);
+  }
+  return LoadAs<T>(from.As<T>(), lanes);
+}
+
+template <typename T>
+TF_OPS_INLINE void Store(const Quad<T>& quad, Array to, int lanes) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (to.type == Type::kFloat16) return StoreAs(quad, to.As<__half>(), lanes);
+    if (to.type == Type::kBFloat16) return StoreAs(quad, to.As<__nv_bfloat16>(), lanes);
+  }
+  StoreAs(quad, to.As<T>(), lanes);
+}
+
+}  // namespace tf_ops::gpu

@@ -1,0 +1,58 @@
+// One op's work as plain pointers: what an OpKernel hands to the CPU or CUDA loops, once it has
+// checked every shape and type and made every variable writable.
+#pragma once
+
+#include <vector>
+
+#include "tf_ops/kernels/array.h"
+#include "tf_ops/kernels/options.h"
+#include "tf_ops/kernels/rule_table.h"
+
+namespace tf_ops {
+
+// The gradient of a variable of `rows` x `width` elements.
+struct Gradient {
+  enum Kind : int8_t { kZero, kDense, kSparse };
+  Kind kind = kZero;
+  Array values;
+  int64_t rows = 0;
+  int64_t width = 0;
+  // For kSparse: slice i starts at values[i * stride], and belongs to row indices[i].
+  Array indices;
+  int64_t count = 0;
+  int64_t stride = 0;
+
+  TF_OPS_INLINE int64_t size() const { return rows * width; }
+  TF_OPS_INLINE bool has_slices() const { return kind == kSparse && rows > 0 && width > 0; }
+};
+
+struct Target {
+  Array state[kMaxState];  // The variable, the rule's slots and, if in use, the average.
+  Gradient grad;
+};
+
+// A hyperparameter or an option. It stays in device memory, so that a GPU need not wait for it.
+struct Scalar {
+  Array value;  // Null data means `fallback`.
+  bool per_variable = false;
+  double fallback = 0;
+};
+
+// What several slices with the same index do.
+enum class Repeats : int8_t {
+  kSum,      // They are summed, and the row takes one step.
+  kInOrder,  // The row takes a step for each, and rows without a slice take none.
+};
+
+struct Job {
+  const RuleInfo* rule = nullptr;
+  Features features;
+  Repeats repeats = Repeats::kSum;
+  bool float64 = false;         // Otherwise the arithmetic is float32.
+  Scalar scalars[kMaxScalars];  // In the order of rule->scalars.
+  std::vector<Target> targets;
+
+  int num_state() const { return 1 + rule->slots.size() + features.average; }
+};
+
+}  // namespace tf_ops

@@ -1,0 +1,54 @@
+// What an update can do around its rule, whichever rule that is.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace tf_ops {
+
+inline constexpr int kMaxSlots = 6;
+inline constexpr int kMaxState = kMaxSlots + 2;  // The variable, its slots and its average.
+inline constexpr int kMaxHypers = 16;
+inline constexpr int kMaxTerms = 16;
+
+// What happens to the rows that a sparse gradient does not name.
+enum class AbsentRows : int8_t {
+  kUpdate,     // They take a step with a zero gradient.
+  kNoDecay,    // The same, without weight decay.
+  kSlotsOnly,  // Their slots take that step, and their weights stay.
+  kSkip,       // Nothing.
+};
+
+// The options that are in use. These are known when the graph is built.
+struct Features {
+  bool scale = false;
+  bool clip = false;
+  bool decay = false;
+  bool average = false;
+  AbsentRows absent_rows = AbsentRows::kUpdate;
+};
+
+// The options' values, which ops take by name beside the rule's hyperparameters.
+template <typename V>
+struct Options {
+  V grad_scale;         // grad *= grad_scale
+  V clip_value;         // grad = clip(grad, -clip_value, clip_value)
+  V decay;              // var -= decay * var, before the rule
+  V average_weight;     // average += average_weight * (var - average), after the rule
+  V overwrite_average;  // var = average, where this is positive
+};
+
+inline constexpr std::array kOptions = {"grad_scale=1", "clip_value=0", "decay=0",
+                                        "average_weight=0", "overwrite_average=0"};
+inline constexpr int kNumOptions = kOptions.size();
+inline constexpr int kMaxScalars = kNumOptions + kMaxHypers;
+
+// All that is constant while one variable takes one step.
+template <typename V>
+struct Constants {
+  Options<V> options;
+  V terms[kMaxTerms];  // The fields of the rule's Terms.
+  V rate;              // Set for a layerwise rule, once the variable was measured.
+};
+
+}  // namespace tf_ops

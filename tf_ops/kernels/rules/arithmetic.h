@@ -1,0 +1,67 @@
+// The arithmetic that a rule may use, besides + - * / and comparisons.
+//
+// A rule is a template over its value type. This file serves float and double; cpu/vec.h and
+// xla/value.h define the same primitives for SIMD vectors and for XLA.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define TF_OPS_INLINE __host__ __device__ __forceinline__
+#else
+#define TF_OPS_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace tf_ops {
+
+// For a rule without slots or without hyperparameters.
+inline constexpr std::array<const char*, 0> kNone = {};
+
+// T, where it is float or double. As an argument's type it also lets a literal stand for a T.
+template <typename T>
+using Real = std::enable_if_t<std::is_floating_point_v<T>, T>;
+
+// clang-format off
+template <typename T> TF_OPS_INLINE Real<T> Sqrt(T x) { return std::sqrt(x); }
+template <typename T> TF_OPS_INLINE Real<T> Abs(T x) { return std::fabs(x); }
+template <typename T> TF_OPS_INLINE Real<T> Exp(T x) { return std::exp(x); }
+template <typename T> TF_OPS_INLINE Real<T> Pow(T x, Real<T> y) { return std::pow(x, y); }
+template <typename V> TF_OPS_INLINE V Select(bool condition, V a, V b) { return condition ? a : b; }
+// clang-format on
+
+// Max and Min keep a NaN in their first argument, so pass what came from the gradient first.
+template <typename V>
+TF_OPS_INLINE V Max(V a, V b) {
+  return Select(a < b, b, a);
+}
+
+template <typename V>
+TF_OPS_INLINE V Min(V a, V b) {
+  return Select(b < a, b, a);
+}
+
+template <typename V>
+TF_OPS_INLINE V Clamp(V x, V low, V high) {
+  return Min(Max(x, low), high);
+}
+
+template <typename V>
+TF_OPS_INLINE V Sign(V x) {
+  return Select(x > V(0), V(1), Select(x < V(0), V(-1), x));
+}
+
+// Moves `from` towards `to` by `weight` of the distance: one step of a moving average.
+template <typename V>
+TF_OPS_INLINE V Lerp(V from, V to, V weight) {
+  return from + (to - from) * weight;
+}
+
+// Moves x towards zero by `amount`, and no further than zero.
+template <typename V>
+TF_OPS_INLINE V Shrink(V x, V amount) {
+  return x - Clamp(x, -amount, amount);
+}
+
+}  // namespace tf_ops

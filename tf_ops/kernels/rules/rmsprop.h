@@ -1,0 +1,98 @@
+#pragma once
+
+#include "tf_ops/kernels/rules/arithmetic.h"
+
+namespace tf_ops::rules {
+
+// RMSProp with momentum (Tieleman and Hinton, 2012). Epsilon is inside the root.
+struct RmsProp {
+  static constexpr auto kName = "rmsprop";
+  static constexpr bool kRestsAtZero = true;
+  static constexpr std::array kSlots = {"ms", "mom"};
+  static constexpr std::array kHypers = {"lr", "rho", "momentum", "epsilon"};
+  static constexpr auto kFormula = R"(
+    ms = rho * ms + (1 - rho) * grad**2
+    mom = momentum * mom + lr * grad / sqrt(ms + epsilon)
+    var -= mom)";
+
+  template <typename V>
+  struct Terms {
+    V lr, one_minus_rho, momentum, epsilon;
+  };
+
+  template <typename S>
+  TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S momentum, S epsilon) {
+    return {lr, 1 - rho, momentum, epsilon};
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& ms, V& mom) {
+    ms = Lerp(ms, grad * grad, t.one_minus_rho);
+    mom = t.momentum * mom + t.lr * grad / Sqrt(ms + t.epsilon);
+    var = var - mom;
+  }
+};
+
+// RMSProp over the gradient's variance instead of its mean square (Graves, 2013).
+struct CenteredRmsProp : RmsProp {
+  static constexpr auto kName = "centered_rmsprop";
+  static constexpr std::array kSlots = {"mg", "ms", "mom"};
+  static constexpr auto kFormula = R"(
+    mg = rho * mg + (1 - rho) * grad
+    ms = rho * ms + (1 - rho) * grad**2
+    mom = momentum * mom + lr * grad / sqrt(ms - mg**2 + epsilon)
+    var -= mom)";
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& mg, V& ms, V& mom) {
+    mg = Lerp(mg, grad, t.one_minus_rho);
+    ms = Lerp(ms, grad * grad, t.one_minus_rho);
+    mom = t.momentum * mom + t.lr * grad / Sqrt(ms - mg * mg + t.epsilon);
+    var = var - mom;
+  }
+};
+
+// RMSProp without a momentum slot. Keras 3 adds epsilon inside the root, and Keras 2 outside.
+struct PlainRmsProp {
+  static constexpr auto kName = "plain_rmsprop";
+  static constexpr bool kRestsAtZero = true;
+  static constexpr std::array kSlots = {"ms"};
+  static constexpr std::array kHypers = {"lr", "rho", "epsilon=0", "outer_epsilon=0"};
+  static constexpr auto kFormula = R"(
+    ms = rho * ms + (1 - rho) * grad**2
+    var -= lr * grad / (sqrt(ms + epsilon) + outer_epsilon))";
+
+  template <typename V>
+  struct Terms {
+    V lr, one_minus_rho, epsilon, outer_epsilon;
+  };
+
+  template <typename S>
+  TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S epsilon, S outer_epsilon) {
+    return {lr, 1 - rho, epsilon, outer_epsilon};
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& ms) {
+    ms = Lerp(ms, grad * grad, t.one_minus_rho);
+    var = var - t.lr * grad / (Sqrt(ms + t.epsilon) + t.outer_epsilon);
+  }
+};
+
+struct PlainCenteredRmsProp : PlainRmsProp {
+  static constexpr auto kName = "plain_centered_rmsprop";
+  static constexpr std::array kSlots = {"mg", "ms"};
+  static constexpr auto kFormula = R"(
+    mg = rho * mg + (1 - rho) * grad
+    ms = rho * ms + (1 - rho) * grad**2
+    var -= lr * grad / (sqrt(ms - mg**2 + epsilon) + outer_epsilon))";
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& mg, V& ms) {
+    mg = Lerp(mg, grad, t.one_minus_rho);
+    ms = Lerp(ms, grad * grad, t.one_minus_rho);
+    var = var - t.lr * grad / (Sqrt(ms - mg * mg + t.epsilon) + t.outer_epsilon);
+  }
+};
+
+}  // namespace tf_ops::rules

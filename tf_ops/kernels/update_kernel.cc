@@ -1,0 +1,92 @@
+// The OpKernel of every update op. It locks, checks and allocates, and only then writes.
+#include "tf_ops/kernels/cpu/apply.h"
+#include "tf_ops/kernels/device.h"
+#include "tf_ops/kernels/gradients.h"
+#include "tf_ops/kernels/variables.h"
+#include "tf_ops/ops/update_ops.h"
+
+namespace tf_ops {
+namespace {
+
+using tensorflow::OpKernelConstruction;
+using tensorflow::OpKernelContext;
+using tensorflow::Tensor;
+
+class UpdateKernel : public Kernel {
+ public:
+  explicit UpdateKernel(OpKernelConstruction* context) : Kernel(context, kNothingWritten) {
+    absl::StatusOr<Signature> signature = Bind(context->def());
+    OP_REQUIRES_OK(context, InOp(type_string(), signature.status(), kNothingWritten));
+    signature_ = *std::move(signature);
+  }
+
+ private:
+  absl::Status Run(OpKernelContext* context) override {
+    LockedVariables inputs(context, signature_.names, signature_.dtypes);
+    TF_RETURN_IF_ERROR(inputs.Lock());
+    TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));
+    TF_RETURN_IF_ERROR(CheckValues(inputs));
+    TF_RETURN_IF_ERROR(inputs.MakeWritable());
+    cpu::Apply(MakeJob(inputs), PoolOf(context));
+    if (num_outputs() > 0) context->forward_ref_input_to_ref_output(0, 0);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckValues(const LockedVariables& inputs) const {
+    for (const Signature::Limit& limit : signature_.limits) {
+      const int input = signature_.scalars[limit.scalar];
+      const double value = cpu::ReadScalar({ToArray(inputs.input(input))}, 0);
+      if (limit.holds(value)) continue;
+      return Invalid(signature_.names[input], " must be ", limit.wanted, ", but is ", value, ".");
+    }
+    for (const Signature::Variable& variable : signature_.variables) {
+      if (variable.indices < 0) continue;
+      const int var = variable.state[0];
+      TF_RETURN_IF_ERROR(
+          CheckIndices(inputs.input(variable.indices), signature_.names[variable.indices],
+                       inputs.input(var).dim_size(0), [&] { return inputs.Describe(var); }));
+    }
+    return absl::OkStatus();
+  }
+
+  Job MakeJob(const LockedVariables& inputs) const {
+    const auto optional = [&](int input) { return input < 0 ? nullptr : &inputs.input(input); };
+    Job job;
+    job.rule = signature_.rule;
+    job.features = signature_.features;
+    job.repeats = signature_.repeats;
+    job.float64 = signature_.dtypes[0] == tensorflow::DT_DOUBLE;
+    for (size_t i = 0; i < signature_.scalars.size(); ++i) {
+      const Tensor* value = optional(signature_.scalars[i]);
+      job.scalars[i] = value ? Scalar{ToArray(*value), value->dims() == 1}
+                             : Scalar{{}, false, *job.rule->scalars[i].fallback};
+    }
+    job.targets.reserve(signature_.variables.size());
+    for (const Signature::Variable& variable : signature_.variables) {
+      Target& target = job.targets.emplace_back();
+      for (int s = 0; s < job.num_state(); ++s) {
+        target.state[s] = ToArray(inputs.input(variable.state[s]));
+      }
+      const Tensor& var = inputs.input(variable.state[0]);
+      target.grad = ToGradient(var.dims() == 0 ? 1 : var.dim_size(0), RowWidth(var),
+                               optional(variable.grad), optional(variable.indices));
+    }
+    return job;
+  }
+
+  Signature signature_;
+};
+
+// What REGISTER_KERNEL_BUILDER does, for names that are not literals.
+[[maybe_unused]] const bool registered = [] {
+  for (const UpdateOp& op : UpdateOps()) {
+    tensorflow::kernel_factory::OpKernelRegistrar(
+        tensorflow::KernelDefBuilder(op.name.c_str()).Device(tensorflow::DEVICE_CPU).Build(),
+        "UpdateKernel",
+        [](OpKernelConstruction* c) -> tensorflow::OpKernel* { return new UpdateKernel(c); });
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace tf_ops

@@ -1,0 +1,41 @@
+// The base of the XLA kernels.
+#pragma once
+
+#include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
+#include "tf_ops/ops/errors.h"
+
+namespace tf_ops::lowering {
+
+// An XlaOpKernel that reports a failure by returning it. The message gains the op's name.
+class Kernel : public tensorflow::XlaOpKernel {
+ public:
+  using XlaOpKernel::XlaOpKernel;
+
+  void Compile(tensorflow::XlaOpKernelContext* context) final {
+    OP_REQUIRES_OK(context, InOp(type_string(), Lower(context)));
+  }
+
+ private:
+  virtual absl::Status Lower(tensorflow::XlaOpKernelContext* context) = 0;
+};
+
+// REGISTER_XLA_OP is ignored once any tf.function has run, so it would fail a late import.
+// Registering on the compilation devices directly works at any time.
+template <typename KernelClass>
+bool Register(const std::string& op) {
+  for (const char* device : {"XLA_CPU_JIT", "XLA_GPU_JIT"}) {
+    tensorflow::kernel_factory::OpKernelRegistrar(
+        tensorflow::KernelDefBuilder(op.c_str()).Device(device).Build(), op,
+        [](tensorflow::OpKernelConstruction* context) -> tensorflow::OpKernel* {
+          return new KernelClass(context);
+        });
+  }
+  return true;
+}
+
+// The type of the arithmetic on values of `dtype`.
+inline xla::PrimitiveType ComputeType(tensorflow::DataType dtype) {
+  return dtype == tensorflow::DT_DOUBLE ? xla::F64 : xla::F32;
+}
+
+}  // namespace tf_ops::lowering

@@ -1,0 +1,24 @@
+// Sparse gradients under XLA. A compiled computation cannot raise, so a slice whose index is out
+// of range is dropped.
+#pragma once
+
+#include "xla/hlo/builder/xla_builder.h"
+
+namespace tf_ops::lowering {
+
+struct Slices {
+  xla::XlaOp indices;  // A vector.
+  xla::XlaOp values;   // One row per index.
+};
+
+// The same sum with no index twice. Shapes are static, so the slices left over get index -1.
+Slices SumRepeats(const Slices& slices);
+
+xla::XlaOp GatherRows(xla::XlaOp table, xla::XlaOp indices);
+xla::XlaOp AddRows(xla::XlaOp table, const Slices& slices);
+xla::XlaOp ReplaceRows(xla::XlaOp table, const Slices& slices);
+
+// A predicate of shape `dims` that is true in the rows that `indices` names.
+xla::XlaOp NamedRows(xla::XlaOp indices, absl::Span<const int64_t> dims);
+
+}  // namespace tf_ops::lowering

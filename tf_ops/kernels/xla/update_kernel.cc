@@ -1,0 +1,137 @@
+// The XLA kernel of every update op.
+#include "tf_ops/kernels/xla/kernel.h"
+#include "tf_ops/kernels/xla/rules.h"
+#include "tf_ops/kernels/xla/slices.h"
+#include "tf_ops/ops/update_ops.h"
+
+namespace tf_ops::lowering {
+namespace {
+
+using tensorflow::TensorShape;
+using tensorflow::XlaOpKernelContext;
+using xla::XlaOp;
+
+// Lowers one op.
+class Update {
+ public:
+  Update(XlaOpKernelContext* context, const Signature& signature)
+      : context_(context), signature_(signature), rule_(LoweringOf(*signature.rule)) {}
+
+  absl::Status Lower() {
+    TF_RETURN_IF_ERROR(ReadInputs());
+    TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return shapes_[i]; }));
+    const bool each =
+        std::any_of(signature_.scalars.begin(), signature_.scalars.end(),
+                    [&](int input) { return input >= 0 && shapes_[input].dims() > 0; });
+    Constants<Value> constants;
+    for (size_t i = 0; i < signature_.variables.size(); ++i) {
+      if (i == 0 || each) constants = PrepareFor(i);
+      TF_RETURN_IF_ERROR(UpdateVariable(signature_.variables[i], constants));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ReadInputs() {
+    values_.resize(context_->num_inputs());
+    shapes_.resize(context_->num_inputs());
+    absl::flat_hash_map<const tensorflow::XlaResource*, int> seen;
+    for (int i = 0; i < context_->num_inputs(); ++i) {
+      if (i >= static_cast<int>(signature_.dtypes.size())) {
+        values_[i] = context_->Input(i);
+        shapes_[i] = context_->InputShape(i);
+        continue;
+      }
+      tensorflow::XlaResource* resource;
+      TF_RETURN_IF_ERROR(context_->GetResourceInput(i, &resource));
+      if (const auto [first, fresh] = seen.emplace(resource, i); !fresh) {
+        return Invalid(signature_.names[first->second], " and ", signature_.names[i],
+                       " are the same variable.");
+      }
+      TF_RETURN_IF_ERROR(
+          context_->ReadVariableInput(i, signature_.dtypes[i], &shapes_[i], &values_[i]));
+    }
+    return absl::OkStatus();
+  }
+
+  Constants<Value> PrepareFor(int variable) const {
+    Value scalars[kMaxScalars];
+    for (size_t i = 0; i < signature_.scalars.size(); ++i) {
+      const int input = signature_.scalars[i];
+      XlaOp value = input >= 0 ? values_[input]
+                               : xla::ConstantR0<double>(context_->builder(),
+                                                         *signature_.rule->scalars[i].fallback);
+      if (input >= 0 && shapes_[input].dims() > 0) {
+        value = xla::Reshape(xla::SliceInDim(value, variable, variable + 1, 1, 0), {});
+      }
+      scalars[i] = Value(xla::ConvertElementType(value, xla::F64));
+    }
+    return rule_.prepare(scalars);
+  }
+
+  absl::Status UpdateVariable(const Signature::Variable& variable,
+                              const Constants<Value>& constants) {
+    const TensorShape& shape = shapes_[variable.state[0]];
+    if (shape.num_elements() == 0) return absl::OkStatus();
+    const xla::PrimitiveType type = ComputeType(signature_.dtypes[0]);
+    const auto widen = [&](XlaOp op) { return xla::ConvertElementType(op, type); };
+    const Features& features = signature_.features;
+    const bool sparse = variable.indices >= 0;
+    const bool lazy = sparse && features.absent_rows == AbsentRows::kSkip;
+
+    XlaOp grad = xla::Broadcast(xla::Zero(context_->builder(), type), shape.dim_sizes());
+    XlaOp present = xla::ConstantR0(context_->builder(), variable.grad >= 0);
+    Slices slices;
+    if (sparse) slices = {values_[variable.indices], widen(values_[variable.grad])};
+    if (lazy) {
+      slices = SumRepeats(slices);
+      grad = slices.values;
+    } else if (sparse) {
+      grad = AddRows(grad, slices);
+      present = NamedRows(slices.indices, shape.dim_sizes());
+    } else if (variable.grad >= 0) {
+      grad = widen(values_[variable.grad]);
+    }
+
+    XlaOp state[kMaxState];
+    for (int s = 0; s < signature_.num_state(); ++s) {
+      const XlaOp stored = values_[variable.state[s]];
+      state[s] = widen(lazy ? GatherRows(stored, slices.indices) : stored);
+    }
+    rule_.update(features, constants, present, grad, state);
+    for (int s = 0; s < signature_.num_state(); ++s) {
+      const int input = variable.state[s];
+      XlaOp value = xla::ConvertElementType(state[s], ShapeOf(values_[input]).element_type());
+      if (lazy) value = ReplaceRows(values_[input], {slices.indices, value});
+      TF_RETURN_IF_ERROR(context_->AssignVariable(input, signature_.dtypes[input], value));
+    }
+    return absl::OkStatus();
+  }
+
+  XlaOpKernelContext* const context_;
+  const Signature& signature_;
+  const RuleLowering& rule_;
+  std::vector<XlaOp> values_;  // Of every input. For a variable, what it holds.
+  std::vector<TensorShape> shapes_;
+};
+
+class UpdateKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+ private:
+  absl::Status Lower(XlaOpKernelContext* context) override {
+    const absl::StatusOr<Signature> signature = Bind(def());
+    return signature.ok() ? Update(context, *signature).Lower() : signature.status();
+  }
+};
+
+[[maybe_unused]] const bool registered = [] {
+  for (const UpdateOp& op : UpdateOps()) {
+    if (op.compiles) Register<UpdateKernel>(op.name);
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace tf_ops::lowering

@@ -1,0 +1,180 @@
+// The ops behind the optimizers: any rule, over a list of variables, with the options.
+#include "tensorflow/core/framework/op.h"
+#include "tf_ops/ops/errors.h"
+#include "tf_ops/ops/update_ops.h"
+
+namespace tf_ops {
+namespace {
+
+using tensorflow::DataType;
+
+std::string Item(absl::string_view list, int i) { return absl::StrCat(list, "[", i, "]"); }
+
+AbsentRows ParseAbsentRows(const std::string& name) {
+  if (name == "no_decay") return AbsentRows::kNoDecay;
+  if (name == "slots_only") return AbsentRows::kSlotsOnly;
+  return name == "skip" ? AbsentRows::kSkip : AbsentRows::kUpdate;
+}
+
+// Slots and gradients have their variable's dtype, or float32 where that is wider.
+absl::Status CheckCompanion(absl::string_view name, DataType dtype, DataType var) {
+  if (dtype == var || (dtype == tensorflow::DT_FLOAT && var != tensorflow::DT_DOUBLE)) {
+    return absl::OkStatus();
+  }
+  return Invalid(name, " has dtype ", DataTypeString(dtype), ", but var has dtype ",
+                 DataTypeString(var), ".");
+}
+
+absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature) {
+  const int64_t count = attrs("N").i(), num_slots = attrs("num_slots").i();
+  const int64_t num_averages = attrs("num_averages").i();
+  const DataType slot_dtype = attrs("Tslots").type();
+  const std::vector<std::string>& slots = signature.rule->slots;
+  if (num_slots != count * static_cast<int64_t>(slots.size())) {
+    return Invalid("rule \"", signature.rule->name, "\" has ", slots.size(),
+                   " slots a variable, but ", num_slots, " were given for ", count, " variables.");
+  }
+  if (num_averages != 0 && num_averages != count) {
+    return Invalid(num_averages, " averages were given for ", count, " variables.");
+  }
+  if (num_slots > 0) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
+
+  signature.features.average = num_averages > 0;
+  signature.variables.resize(count);
+  for (int i = 0; i < count; ++i) {
+    signature.variables[i].state[0] = signature.AddState(Item("var", i), dtype);
+  }
+  for (int i = 0; i < num_slots; ++i) {
+    const int variable = i / slots.size(), slot = i % slots.size();
+    signature.variables[variable].state[1 + slot] = signature.AddState(
+        absl::StrCat("slot ", slots[slot], " of ", Item("var", variable)), slot_dtype);
+  }
+  for (int i = 0; i < num_averages; ++i) {
+    signature.variables[i].state[1 + slots.size()] = signature.AddState(
+        Item("average", i), dtype == tensorflow::DT_DOUBLE ? dtype : tensorflow::DT_FLOAT);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BindGradients(const Attrs& attrs, DataType dtype, Signature& signature) {
+  const auto& grads = attrs("Tgrad").list().type();
+  const auto& indices = attrs("Tindices").list().type();
+  const auto& sparse = attrs("sparse").list().i();
+  const int count = grads.size();
+  if (count != 0 && count != static_cast<int>(signature.variables.size())) {
+    return Invalid(count, " gradients were given for ", signature.variables.size(), " variables.");
+  }
+  if (sparse.size() != indices.size()) {
+    return Invalid("sparse names ", sparse.size(), " gradients, but there are ", indices.size(),
+                   " tensors of indices.");
+  }
+  for (int i = 0; i < count; ++i) {
+    TF_RETURN_IF_ERROR(CheckCompanion(Item("grad", i), DataType(grads[i]), dtype));
+    signature.variables[i].grad = signature.AddInput(Item("grad", i));
+  }
+  for (int i = 0; i < sparse.size(); ++i) {
+    if (sparse[i] < (i == 0 ? 0 : sparse[i - 1] + 1) || sparse[i] >= count) {
+      return Invalid("sparse must be increasing positions among the ", count,
+                     " gradients, but sparse[", i, "] = ", sparse[i], ".");
+    }
+    signature.variables[sparse[i]].indices = signature.AddInput(Item("indices", i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BindScalars(const Attrs& attrs, Signature& signature) {
+  const auto& names = attrs("hyper_names").list().s();
+  const auto& dtypes = attrs("Thypers").list().type();
+  if (names.size() != dtypes.size()) {
+    return Invalid(dtypes.size(), " hypers were given with ", names.size(), " hyper_names.");
+  }
+  signature.per_variable_scalars = true;
+  for (const std::string& name : names) TF_RETURN_IF_ERROR(signature.AddScalar(name, name));
+  return signature.CheckScalarsAreComplete();
+}
+
+absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
+  const std::string &rule = attrs("rule").s(), &absent_rows = attrs("absent_rows").s();
+  const DataType dtype = attrs("T").type();
+  Signature signature;
+  signature.features.absent_rows = ParseAbsentRows(absent_rows);
+  TF_RETURN_IF_ERROR(signature.SetRule(rule));
+  if (signature.rule->rate != nullptr && absent_rows != "update") {
+    return Invalid("rule \"", rule, "\" measures whole variables, so absent_rows must be ",
+                   "\"update\", not \"", absent_rows, "\".");
+  }
+  TF_RETURN_IF_ERROR(BindState(attrs, dtype, signature));
+  TF_RETURN_IF_ERROR(BindGradients(attrs, dtype, signature));
+  TF_RETURN_IF_ERROR(BindScalars(attrs, signature));
+  return signature;
+}
+
+UpdateOp ResourceForm() {
+  return {"TfOps>ResourceApplyRule", {"var", "slots", "average"}, true, BindRuleOp};
+}
+
+UpdateOp RefForm() { return {"TfOps>ApplyRule", {}, false, BindRuleOp}; }
+
+constexpr char kArgumentDocs[] = R"(
+var: The variables. None may appear twice among the inputs.
+slots: The rule's slots of the first variable, then those of the second, and so on.
+grad: One gradient per variable, or an empty list for zeros. For a sparse gradient, its values.
+indices: The row numbers of each sparse gradient. Slices with the same number are summed.
+hypers: Scalars, or vectors with one value per variable.
+T: The dtype of the variables.
+Tslots: The dtype of the slots, either T or float32.
+rule: The name of a rule, such as "adam".
+hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
+  grad_scale, clip_value, decay, average_weight and overwrite_average.
+sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
+absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
+  with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
+  and "skip" leaves them alone.
+)";
+
+// The part of both definitions that follows the variables.
+#define TF_OPS_RULE_ARGUMENTS                                                    \
+  Input("grad: Tgrad")                                                           \
+      .Input("indices: Tindices")                                                \
+      .Input("hypers: Thypers")                                                  \
+      .Attr("N: int >= 1")                                                       \
+      .Attr("num_slots: int >= 0")                                               \
+      .Attr("T: {half, bfloat16, float, double}")                                \
+      .Attr("Tslots: {half, bfloat16, float, double} = DT_FLOAT")                \
+      .Attr("Tgrad: list({half, bfloat16, float, double}) >= 0")                 \
+      .Attr("Tindices: list({int32, int64}) >= 0")                               \
+      .Attr("Thypers: list({half, bfloat16, float, double, int32, int64}) >= 0") \
+      .Attr("rule: string")                                                      \
+      .Attr("hyper_names: list(string) >= 0")                                    \
+      .Attr("sparse: list(int) = []")                                            \
+      .Attr("absent_rows: {'update', 'no_decay', 'slots_only', 'skip'} = 'update'")
+
+REGISTER_OP("TfOps>ResourceApplyRule")
+    .Input("var: N * resource")
+    .Input("slots: num_slots * resource")
+    .Input("average: num_averages * resource")
+    .TF_OPS_RULE_ARGUMENTS.Attr("num_averages: int >= 0")
+    .SetShapeFn(ShapeFunction(ResourceForm()))
+    .Doc(absl::StrCat(R"(
+Updates a list of variables by one rule, in one pass over memory.
+
+grad = clip(grad * grad_scale, -clip_value, clip_value)
+var -= decay * var
+(the rule)
+average += average_weight * (var - average)
+var = where(overwrite_average > 0, average, var)
+
+average: A moving average of each variable, in at least float32, or an empty list.)",
+                      kArgumentDocs));
+
+REGISTER_OP("TfOps>ApplyRule")
+    .Input("var: Ref(N * T)")
+    .Input("slots: Ref(num_slots * Tslots)")
+    .TF_OPS_RULE_ARGUMENTS.SetShapeFn(ShapeFunction(RefForm()))
+    .Doc(absl::StrCat("ResourceApplyRule for ref variables.\n", kArgumentDocs));
+
+}  // namespace
+
+std::vector<UpdateOp> RuleOps() { return {ResourceForm(), RefForm()}; }
+
+}  // namespace tf_ops

@@ -1,0 +1,185 @@
+// The ops with the signatures of TensorFlow's own. Each row of the table stands for up to four:
+// ResourceApplyX, ResourceSparseApplyX, ApplyX and SparseApplyX.
+#include "absl/strings/str_split.h"
+#include "tensorflow/core/framework/op.h"
+#include "tf_ops/ops/errors.h"
+#include "tf_ops/ops/update_ops.h"
+
+namespace tf_ops {
+namespace {
+
+// A boolean attribute that, away from its default, selects another rule.
+struct Flag {
+  const char* name = nullptr;
+  bool fallback = false;
+  const char* rule = nullptr;
+};
+
+struct Family {
+  const char* name;
+  const char* rule;
+  // The inputs after the variable and the rule's slots. "alpha=lr" is an input named alpha that
+  // the rule knows as lr, and a suffix such as ">0" is a condition on its value.
+  const char* dense;
+  const char* sparse = nullptr;
+  Flag flag = {};
+  bool has_ref_form = true;
+};
+
+// clang-format off
+constexpr Family kFamilies[] = {
+    {"Adam", "adam", "beta1_power beta2_power lr beta1 beta2 epsilon grad", nullptr,
+     {"use_nesterov", false, "nesterov_adam"}},
+    {"AdamWithAmsgrad", "amsgrad", "beta1_power beta2_power lr beta1 beta2 epsilon grad", nullptr,
+     {}, false},
+    {"CenteredRMSProp", "centered_rmsprop", "lr rho momentum epsilon grad",
+     "lr rho momentum epsilon grad indices"},
+    {"RMSProp", "rmsprop", "lr rho momentum epsilon grad", "lr rho momentum epsilon grad indices"},
+};
+
+constexpr struct { const char* suffix; bool (*holds)(double); const char* wanted; } kConditions[] = {
+    {">0", [](double x) { return x > 0; }, "positive"},
+    {">=0", [](double x) { return x >= 0; }, "zero or positive"},
+    {"<=0", [](double x) { return x <= 0; }, "zero or negative"},
+};
+// clang-format on
+
+struct Input {
+  std::string name, role;
+  Signature::Limit limit = {};
+};
+
+struct Form {
+  const Family* family;
+  bool resource, sparse;
+
+  std::string name() const {
+    return absl::StrCat(kOpPrefix, resource ? "Resource" : "", sparse ? "Sparse" : "", "Apply",
+                        family->name);
+  }
+
+  std::vector<std::string> state() const {
+    std::vector<std::string> names = FindRule(family->rule)->slots;
+    names.insert(names.begin(), "var");
+    return names;
+  }
+
+  std::vector<Input> inputs() const {
+    std::vector<Input> inputs;
+    for (absl::string_view text : absl::StrSplit(sparse ? family->sparse : family->dense, ' ')) {
+      Input& input = inputs.emplace_back();
+      for (const auto& [suffix, holds, wanted] : kConditions) {
+        if (absl::ConsumeSuffix(&text, suffix)) input.limit = {0, holds, wanted};
+      }
+      std::tie(input.name, input.role) =
+          std::pair<std::string, std::string>(absl::StrSplit(text, '='));
+      if (input.role.empty()) input.role = input.name;
+    }
+    return inputs;
+  }
+};
+
+std::vector<Form> Forms() {
+  std::vector<Form> forms;
+  for (const Family& family : kFamilies) {
+    for (const bool resource : {true, false}) {
+      if (!resource && !family.has_ref_form) continue;
+      forms.push_back({&family, resource, false});
+      if (family.sparse != nullptr) forms.push_back({&family, resource, true});
+    }
+  }
+  return forms;
+}
+
+absl::StatusOr<Signature> BindForm(const Form& form, const Attrs& attrs) {
+  const Flag& flag = form.family->flag;
+  const bool flagged = flag.name != nullptr && attrs(flag.name).b() != flag.fallback;
+  const tensorflow::DataType dtype = attrs("T").type();
+
+  Signature signature;
+  signature.repeats = Repeats::kInOrder;
+  TF_RETURN_IF_ERROR(signature.SetRule(flagged ? flag.rule : form.family->rule));
+  Signature::Variable& variable = signature.variables.emplace_back();
+  int* state = variable.state;
+  for (const std::string& name : form.state()) *state++ = signature.AddState(name, dtype);
+  for (Input input : form.inputs()) {
+    if (input.role == "grad" || input.role == "indices") {
+      (input.role == "grad" ? variable.grad : variable.indices) = signature.AddInput(input.name);
+      continue;
+    }
+    TF_RETURN_IF_ERROR(signature.AddScalar(input.name, input.role));
+    if (input.limit.holds == nullptr) continue;
+    while (signature.rule->scalars[input.limit.scalar].name != input.role) ++input.limit.scalar;
+    signature.limits.push_back(input.limit);
+  }
+  TF_RETURN_IF_ERROR(signature.CheckScalarsAreComplete());
+  return signature;
+}
+
+UpdateOp ToUpdateOp(const Form& form) {
+  return {form.name(), form.resource ? form.state() : std::vector<std::string>(),
+          form.resource && !form.sparse,
+          [form](const Attrs& attrs) { return BindForm(form, attrs); }};
+}
+
+std::string DescribeRule(const char* name) {
+  const RuleInfo& rule = *FindRule(name);
+  return absl::StrCat("the rule \"", rule.name, "\".\n\n", rule.formula);
+}
+
+std::string Doc(const Form& form) {
+  const Flag& flag = form.family->flag;
+  std::string doc = absl::StrCat("Updates ", form.sparse ? "the indexed rows of " : "", "var by ",
+                                 DescribeRule(form.family->rule));
+  if (flag.name != nullptr) {
+    absl::StrAppend(&doc, "\nWith ", flag.name, flag.fallback ? "=False" : "=True", " it is ",
+                    DescribeRule(flag.rule));
+  }
+  doc += "\n";
+  for (const Input& input : form.inputs()) {
+    absl::StrAppend(&doc, input.name, ": ");
+    if (input.role == "indices") {
+      doc += "A vector of row numbers. A repeated row takes one step for each slice, in order.\n";
+    } else if (input.role == "grad") {
+      doc += form.sparse ? "The gradient, one row per index.\n" : "The gradient.\n";
+    } else {
+      absl::StrAppend(&doc, "A scalar, `", input.role, "` in the formula.\n");
+    }
+  }
+  return doc + "use_locking: Without effect, as the variables are always locked.\n";
+}
+
+// What REGISTER_OP does, for a name that is not a literal.
+void Register(const Form& form) {
+  tensorflow::register_op::OpDefBuilderWrapper op(form.name().c_str());
+  for (const std::string& name : form.state()) {
+    op.Input(name + (form.resource ? ": resource" : ": Ref(T)"));
+  }
+  for (const Input& input : form.inputs()) {
+    const char* type = input.name == "indices" ? "Tindices" : "T";
+    op.Input(absl::StrCat(input.name, ": ", input.name == "global_step" ? "int64" : type));
+  }
+  if (!form.resource) op.Output("out: Ref(T)");
+  op.Attr("T: {half, bfloat16, float, double}");
+  if (form.sparse) op.Attr("Tindices: {int32, int64}");
+  op.Attr("use_locking: bool = false");
+  if (const Flag& flag = form.family->flag; flag.name != nullptr) {
+    op.Attr(absl::StrCat(flag.name, ": bool = ", flag.fallback ? "true" : "false"));
+  }
+  op.SetShapeFn(ShapeFunction(ToUpdateOp(form))).Doc(Doc(form))();
+}
+
+[[maybe_unused]] const bool registered = [] {
+  for (const Form& form : Forms()) Register(form);
+  return true;
+}();
+
+}  // namespace
+
+std::vector<UpdateOp> StockOps() {
+  std::vector<UpdateOp> ops;
+  for (const Form& form : Forms()) ops.push_back(ToUpdateOp(form));
+  return ops;
+}
+
+}  // namespace tf_ops

@@ -1,0 +1,1 @@
+"""The implementation. Of this package, only the `gen_*` modules are public."""

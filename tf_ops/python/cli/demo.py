@@ -1,0 +1,85 @@
+"""`python -m tf_ops demo`: one model, trained by stock Keras and by tf_ops."""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from tf_ops.python import library
+from tf_ops.python.bench import models
+from tf_ops.python.bench.corpus import Corpus
+from tf_ops.python.keras3.twins import Adam
+
+
+class StepTimer(keras.callbacks.Callback):
+    def __init__(self) -> None:
+        super().__init__()
+        self.seconds: list[float] = []
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self._start = time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.seconds.append(time.perf_counter() - self._start)
+
+
+class Progress(keras.callbacks.Callback):
+    """Keras's bar, without its line for every step where the output is no terminal."""
+
+    def __init__(self, steps: int) -> None:
+        super().__init__()
+        self._steps = steps
+        self._every = 1 if sys.stdout.isatty() else max(1, steps // 5)
+        self._bar = keras.utils.Progbar(steps, stateful_metrics=["loss"])
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if (batch + 1) % self._every == 0 or batch + 1 == self._steps:
+            self._bar.update(batch + 1, [("loss", logs["loss"])])
+
+
+def train(corpus: Corpus, steps: int, optimizer: Any, loss: Any) -> tuple[float, float, float]:
+    """Returns the mean training loss, the held-out loss and the median seconds a step."""
+    batch = models.NEXT_TOKEN_BATCH
+    model = models.next_token(corpus.vocabulary_size)
+    model.compile(optimizer, loss)
+    timer = StepTimer()
+    history = model.fit(
+        *corpus.examples(steps * batch, seed=0),
+        batch_size=batch,
+        shuffle=False,
+        verbose=0,
+        callbacks=[timer, Progress(steps)],
+    )
+    held_out = corpus.examples(16 * batch, seed=1, held_out=True)
+    return (
+        history.history["loss"][0],
+        model.evaluate(*held_out, batch_size=batch, verbose=0),
+        statistics.median(timer.seconds),
+    )
+
+
+def run(text: Path | None, steps: int) -> None:
+    corpus = Corpus.of(text)
+    print(
+        f"Predicting the next word of {text or 'the Python standard library'}: "
+        f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
+    )
+    print(f"tf_ops uses {library.ISA} on {library.num_threads()} threads.")
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    results = {}
+    for name, optimizer in (("Keras", keras.optimizers.Adam()), ("tf_ops", Adam())):
+        print(f"\n{name}")
+        results[name] = train(corpus, steps, optimizer, loss)
+
+    print(f"\n{'':<8}{'training loss':>15}{'held-out loss':>15}{'ms a step':>11}")
+    for name, (training, held_out, seconds) in results.items():
+        print(f"{name:<8}{training:>15.4f}{held_out:>15.4f}{seconds * 1e3:>11.1f}")
+    print(
+        f"\nA step is {results['Keras'][2] / results['tf_ops'][2]:.2f} times as fast with tf_ops. "
+        "The gain depends on the model.\nThe losses differ a little where a token repeats in a "
+        "batch: tf_ops sums its gradients before\nsquaring them, as Adam is defined, and Keras "
+        "does not."
+    )

@@ -1,0 +1,25 @@
+"""`python -m tf_ops info`."""
+
+import importlib.metadata
+
+import keras
+import tensorflow as tf
+
+from tf_ops.python import library
+
+
+def run() -> None:
+    gpus = [device.name for device in tf.config.list_physical_devices("GPU")]
+    lines = {
+        "tf_ops": importlib.metadata.version("tf_ops"),
+        "TensorFlow": tf.__version__,
+        "Keras": keras.__version__,
+        "Library": library.PATH,
+        "Instruction set": f"{library.ISA} (this CPU runs {', '.join(library.SUPPORTED_ISAS)})",
+        "Threads": library.num_threads(),
+        "CUDA kernels": "built" if library.HAS_CUDA else "not built",
+        "GPUs": ", ".join(gpus) or "none",
+        "Rules": ", ".join(library.RULES),
+    }
+    for name, value in lines.items():
+        print(f"{name + ':':<17}{value}")

@@ -1,0 +1,2 @@
+class UsageError(Exception):
+    """A fault in what the user gave. The command line shows it as one line."""

@@ -1,0 +1,335 @@
+"""What makes a Keras 3 optimizer take its whole step in one op."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops.python import clipping, distribute, private_keras, step
+from tf_ops.python.keras3.exclusions import Exclusions, unwrap
+from tf_ops.python.overrides import overridden
+from tf_ops.python.step import Gradient, Rule, Update
+
+register = keras.saving.register_keras_serializable(package="tf_ops")
+
+
+class _Private:
+    """What Keras and tf.train.Checkpoint must not track, lest saved state differ from stock's."""
+
+    def __init__(self) -> None:
+        self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
+        self.no_decay = Exclusions()
+        self.warned: set[str] = set()
+
+
+class FusedOptimizer(keras.optimizers.Optimizer):
+    """A subclass creates its slots in `build` as usual, and says which rule it is in `_rule`.
+
+    A twin lists its stock class before this one, and so inherits arguments, slots and config.
+    """
+
+    def __init__(self, *args: Any, lazy: bool = False, **kwargs: Any) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise RuntimeError(
+                f"tf_ops needs Keras's TensorFlow backend, not {keras.backend.backend()!r}. "
+                "Set KERAS_BACKEND=tensorflow."
+            )
+        super().__init__(*args, **kwargs)
+        self.lazy = lazy
+        self._private = _Private()
+        if lazy and not self._elementwise:
+            raise ValueError(
+                f"{type(self).__name__} works on whole variables, so it has no `lazy=True`."
+            )
+        for option in ("use_ema", "gradient_accumulation_steps"):
+            if lazy and getattr(self, option):
+                raise ValueError(f"`lazy=True` cannot go with `{option}`, which visits every row.")
+
+    built: bool
+
+    # What a subclass defines.
+
+    _elementwise = True
+    _zero_gradient_changes_nothing = False
+
+    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
+        """The rule and its values for this step, for arithmetic in `dtype`."""
+        raise NotImplementedError
+
+    def _step(self, dtype: tf.DType) -> tf.Tensor:
+        """The number of this update, counted from 1."""
+        return tf.cast(unwrap(self.iterations) + 1, dtype)
+
+    # State.
+
+    def add_variable(
+        self, shape: Any, initializer: Any = "zeros", dtype: Any = None, **kwargs: Any
+    ) -> Any:
+        if dtype in ("float16", "bfloat16"):
+            dtype = "float32"
+        return super().add_variable(shape, initializer, dtype, **kwargs)
+
+    def add_variable_from_reference(
+        self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
+    ) -> Any:
+        slot = super().add_variable_from_reference(reference_variable, name, initializer)
+        self._private.slots[id(unwrap(reference_variable)), name or ""] = slot
+        return slot
+
+    def _slot(self, var: tf.Variable, name: str) -> tf.Variable:
+        return self._private.slots[id(var), name].value
+
+    def build(self, variables: Sequence[Any]) -> None:
+        super().build(variables)
+        self._private.no_decay.resolve(variables, "weight decay")
+
+    def exclude_from_weight_decay(
+        self, var_list: Sequence[Any] | None = None, var_names: Sequence[str] | None = None
+    ) -> None:
+        """Excludes variables from weight decay. Call it before the optimizer is built.
+
+        Args:
+            var_list: Variables.
+            var_names: Regular expressions. One that is found in no variable's name, such as
+                `"kernel"`, is searched in their paths, such as `"dense_1/kernel"`.
+        """
+        super().exclude_from_weight_decay(var_list, var_names)
+        self._private.no_decay = Exclusions(var_list, var_names)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if callable(self.weight_decay):
+            config["weight_decay"] = keras.saving.serialize_keras_object(self.weight_decay)
+        # Only where they are in use, so that stock can read the config otherwise.
+        extras = {"lazy": self.lazy, "decay_exclusions": self._private.no_decay.to_config()}
+        return config | {key: value for key, value in extras.items() if value}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        config = dict(config)
+        exclusions = Exclusions.from_config(config.pop("decay_exclusions", None))
+        if isinstance(config.get("weight_decay"), dict):
+            config["weight_decay"] = keras.saving.deserialize_keras_object(
+                config["weight_decay"], custom_objects
+            )
+        optimizer = super().from_config(config, custom_objects)
+        optimizer._private.no_decay = exclusions
+        return optimizer
+
+    # The step.
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Any] | None = None) -> None:
+        """As `keras.optimizers.Optimizer.apply`."""
+        if self._has_own_step():
+            super().apply(grads, trainable_variables)
+        elif len(grads) > 0:
+            grads, variables = self._pair(grads, trainable_variables)
+            with keras.name_scope(self.name):
+                grads, variables = private_keras.overwrite_with_gradients(self, grads, variables)
+                distribute.with_summed_gradients(self._take_step, *self._unwrap(grads, variables))
+
+    def update_step(self, gradient: Gradient, variable: Any, learning_rate: Any) -> None:
+        """The rule alone, for one variable."""
+        var = self._built(variable)
+        rule = self._rule(unwrap(learning_rate), step.compute_dtype(var.dtype))
+        step.apply([Update(rule, var, gradient, [self._slot(var, name) for name in rule.slots])])
+
+    def _has_own_step(self) -> bool:
+        hooks = overridden(self, private_keras.STEP_HOOKS)
+        if hooks and self.lazy:
+            raise ValueError(
+                f"`lazy=True` needs the fused step, which cannot call your {hooks[0]}."
+            )
+        if hooks:
+            self._warn_once(
+                f"{type(self).__name__} overrides {hooks[0]}, so it takes Keras's own, slower step "
+                "instead of tf_ops' fused one."
+            )
+        return bool(hooks)
+
+    def _pair(self, grads: Sequence[Any], variables: Any) -> tuple[list[Any], list[Any]]:
+        """Builds if need be, and returns the gradients that exist and their variables."""
+        if variables is None and not self.built:
+            raise ValueError("Pass `trainable_variables`, or build the optimizer first.")
+        variables = list(private_keras.built_variables(self) if variables is None else variables)
+        if len(grads) != len(variables):
+            raise ValueError(f"Received {len(grads)} gradients for {len(variables)} variables.")
+        if not self.built:
+            with keras.name_scope(self.name):
+                self.build(variables)
+            self.built = True
+        private_keras.check_known(self, variables)
+        return private_keras.drop_missing_gradients(self, grads, variables)
+
+    def _built(self, variable: Any) -> tf.Variable:
+        """The tf.Variable that the optimizer was built with, given any handle on it."""
+        return unwrap(private_keras.built_variables(self)[private_keras.position(self, variable)])
+
+    def _unwrap(
+        self, grads: Sequence[Any], variables: Sequence[Any]
+    ) -> tuple[list[Any], list[Any]]:
+        for grad, variable in zip(grads, variables, strict=True):
+            if self.lazy and variable.name == "embeddings" and not _is_sparse(grad):
+                self._warn_once(
+                    f"The gradient of {variable.path} is dense, so `lazy=True` gains nothing: "
+                    "every row is updated. Tied weights cause this, and so does an "
+                    "`embeddings_regularizer`; `weight_decay` with `lazy=True` regularizes only "
+                    "the rows in use."
+                )
+        built = [self._built(variable) for variable in variables]
+        return [_convert(grad, var.dtype) for grad, var in zip(grads, built, strict=True)], built
+
+    def _take_step(self, grads: list[Gradient], variables: list[tf.Variable]) -> None:
+        """One call's work, given the gradients summed over replicas."""
+        scale = None if self.loss_scale_factor is None else 1 / _float64(self.loss_scale_factor)
+        if grads:
+            self._step_with_scale(grads, variables, scale)
+        private_keras.calls(self).value.assign_add(1, read_value=False)
+
+    def _step_with_scale(
+        self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any = None
+    ) -> None:
+        if self.gradient_accumulation_steps:
+            self._accumulate(grads, variables, scale)
+        else:
+            self._update(grads, variables, scale, squares)
+        for var in variables:
+            if (constraint := self._keras_variable(var).constraint) is not None:
+                for copy in step.local_values(var):
+                    copy.assign(constraint(copy))
+
+    def _keras_variable(self, var: tf.Variable) -> Any:
+        return private_keras.built_variables(self)[private_keras.position(self, var)]
+
+    def _accumulate(self, grads: list[Gradient], variables: list[tf.Variable], scale: Any) -> None:
+        steps = self.gradient_accumulation_steps
+        add, zero = Rule("add", absent_rows="skip"), Rule("zero")
+        sums = [self._slot(var, "gradient_accumulator") for var in variables]
+        step.apply(
+            [Update(add, total, grad) for total, grad in zip(sums, grads, strict=True)],
+            {} if scale is None else {"grad_scale": scale},
+        )
+
+        def update() -> None:
+            self._update(sums, variables, 1 / steps)
+            everything = map(unwrap, private_keras.built_variables(self))
+            step.apply([Update(zero, self._slot(v, "gradient_accumulator")) for v in everything])
+
+        is_last = tf.equal((private_keras.calls(self).value + 1) % steps, 0)
+        tf.cond(is_last, update, lambda: self._average_others([]))
+
+    def _update(
+        self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any = None
+    ) -> None:
+        """Scales, clips, decays, applies the rule and averages, in one pass."""
+        lr = unwrap(self.learning_rate)
+        options = self._gradient_options(grads, variables, scale, squares)
+        options |= self._decay_options(lr, variables) | self._average_options()
+        self._apply_rules(lr, grads, variables, options)
+        self._average_others(variables)
+
+    def _apply_rules(
+        self, lr: Any, grads: list[Gradient], variables: list[tf.Variable], options: dict[str, Any]
+    ) -> None:
+        dtypes = dict.fromkeys(step.compute_dtype(var.dtype) for var in variables)
+        rules = {dtype: self._rule(lr, dtype) for dtype in dtypes}
+        if self._skips_absent_rows(grads, variables):
+            for rule in rules.values():
+                rule.absent_rows = "skip"
+        updates = [
+            self._make_update(rules[step.compute_dtype(var.dtype)], var, grad)
+            for grad, var in zip(grads, variables, strict=True)
+        ]
+        step.apply(updates, options)
+
+    def _make_update(self, rule: Rule, var: tf.Variable, grad: Gradient | None) -> Update:
+        average = self._slot(var, "average") if self.use_ema else None
+        return Update(rule, var, grad, [self._slot(var, name) for name in rule.slots], average)
+
+    def _skips_absent_rows(self, grads: list[Gradient], variables: list[tf.Variable]) -> bool:
+        if self.lazy or self.use_ema or not self._zero_gradient_changes_nothing:
+            return self.lazy
+        tables = [v for g, v in zip(grads, variables, strict=True) if _is_sparse(g)]
+        return self.weight_decay in (None, 0) or not any(map(self._decays, tables))
+
+    def _gradient_options(
+        self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any
+    ) -> dict[str, Any]:
+        options = {} if scale is None else {"grad_scale": scale}
+        scale = 1.0 if scale is None else scale
+        for limit, clip in (
+            (self.clipnorm, clipping.scale_each),
+            (self.global_clipnorm, clipping.scale_all),
+        ):
+            if limit and limit > 0:
+                if squares is None:
+                    squares = clipping.squared_norms(grads, variables, scale)
+                return {"grad_scale": clip(squares, limit, scale)}
+        if self.clipvalue and self.clipvalue > 0:
+            options["clip_value"] = unwrap(self.clipvalue)
+        return options
+
+    def _decays(self, var: tf.Variable) -> bool:
+        return private_keras.position(self, var) not in self._private.no_decay.positions
+
+    def _weight_decay_now(self) -> tf.Tensor:
+        decay = self.weight_decay
+        if isinstance(decay, keras.optimizers.schedules.LearningRateSchedule):
+            decay = decay(private_keras.calls(self).value)
+        elif callable(decay):
+            decay = decay()
+        return tf.cast(unwrap(decay), tf.float64)  # A Python float rounds to float32, as in stock.
+
+    def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
+        if self.weight_decay is None:
+            return {}
+        decay = self._weight_decay_now() * tf.cast(lr, tf.float64)
+        return {"decay": step.masked(decay, [self._decays(var) for var in variables])}
+
+    def _average_options(self) -> dict[str, Any]:
+        if not self.use_ema:
+            return {}
+        iterations = unwrap(self.iterations)
+        momentum = tf.cast(tf.not_equal(iterations, 0), tf.float64) * self.ema_momentum
+        options = {"average_weight": 1 - momentum}
+        if self.ema_overwrite_frequency:
+            due = tf.equal((iterations + 1) % self.ema_overwrite_frequency, 0)
+            options["overwrite_average"] = tf.cast(due, tf.float32)
+        return options
+
+    def _average_others(self, updated: list[tf.Variable]) -> None:
+        """Advances the moving average of the variables that took no step."""
+        if not self.use_ema:
+            return
+        done, keep = set(map(id, updated)), Rule("keep")
+        others = [
+            var
+            for var in map(unwrap, private_keras.built_variables(self))
+            if id(var) not in done and (id(var), "average") in self._private.slots
+        ]
+        if others:
+            step.apply(
+                [self._make_update(keep, var, None) for var in others], self._average_options()
+            )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._private.warned:
+            self._private.warned.add(message)
+            warnings.warn(message, stacklevel=3)
+
+
+def _is_sparse(grad: Gradient) -> bool:
+    return isinstance(step.local_values(grad)[0], tf.IndexedSlices)
+
+
+def _float64(value: Any) -> Any:
+    return float(value) if isinstance(value, int | float) else tf.cast(unwrap(value), tf.float64)
+
+
+def _convert(grad: Any, dtype: tf.DType) -> Gradient:
+    """A tensor or slices in the variable's dtype, or in that of its arithmetic."""
+    if not isinstance(grad, tf.IndexedSlices | tf.distribute.DistributedValues):
+        grad = tf.convert_to_tensor(unwrap(grad), dtype_hint=step.compute_dtype(dtype))
+    return grad if grad.dtype == dtype else tf.cast(grad, step.compute_dtype(dtype))

@@ -1,0 +1,159 @@
+"""The update step that all front ends share: one op per group of like variables."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from tf_ops.python import gen_training_ops, private_tf
+
+AbsentRows = Literal["update", "no_decay", "slots_only", "skip"]
+Gradient = Any  # A tf.Tensor or tf.IndexedSlices; under a strategy, one for each device.
+
+
+@dataclass(frozen=True)
+class PerVariable:
+    """A hyperparameter with one value for each of the updates of a step."""
+
+    values: Any
+
+
+@dataclass(eq=False)
+class Rule:
+    """A rule of tf_ops/kernels/rules, and its values for this step.
+
+    Attributes:
+        name: The rule's name.
+        slots: The front end's names of the rule's slots, in the rule's order.
+        hypers: Hyperparameters and options by name. Python floats are passed in float64.
+        absent_rows: What happens to the rows that a sparse gradient does not name.
+    """
+
+    name: str
+    slots: Sequence[str] = ()
+    hypers: dict[str, Any] = field(default_factory=dict)
+    absent_rows: AbsentRows = "update"
+
+
+@dataclass(eq=False)
+class Update:
+    """One variable's part in a step. Only updates with the same `Rule` object share an op."""
+
+    rule: Rule
+    var: tf.Variable
+    grad: Gradient | None = None
+    slots: Sequence[tf.Variable] = ()
+    average: tf.Variable | None = None
+
+
+def compute_dtype(dtype: Any) -> tf.DType:
+    """The dtype of the arithmetic, and of the slots, for variables of `dtype`."""
+    dtype = tf.as_dtype(dtype).base_dtype
+    return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
+
+
+def masked(value: tf.Tensor, mask: Sequence[bool]) -> Any:
+    """A float64 hyperparameter that is zero for the updates whose `mask` is false."""
+    return (
+        value if all(mask) else PerVariable(value * tf.constant(list(map(float, mask)), tf.float64))
+    )
+
+
+def apply(updates: Sequence[Update], options: Mapping[str, Any] | None = None) -> list[Any]:
+    """Runs the updates, with `options` added to every rule's hypers. Returns the ops of a graph."""
+    groups: dict[Any, list[tuple[int, Update]]] = defaultdict(list)
+    for position, update in enumerate(updates):
+        for local in _on_each_device(update):
+            groups[_group_key(local)].append((position, local))
+
+    # An update must wait for the whole backward pass. While that still holds a read of a variable,
+    # writing the variable would copy it.
+    grads = [local.grad for group in groups.values() for _, local in group]
+    waits = [] if len(groups) == 1 else [split(g)[0] for g in grads if g is not None]
+    with tf.control_dependencies(waits):
+        return [_apply_group(group, len(updates), options or {}) for group in groups.values()]
+
+
+def split(grad: Gradient) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """A gradient's values and, if it is sparse, its indices."""
+    if isinstance(grad, tf.IndexedSlices):
+        return tf.convert_to_tensor(grad.values), tf.convert_to_tensor(grad.indices)
+    return tf.convert_to_tensor(grad), None
+
+
+def local_values(value: Any) -> Sequence[Any]:
+    """The copies of a mirrored variable or gradient that this context may touch."""
+    if isinstance(value, tf.distribute.DistributedValues) and _sees_all_replicas():
+        return value.values
+    return (value,)
+
+
+def _sees_all_replicas() -> bool:
+    return tf.distribute.in_cross_replica_context() and not private_tf.in_update_context()
+
+
+def _on_each_device(update: Update) -> list[Update]:
+    if not isinstance(update.var, tf.distribute.DistributedValues):
+        return [replace(update, grad=local_values(update.grad)[0])]
+    copies = local_values(update.var)
+
+    def on(device: int, value: Any) -> Any:
+        values = local_values(value)
+        return values[device] if len(values) == len(copies) else values[0]
+
+    return [
+        Update(
+            update.rule,
+            var,
+            on(device, update.grad),
+            [on(device, slot) for slot in update.slots],
+            on(device, update.average),
+        )
+        for device, var in enumerate(copies)
+    ]
+
+
+def _group_key(update: Update) -> tuple[Any, ...]:
+    slot_dtype = update.slots[0].dtype if update.slots else None
+    kind = (update.grad is None, update.average is None)
+    return (update.rule, update.var.device, update.var.dtype, slot_dtype, kind)
+
+
+def _apply_group(
+    group: Sequence[tuple[int, Update]], total: int, options: Mapping[str, Any]
+) -> Any:
+    positions, updates = zip(*group, strict=True)
+    first = updates[0]
+    variables = [update.var for update in updates]
+    slots = [slot for update in updates for slot in update.slots]
+    grads = [split(update.grad) for update in updates if update.grad is not None]
+    hypers = {**first.rule.hypers, **options}
+    arguments = {
+        "grad": [values for values, _ in grads],
+        "indices": [indices for _, indices in grads if indices is not None],
+        "sparse": [i for i, (_, indices) in enumerate(grads) if indices is not None],
+        "hypers": [_to_tensor(value, positions, total) for value in hypers.values()],
+        "hyper_names": list(hypers),
+        "rule": first.rule.name,
+        "absent_rows": first.rule.absent_rows,
+    }
+    with tf.device(first.var.device):
+        if private_tf.is_ref(first.var):
+            return gen_training_ops.apply_rule(variables, slots, **arguments)
+        return gen_training_ops.resource_apply_rule(
+            [var.handle for var in variables],
+            [slot.handle for slot in slots],
+            [update.average.handle for update in updates if update.average is not None],
+            T=first.var.dtype,
+            Tslots=slots[0].dtype if slots else tf.float32,
+            **arguments,
+        )
+
+
+def _to_tensor(value: Any, positions: Sequence[int], total: int) -> tf.Tensor:
+    if isinstance(value, PerVariable):
+        values = tf.convert_to_tensor(value.values, dtype_hint=tf.float64)
+        return values if positions == tuple(range(total)) else tf.gather(values, list(positions))
+    return tf.convert_to_tensor(value, tf.float64 if isinstance(value, float) else None)

@@ -1,0 +1,3 @@
+"""The ops under their registered names, with keyword arguments only, like `tf.raw_ops`."""
+
+from tf_ops.python.gen_training_ops import *  # noqa: F403
