@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 from reference import sample, sample_hypers, sample_state
 
+from tf_ops import scatter_add
 from tf_ops.python import clipping, step
 from tf_ops.python.library import RULES
 
@@ -25,4 +26,6 @@ for name, info in RULES.items():
     states = [sample_state(name, shape, random) for _ in grads]
     step.apply([step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)])
     show(name, states[0] + states[1])
+table = tf.Variable(grads[0])
+show("scatter_add", [scatter_add(table, grads[1].indices, grads[1].values)])
 show("norms", [clipping.squared_norms(grads, [state[0] for state in states], 1.0)])

@@ -85,6 +85,8 @@ def sample_hyper(name, random):
     """A value that makes sense for the name. Most lie between 0 and 1."""
     if name == "step":
         return float(random.integers(1, 40))
+    if name == "sma_threshold":
+        return 4.5  # Below 4 the rectifier is not a real number.
     if name == "lr_power":
         return float(random.choice([-0.5, -0.3]))
     return random.uniform(0.1, 0.9)

@@ -2,19 +2,19 @@
 
 import inspect
 import re
+import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from reference import DTYPES, MANY_STEPS, ONE_STEP, assert_close, sample_hyper, wide
 from tensorflow.python.framework import op_def_registry
-from tensorflow.python.ops import gen_training_ops as stock_wrappers
 
 from tf_ops import raw_ops
-from tf_ops.python import gen_training_ops
+from tf_ops.python import gen_state_ops, gen_training_ops
 
 TRAINING_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
-OPS = [name for name in dir(tf.raw_ops) if TRAINING_OP.match(name) and hasattr(raw_ops, name)]
+OPS = [name for name in dir(tf.raw_ops) if TRAINING_OP.match(name)]
 
 
 def variants(names):
@@ -79,7 +79,7 @@ def assert_same_state(ours, stock, tolerance):
         assert_close(np.append(wide(ours[name]), 1), np.append(expected, 1), tolerance, name)
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", [*OPS, "ScatterAdd", "ResourceScatterAdd"])
 def test_signature_is_stocks(name):
     ours, stock = op_def_registry.get(f"TfOps>{name}"), op_def_registry.get(name)
 
@@ -94,12 +94,10 @@ def test_signature_is_stocks(name):
     def parameters(function):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
 
-    snake = next(
-        f for f in dir(stock_wrappers) if f.replace("_", "") == name.lower() and f.islower()
-    )
-    assert parameters(getattr(gen_training_ops, snake)) == parameters(
-        getattr(stock_wrappers, snake)
-    )
+    module = vars(sys.modules[getattr(tf.raw_ops, name).__module__])
+    snake = next(key for key in module if key.islower() and key.replace("_", "") == name.lower())
+    wrapper = getattr(gen_state_ops if "Scatter" in name else gen_training_ops, snake)
+    assert parameters(wrapper) == parameters(module[snake])
     with pytest.raises(TypeError, match="only takes keyword args"):
         getattr(raw_ops, name)(None)
 
@@ -150,3 +148,69 @@ def test_ref_form_in_a_session_returns_the_updated_ref(name, flags, random):
     assert_same_state(
         ours, run_stock(f"Resource{name}", state, others, flags), ONE_STEP[tf.float32]
     )
+
+
+def test_no_stock_training_op_is_missing():
+    assert [name for name in OPS if not hasattr(raw_ops, name)] == []
+    assert len(OPS) == 57
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_shapes_repeats_and_hyperparameters(seed):
+    random = np.random.default_rng(seed)
+    for _ in range(5):
+        name, flags = RESOURCE_VARIANTS[random.integers(len(RESOURCE_VARIANTS))].values
+        shape = tuple(random.integers(1, 20, random.integers(1, 4)))
+        # Few repeats of a row: one gradient after another would bring a variance to zero.
+        count = random.integers(0, shape[0] + 3)
+        state, others = sample_inputs(name, shape, tf.float64, random, count)
+        ours = run(getattr(raw_ops, name), state, others, flags)
+        assert_same_state(ours, run_stock(name, state, others, flags), ONE_STEP[tf.float64])
+
+
+def test_20000_repeats_of_one_id_are_all_applied_in_order(random):
+    """Stock splits these among threads and loses some."""
+    grad, var, accum = random.normal(size=(20_000, 16)), np.ones([3, 16]), np.ones([3, 16])
+    others = {"lr": np.float64(0.1), "grad": grad, "indices": np.ones(20_000, np.int32)}
+    ours = run(raw_ops.ResourceSparseApplyAdagrad, {"var": var, "accum": accum}, others, {})
+    sums = 1 + np.cumsum(grad**2, axis=0)
+    var[1], accum[1] = 1 - np.sum(0.1 * grad / np.sqrt(sums), axis=0), sums[-1]
+    assert_same_state(ours, {"var": var, "accum": accum}, MANY_STEPS[tf.float64])
+
+
+def assert_refused(name, state, others, message):
+    variables = {key: tf.Variable(value) for key, value in state.items()}
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        getattr(raw_ops, name)(**{key: var.handle for key, var in variables.items()}, **others)
+    for key, value in state.items():
+        np.testing.assert_array_equal(variables[key], value)
+
+
+@pytest.mark.parametrize("name", [name for name in OPS if name.startswith("ResourceSparse")])
+def test_bad_last_index_writes_nothing(name, random):
+    state, others = sample_inputs(name, (6, 4), tf.float32, random)
+    others["indices"][-1] = 6
+    assert_refused(name, state, others, rf"{name}: indices\[4\] = 6 is outside \[0, 6\)")
+
+
+@pytest.mark.parametrize(
+    ("name", "hyper", "value", "wanted"),
+    [
+        ("ResourceApplyProximalAdagrad", "lr", 0, "positive"),
+        ("ResourceSparseApplyProximalAdagrad", "l1", -1, "zero or positive"),
+        ("ResourceSparseApplyFtrl", "lr_power", 1, "zero or negative"),
+        ("ResourceSparseApplyFtrlV2", "l2_shrinkage", -1, "zero or positive"),
+    ],
+)
+def test_values_that_stock_refuses(name, hyper, value, wanted, random):
+    state, others = sample_inputs(name, (6, 4), tf.float32, random)
+    others[hyper] = np.float32(value)
+    assert_refused(name, state, others, f"{hyper} must be {wanted}, but is {value}")
+
+
+@pytest.mark.parametrize("name", ["ResourceApplyFtrl", "ResourceSparseApplyFtrl"])
+def test_ftrl_keeps_a_weight_with_nothing_accumulated_at_zero(name, random):
+    state, others = sample_inputs(name, (1, 4), tf.float32, random)
+    state["accum"][:] = state["linear"][:] = others["grad"][:] = 0
+    others["l1"] = others["l2"] = np.float32(0)
+    assert not np.any(run(getattr(raw_ops, name), state, others, {})["var"])

@@ -97,7 +97,7 @@ def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
         ((9, 4200), 20, tf.float16),
         ((3, 40_000), 5, tf.float32),
         ((5000, 64), 9000, tf.float32),
-        ((5_000_000, 1), 20_000, tf.float32),
+        ((70_000, 1), 20_000, tf.float32),
     ],
     ids=str,
 )

@@ -67,14 +67,9 @@ def test_saver_files_go_both_ways(name, arguments, first, second, tmp_path):
 @pytest.mark.parametrize(("first", "second"), [(train, stock), (stock, train)], ids=["out", "in"])
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_object_checkpoints_go_both_ways(name, arguments, first, second, tmp_path):
-    def checkpoint(run):
-        return tf.train.Checkpoint(
-            model=run.variables, step=run.global_step, optimizer=run.optimizer
-        )
-
     before, after = (Eager(getattr(module, name), arguments) for module in (first, second))
     before.train(range(4))
-    status = checkpoint(after).read(checkpoint(before).write(str(tmp_path / "model")))
+    status = after.checkpoint().read(before.checkpoint().write(str(tmp_path / "model")))
     assert_same(after.train(range(4, 8)), before.train(range(4, 8)), MANY_STEPS[tf.float32])
     status.assert_consumed()
 

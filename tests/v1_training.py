@@ -48,7 +48,7 @@ def ids_of(step):
 
 def loss_of(variables, ids):
     table, kernel, bias, _ = variables
-    return tf.reduce_mean(tf.square(tf.tanh(tf.gather(table, ids)) @ kernel + bias - 1))
+    return tf.reduce_mean(tf.square(tf.gather(table, ids) @ kernel + bias - 1))
 
 
 def state_of(optimizer, variables, global_step):
@@ -74,6 +74,11 @@ class Eager:
             )
 
         self.step = compile(step)
+
+    def checkpoint(self):
+        return tf.train.Checkpoint(
+            model=self.variables, step=self.global_step, optimizer=self.optimizer
+        )
 
     def train(self, steps):
         for step in steps:

@@ -7,10 +7,14 @@
 
 namespace tf_ops {
 
-enum class Type : int8_t { kFloat16, kBFloat16, kFloat32, kFloat64, kInt32, kInt64 };
+// An integer type also stands for its unsigned twin.
+enum class Type : int8_t { kFloat16, kBFloat16, kFloat32, kFloat64, kInt8, kInt16, kInt32, kInt64 };
+
+TF_OPS_INLINE constexpr bool IsInteger(Type type) { return type >= Type::kInt8; }
 
 TF_OPS_INLINE constexpr int SizeOf(Type type) {
-  if (type == Type::kFloat16 || type == Type::kBFloat16) return 2;
+  if (type == Type::kInt8) return 1;
+  if (type == Type::kFloat16 || type == Type::kBFloat16 || type == Type::kInt16) return 2;
   return type == Type::kFloat32 || type == Type::kInt32 ? 4 : 8;
 }
 

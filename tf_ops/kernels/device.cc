@@ -18,8 +18,10 @@ Array ToArray(const Tensor& tensor) {
     case tensorflow::DT_HALF: return {tensor.data(), Type::kFloat16};
     case tensorflow::DT_BFLOAT16: return {tensor.data(), Type::kBFloat16};
     case tensorflow::DT_DOUBLE: return {tensor.data(), Type::kFloat64};
-    case tensorflow::DT_INT32: return {tensor.data(), Type::kInt32};
-    case tensorflow::DT_INT64: return {tensor.data(), Type::kInt64};
+    case tensorflow::DT_INT8: case tensorflow::DT_UINT8: return {tensor.data(), Type::kInt8};
+    case tensorflow::DT_INT16: case tensorflow::DT_UINT16: return {tensor.data(), Type::kInt16};
+    case tensorflow::DT_INT32: case tensorflow::DT_UINT32: return {tensor.data(), Type::kInt32};
+    case tensorflow::DT_INT64: case tensorflow::DT_UINT64: return {tensor.data(), Type::kInt64};
     default: return {tensor.data(), Type::kFloat32};
   }
   // clang-format on

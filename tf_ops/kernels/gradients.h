@@ -22,7 +22,7 @@ inline Gradient ToGradient(int64_t rows, int64_t width, const tensorflow::Tensor
                            const tensorflow::Tensor* indices) {
   Gradient grad;
   grad.rows = rows;
-  grad.stride = grad.width = width;
+  grad.width = width;
   if (values == nullptr) return grad;
   grad.values = ToArray(*values);
   grad.kind = indices == nullptr ? Gradient::kDense : Gradient::kSparse;

@@ -17,11 +17,12 @@ struct Gradient {
   Array values;
   int64_t rows = 0;
   int64_t width = 0;
-  // For kSparse: slice i starts at values[i * stride], and belongs to row indices[i].
+  // For kSparse: slice i belongs to row indices[i].
   Array indices;
   int64_t count = 0;
-  int64_t stride = 0;
+  bool broadcast = false;  // `values` is one number, for every element of every slice.
 
+  TF_OPS_INLINE Array slice(int64_t i) const { return values + (broadcast ? 0 : i * width); }
   TF_OPS_INLINE int64_t size() const { return rows * width; }
   TF_OPS_INLINE bool has_slices() const { return kind == kSparse && rows > 0 && width > 0; }
 };

@@ -34,7 +34,7 @@ class UpdateKernel : public Kernel {
 
   absl::Status CheckValues(const LockedVariables& inputs) const {
     for (const Signature::Limit& limit : signature_.limits) {
-      const int input = signature_.scalars[limit.scalar];
+      const int input = limit.input;
       const double value = cpu::ReadScalar({ToArray(inputs.input(input))}, 0);
       if (limit.holds(value)) continue;
       return Invalid(signature_.names[input], " must be ", limit.wanted, ", but is ", value, ".");
@@ -70,6 +70,7 @@ class UpdateKernel : public Kernel {
       const Tensor& var = inputs.input(variable.state[0]);
       target.grad = ToGradient(var.dims() == 0 ? 1 : var.dim_size(0), RowWidth(var),
                                optional(variable.grad), optional(variable.indices));
+      target.grad.broadcast = signature_.scatter && inputs.input(variable.grad).dims() == 0;
     }
     return job;
   }

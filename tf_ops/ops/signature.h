@@ -25,9 +25,9 @@ struct Signature {
 
   // A condition on a hyperparameter's value.
   struct Limit {
-    int scalar;  // In rule->scalars.
     bool (*holds)(double);
     const char* wanted;
+    int input = -1;
   };
 
   const RuleInfo* rule = nullptr;

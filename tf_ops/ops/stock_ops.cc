@@ -26,21 +26,46 @@ struct Family {
   bool has_ref_form = true;
 };
 
+constexpr bool kNoRefForm = false;
+
 // clang-format off
 constexpr Family kFamilies[] = {
+    {"AdaMax", "adamax", "beta1_power lr beta1 beta2 epsilon grad"},
+    {"Adadelta", "adadelta", "lr rho epsilon grad", "lr rho epsilon grad indices"},
+    {"Adagrad", "adagrad", "lr grad", "lr grad indices", {"update_slots", true, "frozen_adagrad"}},
+    {"AdagradDA", "adagrad_da", "grad lr l1 l2 global_step=step",
+     "grad indices lr l1 l2 global_step=step"},
+    {"AdagradV2", "adagrad", "lr epsilon grad", "lr epsilon grad indices",
+     {"update_slots", true, "frozen_adagrad"}},
     {"Adam", "adam", "beta1_power beta2_power lr beta1 beta2 epsilon grad", nullptr,
      {"use_nesterov", false, "nesterov_adam"}},
     {"AdamWithAmsgrad", "amsgrad", "beta1_power beta2_power lr beta1 beta2 epsilon grad", nullptr,
-     {}, false},
+     {}, kNoRefForm},
+    {"AddSign", "add_sign", "lr alpha sign_decay beta grad"},
     {"CenteredRMSProp", "centered_rmsprop", "lr rho momentum epsilon grad",
      "lr rho momentum epsilon grad indices"},
+    {"Ftrl", "ftrl", "grad lr l1 l2 lr_power", "grad indices lr>0 l1>=0 l2>=0 lr_power<=0",
+     {"multiply_linear_by_lr", false, "scaled_ftrl"}},
+    {"FtrlV2", "ftrl", "grad lr l1 l2 l2_shrinkage lr_power",
+     "grad indices lr>0 l1>=0 l2>=0 l2_shrinkage>=0 lr_power<=0",
+     {"multiply_linear_by_lr", false, "scaled_ftrl"}},
+    {"GradientDescent", "gradient_descent", "alpha=lr delta=grad"},
+    {"KerasMomentum", "keras_momentum", "lr grad momentum", "lr grad indices momentum",
+     {"use_nesterov", false, "keras_nesterov_momentum"}, kNoRefForm},
+    {"Momentum", "momentum", "lr grad momentum", "lr grad indices momentum",
+     {"use_nesterov", false, "nesterov_momentum"}},
+    {"PowerSign", "power_sign", "lr logbase sign_decay beta grad"},
+    {"ProximalAdagrad", "proximal_adagrad", "lr>0 l1>=0 l2>=0 grad",
+     "lr>0 l1>=0 l2>=0 grad indices"},
+    {"ProximalGradientDescent", "proximal_gradient_descent", "alpha=lr l1 l2 delta=grad",
+     "alpha=lr l1 l2 grad indices"},
     {"RMSProp", "rmsprop", "lr rho momentum epsilon grad", "lr rho momentum epsilon grad indices"},
 };
 
-constexpr struct { const char* suffix; bool (*holds)(double); const char* wanted; } kConditions[] = {
-    {">0", [](double x) { return x > 0; }, "positive"},
-    {">=0", [](double x) { return x >= 0; }, "zero or positive"},
-    {"<=0", [](double x) { return x <= 0; }, "zero or negative"},
+constexpr struct { const char* suffix; Signature::Limit limit; } kConditions[] = {
+    {">0", {[](double x) { return x > 0; }, "positive"}},
+    {">=0", {[](double x) { return x >= 0; }, "zero or positive"}},
+    {"<=0", {[](double x) { return x <= 0; }, "zero or negative"}},
 };
 // clang-format on
 
@@ -68,8 +93,8 @@ struct Form {
     std::vector<Input> inputs;
     for (absl::string_view text : absl::StrSplit(sparse ? family->sparse : family->dense, ' ')) {
       Input& input = inputs.emplace_back();
-      for (const auto& [suffix, holds, wanted] : kConditions) {
-        if (absl::ConsumeSuffix(&text, suffix)) input.limit = {0, holds, wanted};
+      for (const auto& [suffix, limit] : kConditions) {
+        if (absl::ConsumeSuffix(&text, suffix)) input.limit = limit;
       }
       std::tie(input.name, input.role) =
           std::pair<std::string, std::string>(absl::StrSplit(text, '='));
@@ -109,7 +134,9 @@ absl::StatusOr<Signature> BindForm(const Form& form, const Attrs& attrs) {
     }
     TF_RETURN_IF_ERROR(signature.AddScalar(input.name, input.role));
     if (input.limit.holds == nullptr) continue;
-    while (signature.rule->scalars[input.limit.scalar].name != input.role) ++input.limit.scalar;
+    // Scaled Ftrl exists so that the rate may be zero.
+    if (flagged && input.name == "lr") input.limit = kConditions[1].limit;
+    input.limit.input = signature.names.size() - 1;
     signature.limits.push_back(input.limit);
   }
   TF_RETURN_IF_ERROR(signature.CheckScalarsAreComplete());

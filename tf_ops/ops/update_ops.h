@@ -15,11 +15,15 @@ std::vector<UpdateOp> StockOps();
 // Over a list of variables, with any rule and the options.
 std::vector<UpdateOp> RuleOps();
 
+// Scatter-add.
+std::vector<UpdateOp> StateOps();
+
 inline const std::vector<UpdateOp>& UpdateOps() {
   static const auto* all = [] {
     auto* ops = new std::vector<UpdateOp>;
-    for (const auto& some : {StockOps(), RuleOps()})
+    for (const auto& some : {StockOps(), RuleOps(), StateOps()}) {
       ops->insert(ops->end(), some.begin(), some.end());
+    }
     return ops;
   }();
   return *all;

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python import gen_training_ops
-from tf_ops.python.step import Gradient, PerVariable, local_values, split
+from tf_ops.python.step import Gradient, PerVariable, float64, local_values, split
 
 
 def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: Any) -> tf.Tensor:
@@ -23,7 +23,7 @@ def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: An
                 gen_training_ops.squared_norms(
                     grad=[values for values, _ in pieces.values()],
                     indices=[indices for _, indices in pieces.values() if indices is not None],
-                    scale=tf.convert_to_tensor(scale, tf.float64),
+                    scale=float64(scale),
                     rows=[-1 if pieces[i][1] is None else variables[i].shape[0] for i in positions],
                 )
             )
@@ -45,5 +45,5 @@ def scale_all(squares: tf.Tensor, limit: Any, scale: Any) -> tf.Tensor:
 
 
 def _factor(norm: tf.Tensor, limit: Any) -> tf.Tensor:
-    limit = tf.cast(limit, tf.float64) if tf.is_tensor(limit) else float(limit)
+    limit = float64(limit)
     return limit / tf.maximum(norm, limit)

@@ -7,12 +7,9 @@ _LIBRARIES = ("tf_ops", "tensorflow", "keras", "tf_keras")
 
 
 def overridden(optimizer: Any, hooks: Iterable[str]) -> list[str]:
-    """Those of `hooks` that come from neither tf_ops nor the framework."""
-
-    def is_users(hook: str) -> bool:
-        if hook in vars(optimizer):
-            return True
-        owner = next((cls for cls in type(optimizer).__mro__ if hook in vars(cls)), None)
-        return owner is not None and owner.__module__.partition(".")[0] not in _LIBRARIES
-
-    return [hook for hook in hooks if is_users(hook)]
+    """Those of `hooks` that the user has defined, on this optimizer or optimizer class."""
+    cls = optimizer if isinstance(optimizer, type) else type(optimizer)
+    owners = [base for base in cls.__mro__ if base.__module__.partition(".")[0] not in _LIBRARIES]
+    if optimizer is not cls:
+        owners.append(optimizer)
+    return [hook for hook in hooks if any(hook in vars(owner) for owner in owners)]

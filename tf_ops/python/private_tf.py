@@ -7,12 +7,38 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_lib
+from tensorflow.python.framework import op_def_registry
+from tensorflow.python.training import optimizer as v1_optimizer
 
 _stock = tf.compat.v1.train
 
 # Where each stock optimizer's `_prepare` leaves its hyperparameters, by the rule's name for them.
 # Users' subclasses read and set the same attributes, so the twins inherit `_prepare`.
+_RATE = {"lr": "_learning_rate_tensor"}
+_PENALTIES = {
+    "l1": "_l1_regularization_strength_tensor",
+    "l2": "_l2_regularization_strength_tensor",
+}
 PREPARED: dict[type, dict[str, str]] = {
+    _stock.GradientDescentOptimizer: _RATE,
+    _stock.MomentumOptimizer: _RATE | {"momentum": "_momentum_tensor"},
+    _stock.AdagradOptimizer: _RATE,
+    _stock.AdagradDAOptimizer: _RATE
+    | {
+        "l1": "_l1_regularization_strength",
+        "l2": "_l2_regularization_strength",
+        "step": "_global_step_on_worker",
+    },
+    _stock.AdadeltaOptimizer: {"lr": "_lr_t", "rho": "_rho_t", "epsilon": "_epsilon_t"},
+    _stock.FtrlOptimizer: _RATE
+    | {
+        "l1": "_l1_regularization_strength_tensor",
+        "l2": "_adjusted_l2_regularization_strength_tensor",
+        "l2_shrinkage": "_l2_shrinkage_regularization_strength_tensor",
+        "lr_power": "_learning_rate_power_tensor",
+    },
+    _stock.ProximalAdagradOptimizer: _RATE | _PENALTIES,
+    _stock.ProximalGradientDescentOptimizer: _RATE | _PENALTIES,
     _stock.AdamOptimizer: {
         "lr": "_lr_t",
         "beta1": "_beta1_t",
@@ -30,13 +56,42 @@ PREPARED: dict[type, dict[str, str]] = {
 
 def prepared_hypers(optimizer: Any) -> dict[str, Any]:
     stock = next(cls for cls in type(optimizer).__mro__ if cls in PREPARED)
-    return {name: getattr(optimizer, attribute) for name, attribute in PREPARED[stock].items()}
+    return {
+        name: tf.convert_to_tensor(getattr(optimizer, attribute))
+        for name, attribute in PREPARED[stock].items()
+    }
+
+
+def uses_nesterov(optimizer: Any) -> bool:
+    return optimizer._use_nesterov
 
 
 def adam_powers(optimizer: Any) -> dict[str, Any]:
     return dict(
         zip(("beta1_power", "beta2_power"), optimizer._get_beta_accumulators(), strict=True)
     )
+
+
+def variable_key(var: tf.Variable) -> Any:
+    """Equal for a variable, its copies on other devices and the results of assigning to it."""
+    with tf.init_scope():
+        return v1_optimizer._var_key(var)
+
+
+def pending_write(var: tf.Variable) -> list[Any]:
+    """For the result of `assign` and the like in a graph, the op that it stands for."""
+    op = getattr(var, "_parent_op", None)
+    return [] if op is None else [op]
+
+
+def read_after(var: tf.Variable, op: Any) -> tf.Variable:
+    """The variable as `assign` returns it: whatever reads it waits for `op`."""
+    return var._lazy_read(op)
+
+
+def op_inputs(name: str) -> list[tuple[str, bool]]:
+    """Each input's name, and whether it is a resource."""
+    return [(arg.name, arg.type == tf.resource) for arg in op_def_registry.get(name).input_arg]
 
 
 def is_ref(value: Any) -> bool:

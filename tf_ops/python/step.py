@@ -54,11 +54,16 @@ def compute_dtype(dtype: Any) -> tf.DType:
     return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
 
 
-def masked(value: tf.Tensor, mask: Sequence[bool]) -> Any:
-    """A float64 hyperparameter that is zero for the updates whose `mask` is false."""
-    return (
-        value if all(mask) else PerVariable(value * tf.constant(list(map(float, mask)), tf.float64))
-    )
+def float64(value: Any) -> tf.Tensor:
+    """Unlike `tf.cast`, this does not round a Python float to float32 on the way."""
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float64), tf.float64)
+
+
+def masked(value: Any, mask: Sequence[bool]) -> Any:
+    """A hyperparameter that is zero for the updates whose `mask` is false."""
+    if all(mask):
+        return value
+    return PerVariable(float64(value) * float64([float(on) for on in mask]))
 
 
 def apply(updates: Sequence[Update], options: Mapping[str, Any] | None = None) -> list[Any]:

@@ -137,13 +137,14 @@ double ReadScalar(const Scalar& scalar, int64_t variable) {
   const Array value = scalar.value + (scalar.per_variable ? variable : 0);
   if (value.type == Type::kFloat64) return *value.As<double>();
   if (value.type == Type::kFloat32) return *value.As<float>();
-  if (value.type == Type::kInt32 || value.type == Type::kInt64) return value.Integer(0);
+  if (IsInteger(value.type)) return value.Integer(0);
   float wide;
   ActiveLoops<float>().codec.load(value, 1, &wide);
   return wide;
 }
 
 void Apply(const Job& job, const Pool& pool) {
+  if (IsInteger(job.targets[0].state[0].type)) return AddIntegers(job, pool);
   job.float64 ? Updater<double>(job, pool).Run() : Updater<float>(job, pool).Run();
 }
 

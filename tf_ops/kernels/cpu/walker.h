@@ -67,11 +67,11 @@ class Walker {
     ForEachOwnedSlice(
         grad_, task,
         [&](int64_t slice, int64_t row) {
-          PrefetchRow(grad_.values, slice * grad_.stride, grad_.width);
+          PrefetchRow(grad_.slice(slice), 0, grad_.width);
           PrefetchState(row);
         },
         [&](int64_t slice, int64_t row) {
-          AddValues(row * grad_.width, grad_.width, grad_.values + slice * grad_.stride);
+          AddValues(row * grad_.width, grad_.width, grad_.slice(slice));
         });
   }
 
@@ -82,12 +82,12 @@ class Walker {
     int64_t prefetched = begin;
     const auto prefetch_for = [&](int64_t i) {
       for (; prefetched < std::min(end, i + kAhead); ++prefetched) {
-        PrefetchRow(grad_.values, sorted.slice(prefetched) * grad_.stride, width);
+        PrefetchRow(grad_.slice(sorted.slice(prefetched)), 0, width);
         const int64_t row = sorted.row(prefetched);
         if (prefetched == begin || row != sorted.row(prefetched - 1)) PrefetchState(row);
       }
     };
-    const auto values = [&](int64_t i) { return grad_.values + sorted.slice(i) * grad_.stride; };
+    const auto values = [&](int64_t i) { return grad_.slice(sorted.slice(i)); };
 
     int64_t next_row = task.begin;
     for (int64_t first = begin, last; first < end; first = last) {
@@ -119,6 +119,12 @@ class Walker {
 
   // Adds a run whose gradient lies in one piece.
   void AddValues(int64_t offset, int64_t size, Array values) {
+    if (grad_.broadcast) {
+      return ForEachTile(offset, size, [&](int64_t, int64_t tile_size, T* tile) {
+        codec_.load(values, 1, tile);
+        std::fill(tile + 1, tile + tile_size, tile[0]);
+      });
+    }
     if (values.type == kTypeOf<T>) return Add({offset, size, values.As<T>()});
     ForEachTile(offset, size, [&](int64_t start, int64_t tile_size, T* tile) {
       codec_.load(values + start, tile_size, tile);

@@ -27,7 +27,7 @@ void Update(Features features, Constants<Value> constants, xla::XlaOp present, x
         RuleStep(features, constants, narrow).Measure(Value::Mask{present}, Value(grad), values);
     constants.rate = Rate<Rule>(constants, Value(SumOfSquares(values[0].Like(grad))),
                                 Value(SumOfSquares(direction.Like(grad))),
-                                Value(xla::ShapeUtil::ElementsIn(shape)));
+                                Value(xla::ScalarLike(float64, xla::ShapeUtil::ElementsIn(shape))));
   }
   load();
   RuleStep(features, constants, narrow).Update(Value::Mask{present}, Value(grad), values);

@@ -20,6 +20,7 @@ class Update {
   absl::Status Lower() {
     TF_RETURN_IF_ERROR(ReadInputs());
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return shapes_[i]; }));
+    if (signature_.scatter) return Scatter(signature_.variables[0]);
     const bool each =
         std::any_of(signature_.scalars.begin(), signature_.scalars.end(),
                     [&](int input) { return input >= 0 && shapes_[input].dims() > 0; });
@@ -52,6 +53,19 @@ class Update {
           context_->ReadVariableInput(i, signature_.dtypes[i], &shapes_[i], &values_[i]));
     }
     return absl::OkStatus();
+  }
+
+  // Repeats need no care here, and integers must stay integers.
+  absl::Status Scatter(const Signature::Variable& variable) {
+    if (shapes_[0].num_elements() == 0) return absl::OkStatus();
+    TensorShape shape = shapes_[0];
+    shape.set_dim(0, shapes_[variable.indices].num_elements());
+    const XlaOp updates = values_[variable.grad];
+    const Slices slices = {xla::Reshape(values_[variable.indices], {shape.dim_size(0)}),
+                           shapes_[variable.grad].dims() == 0
+                               ? xla::Broadcast(updates, shape.dim_sizes())
+                               : xla::Reshape(updates, shape.dim_sizes())};
+    return context_->AssignVariable(0, signature_.dtypes[0], AddRows(values_[0], slices));
   }
 
   Constants<Value> PrepareFor(int variable) const {

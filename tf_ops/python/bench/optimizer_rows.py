@@ -87,3 +87,15 @@ def rows() -> Iterator[Row]:
         optimizer(train.AdamOptimizer),
         v1=(optimizer(stock_v1.AdamOptimizer), 10),
     )
+    yield row(
+        "v1 Adam",
+        "resnet",
+        optimizer(train.AdamOptimizer),
+        v1=(optimizer(stock_v1.AdamOptimizer), 1.1),
+    )
+    yield row(
+        "v1 Adagrad",
+        "sparse",
+        optimizer(train.AdagradOptimizer, learning_rate=0.01),
+        v1=(optimizer(stock_v1.AdagradOptimizer, learning_rate=0.01), 4),
+    )

@@ -16,11 +16,13 @@ class Row:
     name: What is timed, and on which workload.
     contestants: Makes the steps to time, by name. One is OURS.
     targets: How many times as fast as each peer ours must be.
+    brief: One of many like rows, which get a tenth of the time each.
     """
 
     name: str
     contestants: Callable[[], dict[str, Step]]
     targets: dict[str, float]
+    brief: bool = False
 
 
 def median_seconds(steps: dict[str, Step], seconds: float) -> dict[str, float]:

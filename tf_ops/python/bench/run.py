@@ -6,13 +6,13 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python import library
-from tf_ops.python.bench import optimizer_rows
+from tf_ops.python.bench import op_rows, optimizer_rows
 from tf_ops.python.bench.row import OURS, Row, median_seconds
 from tf_ops.python.errors import UsageError
 
 
 def all_rows() -> list[Row]:
-    return [*optimizer_rows.rows()]
+    return [*optimizer_rows.rows(), *op_rows.rows()]
 
 
 def run(patterns: Sequence[str], seconds: float) -> None:
@@ -29,7 +29,7 @@ def run(patterns: Sequence[str], seconds: float) -> None:
     )
     missed = 0
     for row in rows:
-        times = median_seconds(row.contestants(), seconds)
+        times = median_seconds(row.contestants(), seconds / 10 if row.brief else seconds)
         ours = times.pop(OURS)
         print(f"\n{row.name}\n  {OURS:<16}{ours * 1e3:>10.3f} ms")
         for peer, theirs in times.items():

@@ -183,7 +183,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
 
     def _take_step(self, grads: list[Gradient], variables: list[tf.Variable]) -> None:
         """One call's work, given the gradients summed over replicas."""
-        scale = None if self.loss_scale_factor is None else 1 / _float64(self.loss_scale_factor)
+        scale = None if self.loss_scale_factor is None else 1 / step.float64(self.loss_scale_factor)
         if grads:
             self._step_with_scale(grads, variables, scale)
         private_keras.calls(self).value.assign_add(1, read_value=False)
@@ -322,10 +322,6 @@ class FusedOptimizer(keras.optimizers.Optimizer):
 
 def _is_sparse(grad: Gradient) -> bool:
     return isinstance(step.local_values(grad)[0], tf.IndexedSlices)
-
-
-def _float64(value: Any) -> Any:
-    return float(value) if isinstance(value, int | float) else tf.cast(unwrap(value), tf.float64)
 
 
 def _convert(grad: Any, dtype: tf.DType) -> Gradient:

@@ -11,11 +11,13 @@ from tf_ops.python.step import Gradient, Rule, Update
 
 StockOptimizer = tf.compat.v1.train.Optimizer
 
-_RESOURCE_HOOKS = (
+RESOURCE_HOOKS = (
     "_resource_apply_dense",
     "_resource_apply_sparse",
     "_resource_apply_sparse_duplicate_indices",
 )
+REF_HOOKS = ("_apply_dense", "_apply_sparse", "_apply_sparse_duplicate_indices")
+Variables = Sequence[tf.Variable]
 
 
 class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
@@ -31,11 +33,11 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
 
     def _update(self, grads: Sequence[Gradient], variables: Sequence[tf.Variable]) -> list[Any]:
         rule = self._rule(variables)
-        updates = [
-            Update(rule, var, grad, [self.get_slot(var, name) for name in rule.slots])
-            for grad, var in zip(grads, variables, strict=True)
-        ]
-        return step.apply(updates)
+        with tf.init_scope():  # In a tf.function, get_slot does not know a mirrored variable.
+            slots = [[self.get_slot(var, name) for name in rule.slots] for var in variables]
+        return step.apply(
+            [Update(rule, *parts) for parts in zip(variables, grads, slots, strict=True)]
+        )
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
         return self._update([grad], [var])[0]
@@ -134,7 +136,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
         return (
             bool(pairs)
             and all(is_plain(grad, var) for grad, var in pairs)
-            and not overridden(self, _RESOURCE_HOOKS)
+            and not overridden(self, RESOURCE_HOOKS)
         )
 
     def _end_step(

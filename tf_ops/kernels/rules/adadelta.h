@@ -1,0 +1,38 @@
+#pragma once
+
+#include "tf_ops/kernels/rules/arithmetic.h"
+
+namespace tf_ops::rules {
+
+// Adadelta (Zeiler, 2012).
+struct Adadelta {
+  static constexpr auto kName = "adadelta";
+  static constexpr bool kRestsAtZero = true;
+  static constexpr std::array kSlots = {"accum", "accum_update"};
+  static constexpr std::array kHypers = {"lr", "rho", "epsilon"};
+  static constexpr auto kFormula = R"(
+    accum = rho * accum + (1 - rho) * grad**2
+    update = grad * sqrt(accum_update + epsilon) / sqrt(accum + epsilon)
+    accum_update = rho * accum_update + (1 - rho) * update**2
+    var -= lr * update)";
+
+  template <typename V>
+  struct Terms {
+    V lr, one_minus_rho, epsilon;
+  };
+
+  template <typename S>
+  TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S epsilon) {
+    return {lr, 1 - rho, epsilon};
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& accum, V& accum_update) {
+    accum = Lerp(accum, grad * grad, t.one_minus_rho);
+    const V update = grad * Sqrt((accum_update + t.epsilon) / (accum + t.epsilon));
+    accum_update = Lerp(accum_update, update * update, t.one_minus_rho);
+    var = var - t.lr * update;
+  }
+};
+
+}  // namespace tf_ops::rules

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "tf_ops/kernels/rules/arithmetic.h"
+
+namespace tf_ops::rules {
+
+// Adam with the infinity norm (Kingma and Ba, 2015).
+struct AdaMax {
+  static constexpr auto kName = "adamax";
+  static constexpr bool kRestsAtZero = true;
+  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr std::array kHypers = {"lr", "beta1", "beta2", "epsilon", "beta1_power"};
+  static constexpr auto kFormula = R"(
+    m = beta1 * m + (1 - beta1) * grad
+    v = maximum(beta2 * v, abs(grad))
+    var -= lr / (1 - beta1_power) * m / (v + epsilon))";
+
+  template <typename V>
+  struct Terms {
+    V step_size, one_minus_beta1, beta2, epsilon;
+  };
+
+  template <typename S>
+  TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta1_power) {
+    return {lr / (1 - beta1_power), 1 - beta1, beta2, epsilon};
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m, V& v) {
+    m = Lerp(m, grad, t.one_minus_beta1);
+    v = Max(Abs(grad), t.beta2 * v);
+    var = var - t.step_size * m / (v + t.epsilon);
+  }
+};
+
+}  // namespace tf_ops::rules

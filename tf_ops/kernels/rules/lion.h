@@ -1,0 +1,34 @@
+#pragma once
+
+#include "tf_ops/kernels/rules/arithmetic.h"
+
+namespace tf_ops::rules {
+
+// Lion (Chen et al., 2023): every weight moves by the same distance.
+struct Lion {
+  static constexpr auto kName = "lion";
+  static constexpr bool kRestsAtZero = true;
+  static constexpr std::array kSlots = {"m"};
+  static constexpr std::array kHypers = {"lr", "beta1", "beta2"};
+  static constexpr auto kFormula = R"(
+    var -= lr * sign(beta1 * m + (1 - beta1) * grad)
+    m = beta2 * m + (1 - beta2) * grad)";
+
+  template <typename V>
+  struct Terms {
+    V lr, one_minus_beta1, one_minus_beta2;
+  };
+
+  template <typename S>
+  TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2) {
+    return {lr, 1 - beta1, 1 - beta2};
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m) {
+    var = var - t.lr * Sign(Lerp(m, grad, t.one_minus_beta1));
+    m = Lerp(m, grad, t.one_minus_beta2);
+  }
+};
+
+}  // namespace tf_ops::rules

@@ -1,0 +1,71 @@
+// Scatter-add, with the signatures of TensorFlow's own.
+#include "tensorflow/core/framework/op.h"
+#include "tf_ops/ops/errors.h"
+#include "tf_ops/ops/update_ops.h"
+
+namespace tf_ops {
+namespace {
+
+absl::StatusOr<Signature> BindScatter(const char* var, tensorflow::DataType dtype) {
+  Signature signature;
+  signature.scatter = true;
+  signature.repeats = Repeats::kInOrder;
+  TF_RETURN_IF_ERROR(signature.SetRule("add"));
+  Signature::Variable& variable = signature.variables.emplace_back();
+  variable.state[0] = signature.AddState(var, dtype);
+  variable.indices = signature.AddInput("indices");
+  variable.grad = signature.AddInput("updates");
+  return signature;
+}
+
+UpdateOp ResourceForm() {
+  return {"TfOps>ResourceScatterAdd", {"resource"}, true, [](const Attrs& attrs) {
+            return BindScatter("resource", attrs("dtype").type());
+          }};
+}
+
+UpdateOp RefForm() {
+  return {"TfOps>ScatterAdd", {}, false, [](const Attrs& attrs) {
+            return BindScatter("ref", attrs("T").type());
+          }};
+}
+
+constexpr char kTypes[] =
+    "{half, bfloat16, float, double, int8, int16, int32, int64, uint8, uint16, uint32, uint64}";
+
+constexpr char kDoc[] = R"(
+Adds updates to rows of a variable, by the rule "add".
+
+var[indices[i, ..., j]] += updates[i, ..., j]
+
+The updates of one row are added in their given order, so the result is the same on every run.
+
+indices: Row numbers, of any rank.
+updates: One row per index, or a scalar.
+)";
+
+REGISTER_OP("TfOps>ResourceScatterAdd")
+    .Input("resource: resource")
+    .Input("indices: Tindices")
+    .Input("updates: dtype")
+    .Attr(absl::StrCat("dtype: ", kTypes))
+    .Attr("Tindices: {int32, int64}")
+    .SetShapeFn(ShapeFunction(ResourceForm()))
+    .Doc(kDoc);
+
+REGISTER_OP("TfOps>ScatterAdd")
+    .Input("ref: Ref(T)")
+    .Input("indices: Tindices")
+    .Input("updates: T")
+    .Output("output_ref: Ref(T)")
+    .Attr(absl::StrCat("T: ", kTypes))
+    .Attr("Tindices: {int32, int64}")
+    .Attr("use_locking: bool = false")
+    .SetShapeFn(ShapeFunction(RefForm()))
+    .Doc(kDoc);
+
+}  // namespace
+
+std::vector<UpdateOp> StateOps() { return {ResourceForm(), RefForm()}; }
+
+}  // namespace tf_ops
