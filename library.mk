@@ -33,7 +33,7 @@ HOST_FLAGS := -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -Wall -Wno-d
 # A renamed Eigen per instruction set keeps the linker from sharing code between two of them. GCC
 # warns of uninitialised values in its own AVX-512 header, and of attributes on Eigen's packets.
 SIMD_FLAGS = -isystem $(TF_INCLUDE) $(ISA_$(1)) -DTF_OPS_ISA=$(1) -DEigen=Eigen_$(1) \
-  -DEIGEN_FAST_MATH=0 -ffp-contract=fast -Wno-uninitialized -Wno-maybe-uninitialized \
+  -DEIGEN_FAST_MATH=0 -ffp-contract=fast -fopenmp-simd -Wno-uninitialized -Wno-maybe-uninitialized \
   -Wno-ignored-attributes
 
 # The slowest first, so that parallel jobs end together.

@@ -47,7 +47,7 @@ def both(name, **arguments):
 
 
 def compare(ours, stock, steps, **arguments):
-    dtype = tf.as_dtype(ours.dtype)
+    dtype = tf.as_dtype(stock.dtype)
     assert_same(ours.train([0]).state, stock.train([0]).state, ONE_STEP[dtype])
     ours.train(range(1, steps), **arguments), stock.train(range(1, steps), **arguments)
     assert_same(ours.state, stock.state, MANY_STEPS[dtype])
@@ -73,7 +73,8 @@ def test_signature_config_and_state_are_stocks(name):
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_steps_equal_stock(name, arguments, dtype):
     ours, stock = both(name, **arguments)
-    compare(Run(ours, dtype), Run(stock, dtype), 20)
+    # Stock Muon raises for a float64 matrix, so its float32 run is the reference for both.
+    compare(Run(ours, dtype), Run(stock, "float32" if name == "Muon" else dtype), 20)
 
 
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
@@ -106,6 +107,8 @@ def test_fit_and_train_on_batch_equal_stock(backend, name):
     ours, stock = both(name, learning_rate=0.005)
     models = [make_model(ours, jit_compile=backend.xla), make_model(stock)]
     ids, targets = make_data(batches=1)
+    # Left to `fit`, stock ScheduleFreeAdamW starts its z at zero instead of at the weights.
+    stock.build(models[1].trainable_variables)
     for model in models:
         fit(model).train_on_batch(ids, targets)
     assert_same(*map(state_of, models), MANY_STEPS[tf.float32])

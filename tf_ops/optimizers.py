@@ -1,5 +1,43 @@
-"""Drop-in twins of the Keras 3 optimizers."""
+"""Twins of the Keras 3 optimizers, and those that Keras lacks."""
 
-from tf_ops.python.keras3.twins import Adam, AdamW, RMSprop
+from tf_ops.python.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
+from tf_ops.python.keras3.fuse import fuse
+from tf_ops.python.keras3.layerwise import Adafactor, Lamb
+from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
+from tf_ops.python.keras3.muon import Muon
+from tf_ops.python.keras3.schedule_free import ScheduleFreeAdamW
+from tf_ops.python.keras3.twins import (
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Ftrl,
+    Lion,
+    Nadam,
+    RMSprop,
+)
 
-__all__ = ["Adam", "AdamW", "RMSprop"]
+__all__ = [
+    "LAMB",
+    "SGD",
+    "AdaBound",
+    "Adadelta",
+    "Adafactor",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Ftrl",
+    "Lamb",
+    "LazyAdam",
+    "Lion",
+    "LossScaleOptimizer",
+    "Muon",
+    "Nadam",
+    "RMSprop",
+    "RectifiedAdam",
+    "ScheduleFreeAdamW",
+    "fuse",
+]

@@ -129,6 +129,12 @@ PartialTensorShape ToPartialShape(InferenceContext* c, ShapeHandle shape) {
                                                                          : PartialTensorShape();
 }
 
+PartialTensorShape HeldShape(InferenceContext* c, int input) {
+  const auto* held = c->input_handle_shapes_and_types(input);
+  return held == nullptr || held->empty() ? PartialTensorShape()
+                                          : ToPartialShape(c, held->front().shape);
+}
+
 tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op) {
   return [op](InferenceContext* c) -> absl::Status {
     const absl::StatusOr<Signature> signature = op.bind([c](absl::string_view name) -> auto& {
@@ -141,9 +147,7 @@ tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op) {
       if (op.resources.empty() || input >= static_cast<int>(signature->dtypes.size())) {
         return ToPartialShape(c, c->input(input));
       }
-      const auto* held = c->input_handle_shapes_and_types(input);
-      if (held == nullptr || held->empty()) return {};
-      return ToPartialShape(c, held->front().shape);
+      return HeldShape(c, input);
     });
   };
 }

@@ -77,4 +77,8 @@ tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op);
 tensorflow::PartialTensorShape ToPartialShape(tensorflow::shape_inference::InferenceContext* c,
                                               tensorflow::shape_inference::ShapeHandle shape);
 
+// The shape of the variable that a resource input refers to.
+tensorflow::PartialTensorShape HeldShape(tensorflow::shape_inference::InferenceContext* c,
+                                         int input);
+
 }  // namespace tf_ops

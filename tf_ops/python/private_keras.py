@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from keras.src import backend
+
 # What a subclass may replace to change stock's step. A fused step would not call these.
 STEP_HOOKS = (
     "update_step",
@@ -12,6 +14,11 @@ STEP_HOOKS = (
     "_apply_weight_decay",
     "_update_model_variables_moving_average",
 )
+
+
+def name_scope(optimizer: Any) -> Any:
+    """A scope that the optimizer's own `add_variable` does not enter a second time."""
+    return backend.name_scope(optimizer.name, caller=optimizer)
 
 
 def calls(optimizer: Any) -> Any:
@@ -40,3 +47,38 @@ def drop_missing_gradients(optimizer: Any, grads: Any, variables: Any) -> tuple[
 def overwrite_with_gradients(optimizer: Any, grads: Any, variables: Any) -> tuple[Any, Any]:
     """Assigns to the scales of float8 training, and returns the other pairs."""
     return optimizer._overwrite_variables_directly_with_gradients(grads, variables)
+
+
+def learning_rate_source(optimizer: Any) -> Any:
+    """The variable, schedule or callable that the learning rate comes from."""
+    return optimizer._learning_rate
+
+
+def strategy(optimizer: Any) -> Any:
+    return optimizer._distribution_strategy
+
+
+def decay_exclusions(optimizer: Any) -> tuple[set[Any], list[str]]:
+    """What `exclude_from_weight_decay` was given: variables' keys, and at most one pattern."""
+    pattern = getattr(optimizer, "_exclude_from_weight_decay_pattern", None)
+    keys = set(getattr(optimizer, "_exclude_from_weight_decay", ()))
+    return keys, [] if pattern is None else [pattern.pattern]
+
+
+def nadam_product(optimizer: Any) -> Any:
+    return optimizer._u_product
+
+
+def replace_nadam_product(optimizer: Any, variable: Any) -> None:
+    optimizer._untrack_variable(optimizer._u_product)
+    optimizer._u_product = variable
+
+
+def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
+    """The estimates by row and by column."""
+    index = position(optimizer, variable)
+    return optimizer._r[index], optimizer._c[index]
+
+
+def optimizer_map(multi_optimizer: Any) -> Any:
+    return multi_optimizer._optimizer_map

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import tensorflow as tf
@@ -66,6 +66,16 @@ def masked(value: Any, mask: Sequence[bool]) -> Any:
     return PerVariable(float64(value) * float64([float(on) for on in mask]))
 
 
+def options_of(options: Mapping[str, Any], positions: int | list[int]) -> dict[str, Any]:
+    """The options of some of a step's updates. For one position, all values are scalars."""
+
+    def pick(value: PerVariable) -> Any:
+        values = tf.gather(value.values, positions)
+        return values if isinstance(positions, int) else PerVariable(values)
+
+    return {name: pick(v) if isinstance(v, PerVariable) else v for name, v in options.items()}
+
+
 def apply(updates: Sequence[Update], options: Mapping[str, Any] | None = None) -> list[Any]:
     """Runs the updates, with `options` added to every rule's hypers. Returns the ops of a graph."""
     groups: dict[Any, list[tuple[int, Update]]] = defaultdict(list)
@@ -99,24 +109,19 @@ def _sees_all_replicas() -> bool:
     return tf.distribute.in_cross_replica_context() and not private_tf.in_update_context()
 
 
-def _on_each_device(update: Update) -> list[Update]:
-    if not isinstance(update.var, tf.distribute.DistributedValues):
-        return [replace(update, grad=local_values(update.grad)[0])]
-    copies = local_values(update.var)
-
-    def on(device: int, value: Any) -> Any:
-        values = local_values(value)
-        return values[device] if len(values) == len(copies) else values[0]
-
+def by_device(var: tf.Variable, *others: Any) -> list[tuple[tf.Variable, list[Any]]]:
+    """Each copy of a variable, with the copies of `others` that go with it."""
+    copies, columns = local_values(var), [local_values(other) for other in others]
     return [
-        Update(
-            update.rule,
-            var,
-            on(device, update.grad),
-            [on(device, slot) for slot in update.slots],
-            on(device, update.average),
-        )
-        for device, var in enumerate(copies)
+        (copy, [column[i] if len(column) == len(copies) else column[0] for column in columns])
+        for i, copy in enumerate(copies)
+    ]
+
+
+def _on_each_device(update: Update) -> list[Update]:
+    copies = by_device(update.var, update.grad, update.average, *update.slots)
+    return [
+        Update(update.rule, var, grad, slots, average) for var, (grad, average, *slots) in copies
     ]
 
 

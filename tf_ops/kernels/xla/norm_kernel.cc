@@ -1,6 +1,6 @@
 // The XLA kernel of SquaredNorms.
+#include "tf_ops/kernels/xla/arrays.h"
 #include "tf_ops/kernels/xla/kernel.h"
-#include "tf_ops/kernels/xla/rules.h"
 #include "tf_ops/kernels/xla/slices.h"
 #include "tf_ops/ops/norm_ops.h"
 

@@ -2,8 +2,7 @@
 
 #include "tf_ops/kernels/rules/all.h"
 #include "tf_ops/kernels/step.h"
-#include "xla/hlo/builder/lib/arithmetic.h"
-#include "xla/shape_util.h"
+#include "tf_ops/kernels/xla/arrays.h"
 
 namespace tf_ops::lowering {
 namespace {
@@ -47,16 +46,5 @@ const RuleLowering* Lowerings(rules::List<Rules...>) {
 }  // namespace
 
 const RuleLowering& LoweringOf(const RuleInfo& rule) { return Lowerings(rules::All())[rule.index]; }
-
-xla::XlaOp SumOfSquares(xla::XlaOp x) {
-  const xla::PrimitiveType type = ShapeOf(x).element_type();
-  const xla::XlaOp sum = xla::ReduceAll(x * x, xla::Zero(x.builder(), type),
-                                        xla::CreateScalarAddComputation(type, x.builder()));
-  return xla::ConvertElementType(sum, xla::F64);
-}
-
-xla::Shape ShapeOf(xla::XlaOp op) {
-  return op.builder()->GetShape(op).value_or(xla::ShapeUtil::MakeScalarShape(xla::F32));
-}
 
 }  // namespace tf_ops::lowering

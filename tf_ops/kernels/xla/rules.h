@@ -19,10 +19,4 @@ struct RuleLowering {
 
 const RuleLowering& LoweringOf(const RuleInfo& rule);
 
-// The float64 sum of the squares of all elements.
-xla::XlaOp SumOfSquares(xla::XlaOp x);
-
-// The shape of an expression. If it has none, the builder holds the error and reports it later.
-xla::Shape ShapeOf(xla::XlaOp op);
-
 }  // namespace tf_ops::lowering

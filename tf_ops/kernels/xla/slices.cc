@@ -1,6 +1,6 @@
 #include "tf_ops/kernels/xla/slices.h"
 
-#include "tf_ops/kernels/xla/rules.h"
+#include "tf_ops/kernels/xla/arrays.h"
 #include "xla/hlo/builder/lib/arithmetic.h"
 #include "xla/hlo/builder/lib/comparators.h"
 #include "xla/hlo/builder/lib/constants.h"

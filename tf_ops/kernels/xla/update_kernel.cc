@@ -1,4 +1,5 @@
 // The XLA kernel of every update op.
+#include "tf_ops/kernels/xla/arrays.h"
 #include "tf_ops/kernels/xla/kernel.h"
 #include "tf_ops/kernels/xla/rules.h"
 #include "tf_ops/kernels/xla/slices.h"
@@ -18,12 +19,12 @@ class Update {
       : context_(context), signature_(signature), rule_(LoweringOf(*signature.rule)) {}
 
   absl::Status Lower() {
-    TF_RETURN_IF_ERROR(ReadInputs());
-    TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return shapes_[i]; }));
+    TF_RETURN_IF_ERROR(in_.Read(context_, signature_.names, signature_.dtypes));
+    TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return in_.shapes[i]; }));
     if (signature_.scatter) return Scatter(signature_.variables[0]);
     const bool each =
         std::any_of(signature_.scalars.begin(), signature_.scalars.end(),
-                    [&](int input) { return input >= 0 && shapes_[input].dims() > 0; });
+                    [&](int input) { return input >= 0 && in_.shapes[input].dims() > 0; });
     Constants<Value> constants;
     for (size_t i = 0; i < signature_.variables.size(); ++i) {
       if (i == 0 || each) constants = PrepareFor(i);
@@ -33,50 +34,28 @@ class Update {
   }
 
  private:
-  absl::Status ReadInputs() {
-    values_.resize(context_->num_inputs());
-    shapes_.resize(context_->num_inputs());
-    absl::flat_hash_map<const tensorflow::XlaResource*, int> seen;
-    for (int i = 0; i < context_->num_inputs(); ++i) {
-      if (i >= static_cast<int>(signature_.dtypes.size())) {
-        values_[i] = context_->Input(i);
-        shapes_[i] = context_->InputShape(i);
-        continue;
-      }
-      tensorflow::XlaResource* resource;
-      TF_RETURN_IF_ERROR(context_->GetResourceInput(i, &resource));
-      if (const auto [first, fresh] = seen.emplace(resource, i); !fresh) {
-        return Invalid(signature_.names[first->second], " and ", signature_.names[i],
-                       " are the same variable.");
-      }
-      TF_RETURN_IF_ERROR(
-          context_->ReadVariableInput(i, signature_.dtypes[i], &shapes_[i], &values_[i]));
-    }
-    return absl::OkStatus();
-  }
-
   // Repeats need no care here, and integers must stay integers.
   absl::Status Scatter(const Signature::Variable& variable) {
-    if (shapes_[0].num_elements() == 0) return absl::OkStatus();
-    TensorShape shape = shapes_[0];
-    shape.set_dim(0, shapes_[variable.indices].num_elements());
-    const XlaOp updates = values_[variable.grad];
-    const Slices slices = {xla::Reshape(values_[variable.indices], {shape.dim_size(0)}),
-                           shapes_[variable.grad].dims() == 0
+    if (in_.shapes[0].num_elements() == 0) return absl::OkStatus();
+    TensorShape shape = in_.shapes[0];
+    shape.set_dim(0, in_.shapes[variable.indices].num_elements());
+    const XlaOp updates = in_.values[variable.grad];
+    const Slices slices = {xla::Reshape(in_.values[variable.indices], {shape.dim_size(0)}),
+                           in_.shapes[variable.grad].dims() == 0
                                ? xla::Broadcast(updates, shape.dim_sizes())
                                : xla::Reshape(updates, shape.dim_sizes())};
-    return context_->AssignVariable(0, signature_.dtypes[0], AddRows(values_[0], slices));
+    return context_->AssignVariable(0, signature_.dtypes[0], AddRows(in_.values[0], slices));
   }
 
   Constants<Value> PrepareFor(int variable) const {
     Value scalars[kMaxScalars];
     for (size_t i = 0; i < signature_.scalars.size(); ++i) {
       const int input = signature_.scalars[i];
-      XlaOp value = input >= 0 ? values_[input]
+      XlaOp value = input >= 0 ? in_.values[input]
                                : xla::ConstantR0<double>(context_->builder(),
                                                          *signature_.rule->scalars[i].fallback);
-      if (input >= 0 && shapes_[input].dims() > 0) {
-        value = xla::Reshape(xla::SliceInDim(value, variable, variable + 1, 1, 0), {});
+      if (input >= 0 && in_.shapes[input].dims() > 0) {
+        value = Element(value, variable);
       }
       scalars[i] = Value(xla::ConvertElementType(value, xla::F64));
     }
@@ -85,7 +64,7 @@ class Update {
 
   absl::Status UpdateVariable(const Signature::Variable& variable,
                               const Constants<Value>& constants) {
-    const TensorShape& shape = shapes_[variable.state[0]];
+    const TensorShape& shape = in_.shapes[variable.state[0]];
     if (shape.num_elements() == 0) return absl::OkStatus();
     const xla::PrimitiveType type = ComputeType(signature_.dtypes[0]);
     const auto widen = [&](XlaOp op) { return xla::ConvertElementType(op, type); };
@@ -96,7 +75,7 @@ class Update {
     XlaOp grad = xla::Broadcast(xla::Zero(context_->builder(), type), shape.dim_sizes());
     XlaOp present = xla::ConstantR0(context_->builder(), variable.grad >= 0);
     Slices slices;
-    if (sparse) slices = {values_[variable.indices], widen(values_[variable.grad])};
+    if (sparse) slices = {in_.values[variable.indices], widen(in_.values[variable.grad])};
     if (lazy) {
       slices = SumRepeats(slices);
       grad = slices.values;
@@ -104,19 +83,19 @@ class Update {
       grad = AddRows(grad, slices);
       present = NamedRows(slices.indices, shape.dim_sizes());
     } else if (variable.grad >= 0) {
-      grad = widen(values_[variable.grad]);
+      grad = widen(in_.values[variable.grad]);
     }
 
     XlaOp state[kMaxState];
     for (int s = 0; s < signature_.num_state(); ++s) {
-      const XlaOp stored = values_[variable.state[s]];
+      const XlaOp stored = in_.values[variable.state[s]];
       state[s] = widen(lazy ? GatherRows(stored, slices.indices) : stored);
     }
     rule_.update(features, constants, present, grad, state);
     for (int s = 0; s < signature_.num_state(); ++s) {
       const int input = variable.state[s];
-      XlaOp value = xla::ConvertElementType(state[s], ShapeOf(values_[input]).element_type());
-      if (lazy) value = ReplaceRows(values_[input], {slices.indices, value});
+      XlaOp value = xla::ConvertElementType(state[s], ShapeOf(in_.values[input]).element_type());
+      if (lazy) value = ReplaceRows(in_.values[input], {slices.indices, value});
       TF_RETURN_IF_ERROR(context_->AssignVariable(input, signature_.dtypes[input], value));
     }
     return absl::OkStatus();
@@ -125,8 +104,7 @@ class Update {
   XlaOpKernelContext* const context_;
   const Signature& signature_;
   const RuleLowering& rule_;
-  std::vector<XlaOp> values_;  // Of every input. For a variable, what it holds.
-  std::vector<TensorShape> shapes_;
+  Inputs in_;
 };
 
 class UpdateKernel : public Kernel {

@@ -13,6 +13,11 @@ from tf_ops.python.bench.workloads import Workload
 
 Contestant = Callable[[Workload], Step]
 stock_v1 = tf.compat.v1.train
+TWIN_NAMES = [
+    name
+    for name in optimizers.__all__
+    if name != "LossScaleOptimizer" and hasattr(keras.optimizers, name)
+]
 
 
 def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> Contestant:
@@ -21,6 +26,7 @@ def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> 
     def contestant(workload: Workload) -> Step:
         instance, variables = make(**arguments), workload.variables()
         if isinstance(instance, keras.optimizers.Optimizer):
+            variables = [keras.Variable(var) for var in variables]
             instance.build(variables)
         if workload.trained:
             instance.apply_gradients([(workloads.normal(v.shape), v) for v in variables])
@@ -99,3 +105,28 @@ def rows() -> Iterator[Row]:
         optimizer(train.AdagradOptimizer, learning_rate=0.01),
         v1=(optimizer(stock_v1.AdagradOptimizer, learning_rate=0.01), 4),
     )
+    yield from keras_rows()
+
+
+def keras_rows() -> Iterator[Row]:
+    def twins(name: str, workload: str, target: float, label: str = "", **arguments: Any) -> Row:
+        ours, stock = (getattr(module, name) for module in (optimizers, keras.optimizers))
+        return row(
+            f"Keras {name}{label}",
+            workload,
+            optimizer(ours, **arguments),
+            Keras=(optimizer(stock, **arguments), target),
+        )
+
+    yield twins("AdamW", "resnet", 4.5, " with clipping and EMA", global_clipnorm=1.0, use_ema=True)
+    yield twins("SGD", "resnet", 2, " with momentum", momentum=0.9)
+    for name in TWIN_NAMES:
+        yield twins(name, "resnet", {"Lamb": 3, "SGD": 1.3, "Muon": 1}.get(name, 2))
+    yield row(
+        "Keras Adagrad",
+        "sparse",
+        optimizer(optimizers.Adagrad),
+        Keras=(optimizer(keras.optimizers.Adagrad), 50),
+        v1=(optimizer(stock_v1.AdagradOptimizer, learning_rate=0.01), 4),
+    )
+    yield row("Keras Adam with lazy=True", "sparse", optimizer(optimizers.Adam, lazy=True))

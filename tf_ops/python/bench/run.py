@@ -6,13 +6,13 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python import library
-from tf_ops.python.bench import op_rows, optimizer_rows
+from tf_ops.python.bench import fit_rows, op_rows, optimizer_rows
 from tf_ops.python.bench.row import OURS, Row, median_seconds
 from tf_ops.python.errors import UsageError
 
 
 def all_rows() -> list[Row]:
-    return [*optimizer_rows.rows(), *op_rows.rows()]
+    return [*optimizer_rows.rows(), *fit_rows.rows(), *op_rows.rows()]
 
 
 def run(patterns: Sequence[str], seconds: float) -> None:
@@ -36,7 +36,7 @@ def run(patterns: Sequence[str], seconds: float) -> None:
             line = f"  {peer:<16}{theirs * 1e3:>10.3f} ms{theirs / ours:>9.2f}x"
             if target := row.targets.get(peer):
                 missed += theirs / ours < target
-                line += f"   target {target:g}x: {'met' if theirs / ours >= target else 'MISSED'}"
+                line += f"   target {target:.3g}x: {'met' if theirs / ours >= target else 'MISSED'}"
             print(line, flush=True)
         keras.backend.clear_session()
     print(f"\nTargets missed: {missed}.")

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python import clipping, distribute, private_keras, step
-from tf_ops.python.keras3.exclusions import Exclusions, unwrap
+from tf_ops.python.keras3.exclusions import Exclusions, key, unwrap
 from tf_ops.python.overrides import overridden
 from tf_ops.python.step import Gradient, Rule, Update
 
@@ -20,7 +20,7 @@ class _Private:
 
     def __init__(self) -> None:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
-        self.no_decay = Exclusions()
+        self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
         self.warned: set[str] = set()
 
 
@@ -51,6 +51,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
 
     # What a subclass defines.
 
+    _own_arguments: tuple[str, ...] = ()  # Those that no stock class takes care of.
     _elementwise = True
     _zero_gradient_changes_nothing = False
 
@@ -58,9 +59,20 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         """The rule and its values for this step, for arithmetic in `dtype`."""
         raise NotImplementedError
 
+    def _learning_rate_now(self) -> Any:
+        return unwrap(self.learning_rate)
+
     def _step(self, dtype: tf.DType) -> tf.Tensor:
         """The number of this update, counted from 1."""
         return tf.cast(unwrap(self.iterations) + 1, dtype)
+
+    def _initialize(self, arguments: dict[str, Any]) -> None:
+        """The whole constructor of a class with `_own_arguments`, given its `locals()`."""
+        arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
+        own = {name: arguments.pop(name) for name in self._own_arguments}
+        FusedOptimizer.__init__(self, **arguments.pop("kwargs"), **arguments)
+        for name, value in own.items():
+            setattr(self, name, value)
 
     # State.
 
@@ -83,7 +95,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
 
     def build(self, variables: Sequence[Any]) -> None:
         super().build(variables)
-        self._private.no_decay.resolve(variables, "weight decay")
+        for option, exclusions in self._private.exclusions.items():
+            exclusions.resolve(variables, option)
 
     def exclude_from_weight_decay(
         self, var_list: Sequence[Any] | None = None, var_names: Sequence[str] | None = None
@@ -96,26 +109,30 @@ class FusedOptimizer(keras.optimizers.Optimizer):
                 `"kernel"`, is searched in their paths, such as `"dense_1/kernel"`.
         """
         super().exclude_from_weight_decay(var_list, var_names)
-        self._private.no_decay = Exclusions(var_list, var_names)
+        self._private.exclusions["decay"] = Exclusions(map(key, var_list or []), var_names)
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config()
+        config = super().get_config() | {name: getattr(self, name) for name in self._own_arguments}
         if callable(self.weight_decay):
             config["weight_decay"] = keras.saving.serialize_keras_object(self.weight_decay)
         # Only where they are in use, so that stock can read the config otherwise.
-        extras = {"lazy": self.lazy, "decay_exclusions": self._private.no_decay.to_config()}
-        return config | {key: value for key, value in extras.items() if value}
+        exclusions = {option: each.to_config() for option, each in self._private.exclusions.items()}
+        if exclusions == {"decay": Exclusions().to_config()}:
+            exclusions = {}
+        extras = {"lazy": self.lazy, "exclusions": exclusions}
+        return config | {name: value for name, value in extras.items() if value}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
-        exclusions = Exclusions.from_config(config.pop("decay_exclusions", None))
+        exclusions = config.pop("exclusions", {})
         if isinstance(config.get("weight_decay"), dict):
             config["weight_decay"] = keras.saving.deserialize_keras_object(
                 config["weight_decay"], custom_objects
             )
         optimizer = super().from_config(config, custom_objects)
-        optimizer._private.no_decay = exclusions
+        for option, saved in exclusions.items():
+            optimizer._private.exclusions[option] = Exclusions.from_config(saved)
         return optimizer
 
     # The step.
@@ -126,7 +143,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             super().apply(grads, trainable_variables)
         elif len(grads) > 0:
             grads, variables = self._pair(grads, trainable_variables)
-            with keras.name_scope(self.name):
+            with private_keras.name_scope(self):
                 grads, variables = private_keras.overwrite_with_gradients(self, grads, variables)
                 distribute.with_summed_gradients(self._take_step, *self._unwrap(grads, variables))
 
@@ -157,7 +174,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         if len(grads) != len(variables):
             raise ValueError(f"Received {len(grads)} gradients for {len(variables)} variables.")
         if not self.built:
-            with keras.name_scope(self.name):
+            with private_keras.name_scope(self):
                 self.build(variables)
             self.built = True
         private_keras.check_known(self, variables)
@@ -174,9 +191,9 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             if self.lazy and variable.name == "embeddings" and not _is_sparse(grad):
                 self._warn_once(
                     f"The gradient of {variable.path} is dense, so `lazy=True` gains nothing: "
-                    "every row is updated. Tied weights cause this, and so does an "
-                    "`embeddings_regularizer`; `weight_decay` with `lazy=True` regularizes only "
-                    "the rows in use."
+                    "every row is updated. The usual causes are tied weights, a mixed-precision "
+                    "table, Keras's LossScaleOptimizer (use ours) and an `embeddings_regularizer` "
+                    "(`weight_decay` with `lazy=True` regularizes only the rows in use)."
                 )
         built = [self._built(variable) for variable in variables]
         return [_convert(grad, var.dtype) for grad, var in zip(grads, built, strict=True)], built
@@ -184,21 +201,21 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def _take_step(self, grads: list[Gradient], variables: list[tf.Variable]) -> None:
         """One call's work, given the gradients summed over replicas."""
         scale = None if self.loss_scale_factor is None else 1 / step.float64(self.loss_scale_factor)
-        if grads:
-            self._step_with_scale(grads, variables, scale)
-        private_keras.calls(self).value.assign_add(1, read_value=False)
+        self._take_scaled_step(grads, variables, scale)
 
-    def _step_with_scale(
+    def _take_scaled_step(
         self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any = None
     ) -> None:
-        if self.gradient_accumulation_steps:
+        """`squares` are the squared norms of the scaled gradients, if the caller has them."""
+        if grads and self.gradient_accumulation_steps:
             self._accumulate(grads, variables, scale)
-        else:
+        elif grads:
             self._update(grads, variables, scale, squares)
         for var in variables:
             if (constraint := self._keras_variable(var).constraint) is not None:
                 for copy in step.local_values(var):
                     copy.assign(constraint(copy))
+        private_keras.calls(self).value.assign_add(1, read_value=False)
 
     def _keras_variable(self, var: tf.Variable) -> Any:
         return private_keras.built_variables(self)[private_keras.position(self, var)]
@@ -213,36 +230,42 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         )
 
         def update() -> None:
-            self._update(sums, variables, 1 / steps)
+            ops = self._update(sums, variables, 1 / steps)
             everything = map(unwrap, private_keras.built_variables(self))
-            step.apply([Update(zero, self._slot(v, "gradient_accumulator")) for v in everything])
+            with tf.control_dependencies(ops):  # Or the sums would be copied, being still in use.
+                step.apply(
+                    [Update(zero, self._slot(v, "gradient_accumulator")) for v in everything]
+                )
 
         is_last = tf.equal((private_keras.calls(self).value + 1) % steps, 0)
         tf.cond(is_last, update, lambda: self._average_others([]))
 
     def _update(
         self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any = None
-    ) -> None:
+    ) -> list[Any]:
         """Scales, clips, decays, applies the rule and averages, in one pass."""
-        lr = unwrap(self.learning_rate)
+        lr = self._learning_rate_now()
         options = self._gradient_options(grads, variables, scale, squares)
         options |= self._decay_options(lr, variables) | self._average_options()
-        self._apply_rules(lr, grads, variables, options)
+        ops = self._apply_rules(lr, grads, variables, options)
         self._average_others(variables)
+        return ops
 
     def _apply_rules(
         self, lr: Any, grads: list[Gradient], variables: list[tf.Variable], options: dict[str, Any]
-    ) -> None:
-        dtypes = dict.fromkeys(step.compute_dtype(var.dtype) for var in variables)
-        rules = {dtype: self._rule(lr, dtype) for dtype in dtypes}
+    ) -> list[Any]:
+        rules = self._rules(lr, variables)
         if self._skips_absent_rows(grads, variables):
-            for rule in rules.values():
+            for rule in rules:
                 rule.absent_rows = "skip"
-        updates = [
-            self._make_update(rules[step.compute_dtype(var.dtype)], var, grad)
-            for grad, var in zip(grads, variables, strict=True)
-        ]
-        step.apply(updates, options)
+        updates = [self._make_update(*parts) for parts in zip(rules, variables, grads, strict=True)]
+        return step.apply(updates, options)
+
+    def _rules(self, lr: Any, variables: list[tf.Variable]) -> list[Rule]:
+        """One for each variable, and the same object for all that compute in one dtype."""
+        dtypes = [step.compute_dtype(var.dtype) for var in variables]
+        rules = {dtype: self._rule(lr, dtype) for dtype in dict.fromkeys(dtypes)}
+        return [rules[dtype] for dtype in dtypes]
 
     def _make_update(self, rule: Rule, var: tf.Variable, grad: Gradient | None) -> Update:
         average = self._slot(var, "average") if self.use_ema else None
@@ -272,7 +295,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         return options
 
     def _decays(self, var: tf.Variable) -> bool:
-        return private_keras.position(self, var) not in self._private.no_decay.positions
+        return private_keras.position(self, var) not in self._private.exclusions["decay"].positions
 
     def _weight_decay_now(self) -> tf.Tensor:
         decay = self.weight_decay
@@ -283,7 +306,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         return tf.cast(unwrap(decay), tf.float64)  # A Python float rounds to float32, as in stock.
 
     def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
-        if self.weight_decay is None:
+        if self.weight_decay in (None, 0):
             return {}
         decay = self._weight_decay_now() * tf.cast(lr, tf.float64)
         return {"decay": step.masked(decay, [self._decays(var) for var in variables])}

@@ -7,14 +7,14 @@ from typing import Any
 
 import keras
 
+from tf_ops.python import private_tf
+
 
 class Exclusions:
-    """Variables and patterns until the optimizer is built, and positions from then on."""
+    """Variables' keys and patterns until the optimizer is built, and positions from then on."""
 
-    def __init__(
-        self, variables: Iterable[Any] | None = None, patterns: Iterable[str] | None = None
-    ) -> None:
-        self._variables = list(variables or [])
+    def __init__(self, keys: Iterable[Any] = (), patterns: Iterable[str] | None = None) -> None:
+        self._keys = set(keys)
         self._patterns = [patterns] if isinstance(patterns, str) else list(patterns or [])
         self._count: int | None = None
         self.positions: set[int] = set()
@@ -24,8 +24,7 @@ class Exclusions:
         if self._count == len(variables):
             return  # Loaded. Paths may differ after loading, and positions do not.
         self._count = len(variables)
-        listed = {id(unwrap(variable)) for variable in self._variables}
-        self.positions = {i for i, var in enumerate(variables) if id(unwrap(var)) in listed}
+        self.positions = {i for i, var in enumerate(variables) if key(var) in self._keys}
         names = [var.name for var in variables]
         paths = [getattr(var, "path", var.name) for var in variables]
         for pattern in self._patterns:
@@ -38,22 +37,24 @@ class Exclusions:
                 )
             self.positions |= found
 
-    def to_config(self) -> dict[str, Any] | None:
-        if not self._patterns and not self.positions:
-            return None
-        return {"patterns": self._patterns, "positions": sorted(self.positions), "of": self._count}
+    def to_config(self) -> dict[str, Any]:
+        count = self._count if self._patterns or self.positions else None
+        return {"patterns": self._patterns, "positions": sorted(self.positions), "of": count}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any] | None) -> "Exclusions":
-        exclusions = cls(patterns=config["patterns"] if config else None)
-        if config:
-            exclusions.positions, exclusions._count = set(config["positions"]), config["of"]
+    def from_config(cls, config: dict[str, Any]) -> "Exclusions":
+        exclusions = cls(patterns=config["patterns"])
+        exclusions.positions, exclusions._count = set(config["positions"]), config["of"]
         return exclusions
 
 
 def unwrap(variable: Any) -> Any:
     """The tf.Variable inside a Keras variable. Anything else is returned as it is."""
     return variable.value if isinstance(variable, keras.Variable) else variable
+
+
+def key(variable: Any) -> Any:
+    return private_tf.variable_key(unwrap(variable))
 
 
 def _search(pattern: str, texts: Sequence[str]) -> set[int]:

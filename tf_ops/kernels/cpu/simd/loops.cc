@@ -1,6 +1,7 @@
 // Fills the table of one instruction set.
 #include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cpu/simd/codec.h"
+#include "tf_ops/kernels/cpu/simd/factor_loops.h"
 #include "tf_ops/kernels/cpu/simd/rule_loops.h"
 #include "tf_ops/kernels/cpu/simd/sums.h"
 #include "tf_ops/kernels/rules/all.h"
@@ -18,7 +19,9 @@ Loops<T> MakeLoops() {
   return {LoopsOfRules<T>(rules::All()),
           {LoadTile<T, false>, LoadTile<T, true>, StoreTile<T>},
           SumSquares<T>,
-          CountZeroBytes};
+          CountZeroBytes,
+          AddSquares<T>,
+          Multiply<T>};
 }
 
 template Loops<float> MakeLoops();

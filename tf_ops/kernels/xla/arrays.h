@@ -1,0 +1,45 @@
+// Short forms of XLA's operations on whole arrays.
+#pragma once
+
+#include <vector>
+
+#include "xla/hlo/builder/lib/arithmetic.h"
+#include "xla/hlo/builder/lib/constants.h"
+#include "xla/hlo/builder/xla_builder.h"
+#include "xla/shape_util.h"
+
+namespace tf_ops::lowering {
+
+// If the expression has no shape, the builder holds the error and reports it later.
+inline xla::Shape ShapeOf(xla::XlaOp op) {
+  return op.builder()->GetShape(op).value_or(xla::ShapeUtil::MakeScalarShape(xla::F32));
+}
+
+inline xla::XlaOp Element(xla::XlaOp vector, int64_t i) {
+  return xla::Reshape(xla::SliceInDim(vector, i, i + 1, 1, 0), {});
+}
+
+inline xla::XlaOp Sum(xla::XlaOp x, int64_t axis) {
+  const xla::PrimitiveType type = ShapeOf(x).element_type();
+  return xla::Reduce(x, xla::Zero(x.builder(), type),
+                     xla::CreateScalarAddComputation(type, x.builder()), {axis});
+}
+
+// The float64 sum of the squares of all elements.
+inline xla::XlaOp SumOfSquares(xla::XlaOp x) {
+  const xla::PrimitiveType type = ShapeOf(x).element_type();
+  const xla::XlaOp sum = xla::ReduceAll(x * x, xla::Zero(x.builder(), type),
+                                        xla::CreateScalarAddComputation(type, x.builder()));
+  return xla::ConvertElementType(sum, xla::F64);
+}
+
+// Repeats x along a new `axis`, to the shape `dims`.
+inline xla::XlaOp Expand(xla::XlaOp x, int axis, absl::Span<const int64_t> dims) {
+  std::vector<int64_t> kept;
+  for (int d = 0; d < static_cast<int>(dims.size()); ++d) {
+    if (d != axis) kept.push_back(d);
+  }
+  return xla::BroadcastInDim(x, dims, kept);
+}
+
+}  // namespace tf_ops::lowering

@@ -1,0 +1,54 @@
+// The XLA kernel of ResourceFactorMoment.
+#include "tf_ops/kernels/factor.h"
+#include "tf_ops/kernels/xla/arrays.h"
+#include "tf_ops/kernels/xla/kernel.h"
+#include "tf_ops/kernels/xla/slices.h"
+#include "tf_ops/kernels/xla/value.h"
+#include "tf_ops/ops/factor_ops.h"
+
+namespace tf_ops::lowering {
+namespace {
+
+using xla::XlaOp;
+
+class FactorMomentKernel : public Kernel, FactorInputs {
+ public:
+  using Kernel::Kernel;
+
+ private:
+  absl::Status Lower(tensorflow::XlaOpKernelContext* context) override {
+    const auto dtype =
+        input_type(kGrad) == tensorflow::DT_DOUBLE ? tensorflow::DT_DOUBLE : tensorflow::DT_FLOAT;
+    Inputs in;
+    TF_RETURN_IF_ERROR(in.Read(context, {"row", "column", "moment"}, {dtype, dtype, dtype}));
+    TF_RETURN_IF_ERROR(CheckFactorShapes(num_inputs(), [&](int i) { return in.shapes[i]; }));
+    const auto dims = in.shapes[kMoment].dim_sizes();
+    if (in.shapes[kMoment].num_elements() == 0) return absl::OkStatus();
+
+    const auto widen = [&](XlaOp op) { return xla::ConvertElementType(op, ComputeType(dtype)); };
+    const auto scalar = [&](int i) { return Value(widen(Element(in.values[kScalars], i))); };
+    const FactorScalars<Value> s = {scalar(0), scalar(1), scalar(2), scalar(3)};
+    XlaOp grad = widen(in.values[kGrad]);
+    if (num_inputs() > kIndices)
+      grad = AddRows(xla::ZerosLike(in.values[kMoment]), {in.values[kIndices], grad});
+    const XlaOp squares = ClippedSquare(Value(grad), s.grad_scale, s.clip_value).Like(grad);
+
+    const int last = dims.size() - 1;
+    const auto blend = [&](int input, int axis) {
+      return s.Blend(Value(in.values[input]), Value(Sum(squares, axis)), Value(dims[axis]))
+          .Like(grad);
+    };
+    const XlaOp row = blend(kRow, last), column = blend(kColumn, last - 1);
+    const XlaOp mean = Sum(row, last - 1) / xla::ScalarLike(row, dims[last - 1]);
+    const XlaOp share = row / Expand(mean, last - 1, in.shapes[kRow].dim_sizes());
+    TF_RETURN_IF_ERROR(context->AssignVariable(kRow, dtype, row));
+    TF_RETURN_IF_ERROR(context->AssignVariable(kColumn, dtype, column));
+    return context->AssignVariable(kMoment, dtype,
+                                   Expand(share, last, dims) * Expand(column, last - 1, dims));
+  }
+};
+
+[[maybe_unused]] const bool registered = Register<FactorMomentKernel>(kFactorMoment);
+
+}  // namespace
+}  // namespace tf_ops::lowering

@@ -1,0 +1,59 @@
+"""Rows that time a whole step of `model.fit`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_ops import optimizers
+from tf_ops.python.bench import models, workloads
+from tf_ops.python.bench.row import OURS, Row, Step
+
+
+def fit_step(
+    model: keras.Model, data: tuple[np.ndarray, np.ndarray], batch: int, **compile_arguments: Any
+) -> Step:
+    """The function that `fit` calls for each batch, on batches that are already made."""
+    model.compile(**{"jit_compile": False} | compile_arguments)
+    batches = tf.data.Dataset.from_tensor_slices(data).batch(batch, drop_remainder=True)
+    model.make_train_function()
+    iterator = iter(batches.cache().repeat())
+    return lambda: model.train_function(iterator)
+
+
+def recommender(make: Callable[[], Any], rows: int = 1_000_000, **compile_arguments: Any) -> Step:
+    """The ids always come from the first million rows."""
+    batch = models.RECOMMENDER_BATCH
+    ids = workloads.zipf_ids(1_000_000, (64 * batch, models.RECOMMENDER_IDS)).astype("int32")
+    data = ids, np.float32(ids[:, :1] % 2)
+    return fit_step(
+        models.recommender(rows), data, batch, optimizer=make(), loss="mse", **compile_arguments
+    )
+
+
+def lazy_adam() -> Any:
+    return optimizers.Adam(lazy=True)
+
+
+def rows() -> Iterator[Row]:
+    for label, make, target in (("", optimizers.Adam, 5), (" with lazy=True", lazy_adam, 30)):
+        yield Row(
+            f"fit{label}, recommender",
+            lambda make=make: {  # type: ignore[misc]
+                OURS: recommender(make),
+                "Keras": recommender(keras.optimizers.Adam),
+                "Keras XLA": recommender(keras.optimizers.Adam, jit_compile=True),
+            },
+            {"Keras": target},
+        )
+    for label, make in (("lazy=True", lazy_adam), ("Adagrad", optimizers.Adagrad)):
+        yield Row(
+            f"fit with {label} and ten times the rows, recommender",
+            lambda make=make: {  # type: ignore[misc]
+                OURS: recommender(make, 10_000_000),
+                "a tenth the rows": recommender(make),
+            },
+            {"a tenth the rows": 1 / 1.5},
+        )

@@ -1,0 +1,77 @@
+"""From a stock optimizer to its twin."""
+
+import contextlib
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops.python import private_keras
+from tf_ops.python.keras3 import layerwise, muon, schedule_free, twins
+from tf_ops.python.keras3.base import FusedOptimizer
+from tf_ops.python.keras3.exclusions import Exclusions
+from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
+
+_TWINS: dict[type, Any] = {
+    getattr(keras.optimizers, name): cls
+    for module in (twins, layerwise, muon, schedule_free)
+    for name, cls in vars(module).items()
+    if isinstance(cls, type) and issubclass(cls, FusedOptimizer) and hasattr(keras.optimizers, name)
+}
+
+
+def fuse(optimizer: Any) -> Any:
+    """Our twin of a stock Keras optimizer, with its settings and, if it is built, its state.
+
+    Args:
+        optimizer: An instance, a name such as `"adam"`, or a dict from `keras.optimizers.serialize`.
+            An instance is left as it is. One that is already ours is returned.
+    """
+    optimizer = keras.optimizers.get(optimizer)
+    if isinstance(optimizer, FusedOptimizer | LossScaleOptimizer):
+        return optimizer
+    if optimizer is None:
+        raise TypeError("Expected an optimizer, its name or its config, but received None.")
+    strategy = private_keras.strategy(optimizer)
+    with contextlib.nullcontext() if strategy is tf.distribute.get_strategy() else strategy.scope():
+        twin = _unbuilt_twin(optimizer)
+        if optimizer.built:
+            twin.build(private_keras.built_variables(optimizer))
+        # An optimizer that is not built still has a counter and a learning rate.
+        for ours, theirs in zip(twin.variables, optimizer.variables, strict=True):
+            ours.assign(tf.cast(theirs.value, ours.dtype))
+    return twin
+
+
+def _unbuilt_twin(optimizer: Any) -> Any:
+    cls = type(optimizer)
+    if cls in (keras.optimizers.LossScaleOptimizer, LossScaleOptimizer):
+        inner = _unbuilt_twin(optimizer.inner_optimizer)
+        # Ours needs to see inside the step, which it cannot for a MultiOptimizer.
+        wrapper = LossScaleOptimizer if isinstance(inner, FusedOptimizer) else cls
+        return wrapper(
+            inner, optimizer.initial_scale, optimizer.dynamic_growth_steps, name=optimizer.name
+        )
+    if cls is getattr(keras.optimizers, "MultiOptimizer", None):
+        return _multi_twin(optimizer)
+    if not isinstance(optimizer, FusedOptimizer) and cls not in _TWINS:
+        names = ", ".join(sorted(stock.__name__ for stock in _TWINS))
+        raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
+    config = optimizer.get_config()
+    if callable(rate := private_keras.learning_rate_source(optimizer)):
+        config["learning_rate"] = rate  # A function would not survive serialization.
+    twin = _TWINS.get(cls, cls).from_config(config)
+    if cls in _TWINS:
+        twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
+    return twin
+
+
+def _multi_twin(optimizer: Any) -> Any:
+    routes = private_keras.optimizer_map(optimizer)
+    if not isinstance(routes, keras.optimizers.OptimizerMap):
+        raise TypeError("Only a MultiOptimizer with an OptimizerMap can be fused as a whole.")
+    inner = {id(each): _unbuilt_twin(each) for each in optimizer.optimizers}
+    fused = keras.optimizers.OptimizerMap(
+        inner[id(routes.default_optimizer)], {key: inner[id(each)] for key, each in routes.items()}
+    )
+    return type(optimizer)(fused, optimizer.loss_scale_factor, name=optimizer.name)
