@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 # An op goes to the first module whose pattern is found in its name.
-MODULES = {"gen_state_ops": "Scatter", "gen_training_ops": ""}
+MODULES = {"gen_nn_ops": "CrossEntropy", "gen_state_ops": "Scatter", "gen_training_ops": ""}
 
 HEADER = '''"""Python wrappers of tf_ops' ops. The build generates this file; do not edit it.
 

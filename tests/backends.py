@@ -15,7 +15,7 @@ class Backend:
         """The function as this backend runs it: eagerly, or compiled by XLA."""
         if not self.xla:
             return function
-        return tf.function(function, jit_compile=True, autograph=False)
+        return tf.function(lambda *args, **kwargs: function(*args, **kwargs), jit_compile=True, autograph=False)
 
 
 CPU = Backend("cpu")

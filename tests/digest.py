@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from reference import sample, sample_hypers, sample_state
 
-from tf_ops import scatter_add
+from tf_ops import raw_ops, scatter_add
 from tf_ops.python import clipping, step
 from tf_ops.python.library import RULES
 
@@ -28,4 +28,10 @@ for name, info in RULES.items():
     show(name, states[0] + states[1])
 table = tf.Variable(grads[0])
 show("scatter_add", [scatter_add(table, grads[1].indices, grads[1].values)])
+for classes in (5, 500, 200_000):
+    logits = sample((1_000_000 // classes, classes), random)
+    labels = random.integers(0, classes, len(logits))
+    show(
+        "cross-entropy", raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
+    )
 show("norms", [clipping.squared_norms(grads, [state[0] for state in states], 1.0)])

@@ -27,3 +27,7 @@ def test_sparse_apply_adagrad_v2_gives_the_published_values(form, lr, row):
     np.testing.assert_allclose(
         accum, [[2, 2, 1], [1.0002, 1.0007999, 2.0005], [1, 1, 2]], atol=2e-7
     )
+
+
+def test_tied_embeddings_learn_the_language():
+    assert load("tied_embeddings")["main"]() > 0.95

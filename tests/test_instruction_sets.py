@@ -8,7 +8,7 @@ from processes import ROOT, python
 
 from tf_ops.python import library
 
-KERNEL_TESTS = ["tests/test_rules.py", "tests/test_raw_ops.py"]
+KERNEL_TESTS = ["tests/test_rules.py", "tests/test_raw_ops.py", "tests/test_cross_entropy.py"]
 
 
 @pytest.mark.parametrize("isa", [isa for isa in library.SUPPORTED_ISAS if isa != library.ISA])

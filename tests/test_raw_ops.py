@@ -11,10 +11,18 @@ from reference import DTYPES, MANY_STEPS, ONE_STEP, assert_close, sample_hyper, 
 from tensorflow.python.framework import op_def_registry
 
 from tf_ops import raw_ops
-from tf_ops.python import gen_state_ops, gen_training_ops
+from tf_ops.python import gen_nn_ops, gen_state_ops, gen_training_ops
 
 TRAINING_OP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 OPS = [name for name in dir(tf.raw_ops) if TRAINING_OP.match(name)]
+
+
+OTHER_OPS = {
+    "ScatterAdd": gen_state_ops,
+    "ResourceScatterAdd": gen_state_ops,
+    "SoftmaxCrossEntropyWithLogits": gen_nn_ops,
+    "SparseSoftmaxCrossEntropyWithLogits": gen_nn_ops,
+}
 
 
 def variants(names):
@@ -79,7 +87,7 @@ def assert_same_state(ours, stock, tolerance):
         assert_close(np.append(wide(ours[name]), 1), np.append(expected, 1), tolerance, name)
 
 
-@pytest.mark.parametrize("name", [*OPS, "ScatterAdd", "ResourceScatterAdd"])
+@pytest.mark.parametrize("name", [*OPS, *OTHER_OPS])
 def test_signature_is_stocks(name):
     ours, stock = op_def_registry.get(f"TfOps>{name}"), op_def_registry.get(name)
 
@@ -96,7 +104,7 @@ def test_signature_is_stocks(name):
 
     module = vars(sys.modules[getattr(tf.raw_ops, name).__module__])
     snake = next(key for key in module if key.islower() and key.replace("_", "") == name.lower())
-    wrapper = getattr(gen_state_ops if "Scatter" in name else gen_training_ops, snake)
+    wrapper = getattr(OTHER_OPS.get(name, gen_training_ops), snake)
     assert parameters(wrapper) == parameters(module[snake])
     with pytest.raises(TypeError, match="only takes keyword args"):
         getattr(raw_ops, name)(None)

@@ -1,6 +1,6 @@
 """Fast TensorFlow ops for training, behind drop-in optimizers."""
 
-from tf_ops import optimizers, raw_ops, state_ops, train
+from tf_ops import losses, nn, optimizers, raw_ops, state_ops, train
 from tf_ops.state_ops import scatter_add
 
-__all__ = ["optimizers", "raw_ops", "scatter_add", "state_ops", "train"]
+__all__ = ["losses", "nn", "optimizers", "raw_ops", "scatter_add", "state_ops", "train"]

@@ -29,6 +29,17 @@ class Kernel : public tensorflow::OpKernel {
   const char* const error_suffix_;
 };
 
+// What REGISTER_KERNEL_BUILDER does, for a name that need not be a literal.
+template <typename KernelClass>
+bool Register(const std::string& op) {
+  tensorflow::kernel_factory::OpKernelRegistrar(
+      tensorflow::KernelDefBuilder(op.c_str()).Device(tensorflow::DEVICE_CPU).Build(), op,
+      [](tensorflow::OpKernelConstruction* context) -> tensorflow::OpKernel* {
+        return new KernelClass(context);
+      });
+  return true;
+}
+
 inline constexpr char kNothingWritten[] = " No variable was changed.";
 
 }  // namespace tf_ops

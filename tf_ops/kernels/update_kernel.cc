@@ -78,14 +78,8 @@ class UpdateKernel : public Kernel {
   Signature signature_;
 };
 
-// What REGISTER_KERNEL_BUILDER does, for names that are not literals.
 [[maybe_unused]] const bool registered = [] {
-  for (const UpdateOp& op : UpdateOps()) {
-    tensorflow::kernel_factory::OpKernelRegistrar(
-        tensorflow::KernelDefBuilder(op.name.c_str()).Device(tensorflow::DEVICE_CPU).Build(),
-        "UpdateKernel",
-        [](OpKernelConstruction* c) -> tensorflow::OpKernel* { return new UpdateKernel(c); });
-  }
+  for (const UpdateOp& op : UpdateOps()) Register<UpdateKernel>(op.name);
   return true;
 }();
 

@@ -3,6 +3,8 @@
 from typing import Any
 
 from keras.src import backend
+from keras.src.backend.common import masking
+from keras.src.losses import loss
 
 # What a subclass may replace to change stock's step. A fused step would not call these.
 STEP_HOOKS = (
@@ -82,3 +84,16 @@ def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
 
 def optimizer_map(multi_optimizer: Any) -> Any:
     return multi_optimizer._optimizer_map
+
+
+def logits_behind(probabilities: Any) -> Any:
+    """The input of the Keras softmax that gave this tensor, or None."""
+    return getattr(probabilities, "_keras_logits", None)
+
+
+def set_mask(tensor: Any, mask: Any) -> None:
+    masking.set_keras_mask(tensor, mask)
+
+
+def to_same_rank(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+    return loss.squeeze_or_expand_to_same_rank(y_true, y_pred)

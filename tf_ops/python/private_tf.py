@@ -94,6 +94,11 @@ def op_inputs(name: str) -> list[tuple[str, bool]]:
     return [(arg.name, arg.type == tf.resource) for arg in op_def_registry.get(name).input_arg]
 
 
+def skips_input(op: Any, position: int) -> bool:
+    """In a gradient function: whether a tape has said that it does not need this input's."""
+    return position in (getattr(op, "skip_input_indices", None) or ())
+
+
 def is_ref(value: Any) -> bool:
     """Whether this is a TensorFlow 1 ref variable, or a reference to one."""
     return value.dtype != value.dtype.base_dtype

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tf_ops/kernels/array.h"
+#include "tf_ops/kernels/cross_entropy.h"
 #include "tf_ops/kernels/options.h"
 
 namespace tf_ops::cpu {
@@ -46,10 +47,28 @@ struct Codec {
   void (*store)(const T* from, int64_t size, Array to);
 };
 
+// Part of a row of logits. Null labels are zeros, and null weights ones.
+template <typename T>
+struct LogitTile {
+  const T *logits, *labels, *weights;
+  Smoothing<T> smoothing;
+  int64_t size;
+};
+
+template <typename T>
+struct SoftmaxLoops {
+  void (*sum_tile)(const LogitTile<T>&, Sums<double>* sums);
+  // grad = scale * exp(logits - shift) - upstream * targets
+  void (*grad_tile)(const LogitTile<T>&, T shift, T scale, T upstream, T* grad);
+  void (*exp)(T* values, int64_t size);
+  void (*log)(T* values, int64_t size);
+};
+
 template <typename T>
 struct Loops {
   const RuleLoops<T>* rules;  // By RuleInfo::index.
   Codec<T> codec;
+  SoftmaxLoops<T> softmax;
   double (*sum_squares)(const Run<T>* runs, int count, T scale);
   // How many of `size` bytes at the start of `data` are zero, in whole blocks of 128.
   int64_t (*count_zero_bytes)(const char* data, int64_t size);

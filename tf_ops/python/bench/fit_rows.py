@@ -7,8 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+import tf_ops
 from tf_ops import optimizers
 from tf_ops.python.bench import models, workloads
+from tf_ops.python.bench.corpus import Corpus
 from tf_ops.python.bench.row import OURS, Row, Step
 
 
@@ -17,9 +19,9 @@ def fit_step(
 ) -> Step:
     """The function that `fit` calls for each batch, on batches that are already made."""
     model.compile(**{"jit_compile": False} | compile_arguments)
-    batches = tf.data.Dataset.from_tensor_slices(data).batch(batch, drop_remainder=True)
+    stacked = tuple(array.reshape(-1, batch, *array.shape[1:]) for array in data)
     model.make_train_function()
-    iterator = iter(batches.cache().repeat())
+    iterator = iter(tf.data.Dataset.from_tensor_slices(stacked).repeat())
     return lambda: model.train_function(iterator)
 
 
@@ -33,11 +35,30 @@ def recommender(make: Callable[[], Any], rows: int = 1_000_000, **compile_argume
     )
 
 
+def demo() -> dict[str, Step]:
+    corpus, batch = Corpus.of(), models.NEXT_TOKEN_BATCH
+    data = corpus.examples(64 * batch, seed=0)
+
+    def contestant(module: Any, xla: bool = False) -> Step:
+        loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model = models.next_token(corpus.vocabulary_size)
+        return fit_step(
+            model, data, batch, optimizer=module.optimizers.Adam(), loss=loss, jit_compile=xla
+        )
+
+    return {
+        OURS: contestant(tf_ops),
+        "Keras": contestant(keras),
+        "Keras XLA": contestant(keras, True),
+    }
+
+
 def lazy_adam() -> Any:
     return optimizers.Adam(lazy=True)
 
 
 def rows() -> Iterator[Row]:
+    yield Row("fit, demo", demo, {"Keras": 1.6})
     for label, make, target in (("", optimizers.Adam, 5), (" with lazy=True", lazy_adam, 30)):
         yield Row(
             f"fit{label}, recommender",

@@ -17,12 +17,14 @@ class Row:
     contestants: Makes the steps to time, by name. One is OURS.
     targets: How many times as fast as each peer ours must be.
     brief: One of many like rows, which get a tenth of the time each.
+    memory_share: How much of each peer's extra peak memory ours may take.
     """
 
     name: str
     contestants: Callable[[], dict[str, Step]]
     targets: dict[str, float]
     brief: bool = False
+    memory_share: float | None = None
 
 
 def median_seconds(steps: dict[str, Step], seconds: float) -> dict[str, float]:

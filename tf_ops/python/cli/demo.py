@@ -8,10 +8,10 @@ from typing import Any
 
 import keras
 
+import tf_ops
 from tf_ops.python import library
 from tf_ops.python.bench import models
 from tf_ops.python.bench.corpus import Corpus
-from tf_ops.python.keras3.twins import Adam
 
 
 class StepTimer(keras.callbacks.Callback):
@@ -68,11 +68,11 @@ def run(text: Path | None, steps: int) -> None:
         f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
     )
     print(f"tf_ops uses {library.ISA} on {library.num_threads()} threads.")
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     results = {}
-    for name, optimizer in (("Keras", keras.optimizers.Adam()), ("tf_ops", Adam())):
+    for name, module in (("Keras", keras), ("tf_ops", tf_ops)):
         print(f"\n{name}")
-        results[name] = train(corpus, steps, optimizer, loss)
+        loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
+        results[name] = train(corpus, steps, module.optimizers.Adam(), loss)
 
     print(f"\n{'':<8}{'training loss':>15}{'held-out loss':>15}{'ms a step':>11}")
     for name, (training, held_out, seconds) in results.items():

@@ -3,6 +3,7 @@
 #include "tf_ops/kernels/cpu/simd/codec.h"
 #include "tf_ops/kernels/cpu/simd/factor_loops.h"
 #include "tf_ops/kernels/cpu/simd/rule_loops.h"
+#include "tf_ops/kernels/cpu/simd/softmax_loops.h"
 #include "tf_ops/kernels/cpu/simd/sums.h"
 #include "tf_ops/kernels/rules/all.h"
 
@@ -18,6 +19,7 @@ template <typename T>
 Loops<T> MakeLoops() {
   return {LoopsOfRules<T>(rules::All()),
           {LoadTile<T, false>, LoadTile<T, true>, StoreTile<T>},
+          kSoftmaxLoops<T>,
           SumSquares<T>,
           CountZeroBytes,
           AddSquares<T>,

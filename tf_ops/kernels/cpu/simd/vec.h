@@ -62,6 +62,7 @@ class Vec {
   }
 
   TF_OPS_INLINE T Sum() const { return Eigen::internal::predux<Packet>(raw_); }
+  TF_OPS_INLINE T Largest() const { return Eigen::internal::predux_max<Packet>(raw_); }
 
   TF_OPS_INLINE friend Vec operator+(Vec a, Vec b) { return Of(a.raw_ + b.raw_); }
   TF_OPS_INLINE friend Vec operator-(Vec a, Vec b) { return Of(a.raw_ - b.raw_); }
@@ -77,6 +78,7 @@ class Vec {
   TF_OPS_INLINE friend Vec Sqrt(Vec a) { return Of(Eigen::internal::psqrt<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Abs(Vec a) { return Of(Eigen::internal::pabs<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Exp(Vec a) { return Of(Eigen::internal::pexp<Packet>(a.raw_)); }
+  TF_OPS_INLINE friend Vec Log(Vec a) { return Of(Eigen::internal::plog<Packet>(a.raw_)); }
 
   // Ftrl's exponent is nearly always 1/2, and a root is many times faster than a power.
   TF_OPS_INLINE friend Vec Pow(Vec a, Vec b) {

@@ -1,0 +1,80 @@
+// Cross-entropy over one tile of a row.
+#pragma once
+
+#include <limits>
+
+#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/simd/vec.h"
+
+namespace tf_ops::cpu::TF_OPS_ISA {
+
+template <typename T>
+TF_OPS_INLINE Vec<T> Targets(const LogitTile<T>& tile, int64_t i, int lanes) {
+  using V = Vec<T>;
+  const V target = Smoothing<V>{tile.smoothing.keep, tile.smoothing.spread}.Target(
+      tile.labels ? V::Load(tile.labels + i, lanes) : V(0),
+      tile.weights ? V::Load(tile.weights + i, lanes) : V(1));
+  return lanes < V::kLanes ? Select(V::First(lanes), target, V(0)) : target;
+}
+
+template <typename T>
+void SumTile(const LogitTile<T>& given, Sums<double>* sums) {
+  using V = Vec<T>;
+  const LogitTile<T> tile = given;
+  const auto logits = [&](int64_t i, int lanes) TF_OPS_BODY {
+    const V x = V::Load(tile.logits + i, lanes);
+    return lanes < V::kLanes ? Select(V::First(lanes), x, V(-std::numeric_limits<T>::infinity()))
+                             : x;
+  };
+  V largest = std::numeric_limits<T>::lowest(), other = largest;
+  ForEachVec<T>(tile.size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    const V next = Max(other, logits(i, lanes));  // In turns, so that no step waits for the last.
+    other = largest;
+    largest = next;
+  });
+  sums->RaiseMax(Max(largest, other).Largest());
+
+  const V max = T(sums->max);
+  const bool has_targets = tile.labels != nullptr || tile.smoothing.spread != 0;
+  V exp = 0, mass = 0, gap = 0;
+  ForEachVec<T>(tile.size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    __builtin_prefetch(tile.logits + tile.size + i);  // The next tile arrives during the exps.
+    const V shifted = logits(i, lanes) - max;
+    exp = exp + Exp(shifted);
+    if (has_targets) {
+      const V target = Targets(tile, i, lanes);
+      mass = mass + target;
+      gap = gap + Gap(target, -shifted);
+    }
+  });
+  sums->exp += exp.Sum();
+  sums->mass += mass.Sum();
+  sums->gap += gap.Sum();
+}
+
+template <typename T>
+void GradTile(const LogitTile<T>& given, T shift, T scale, T upstream, T* grad) {
+  using V = Vec<T>;
+  const LogitTile<T> tile = given;
+  const bool has_targets = tile.labels != nullptr || tile.smoothing.spread != 0;
+  ForEachVec<T>(tile.size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    __builtin_prefetch(tile.logits + i + 256);
+    V value = Exp(V::Load(tile.logits + i, lanes) - shift) * scale;
+    if (has_targets) value = value - Targets(tile, i, lanes) * upstream;
+    value.Store(grad + i, lanes);
+  });
+}
+
+template <typename T, bool kLog>
+void MapInPlace(T* values, int64_t size) {
+  ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    const Vec<T> x = Vec<T>::Load(values + i, lanes);
+    (kLog ? Log(x) : Exp(x)).Store(values + i, lanes);
+  });
+}
+
+template <typename T>
+constexpr SoftmaxLoops<T> kSoftmaxLoops = {SumTile<T>, GradTile<T>, MapInPlace<T, false>,
+                                           MapInPlace<T, true>};
+
+}  // namespace tf_ops::cpu::TF_OPS_ISA

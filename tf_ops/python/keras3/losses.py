@@ -1,0 +1,95 @@
+"""The twins of Keras 3's cross-entropy losses. Reductions, weights and masks are stock's."""
+
+import warnings
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import losses as stock
+
+from tf_ops.python import private_keras
+from tf_ops.python.cross_entropy import (
+    move_to_end,
+    softmax_cross_entropy_with_logits,
+    sparse_softmax_cross_entropy_with_logits,
+)
+from tf_ops.python.keras3.base import register
+
+
+def _logits(y_pred: tf.Tensor, from_logits: bool) -> tf.Tensor | None:
+    """The logits, if they are given or the softmax that hides them is in sight."""
+    hidden = private_keras.logits_behind(y_pred)
+    if hidden is None and tf.is_symbolic_tensor(y_pred) and y_pred.op.type == "Softmax":
+        hidden = y_pred.op.inputs[0]
+    if hidden is not None and from_logits:
+        warnings.warn(
+            "The loss has `from_logits=True`, but its input comes from a softmax.", stacklevel=2
+        )
+    return hidden if hidden is not None else y_pred if from_logits else None
+
+
+@register
+class CategoricalCrossentropy(stock.CategoricalCrossentropy):
+    """`keras.losses.CategoricalCrossentropy`, fused."""
+
+    _warned = False
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        y_true, y_pred = private_keras.to_same_rank(*map(tf.convert_to_tensor, (y_true, y_pred)))
+        if not y_true.shape.is_compatible_with(y_pred.shape):
+            raise ValueError(f"`y_true` has shape {y_true.shape}, but `y_pred` has {y_pred.shape}.")
+        logits = _logits(y_pred, self.from_logits)
+        if logits is not None:
+            return softmax_cross_entropy_with_logits(
+                y_true, logits, self.axis, label_smoothing=self.label_smoothing
+            )
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                "The loss receives probabilities without the softmax that made them, so Keras's own "
+                "code computes it. To use tf_ops' kernel, pass logits and set `from_logits=True`.",
+                stacklevel=2,
+            )
+        return super().call(y_true, y_pred)
+
+
+@register
+class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy):
+    """`keras.losses.SparseCategoricalCrossentropy`, fused."""
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        reduction: str | None = "sum_over_batch_size",
+        axis: int = -1,
+        label_smoothing: float = 0.0,
+        name: str = "sparse_categorical_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        # Keras 3.12 has no `label_smoothing` here, so this class keeps it.
+        super().__init__(from_logits, ignore_class, reduction, axis, name=name, dtype=dtype)
+        self.from_logits, self.ignore_class = from_logits, ignore_class
+        self.axis, self.label_smoothing = axis, label_smoothing
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"label_smoothing": self.label_smoothing}
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        y_true, y_pred = map(tf.convert_to_tensor, (y_true, y_pred))  # They may be nested lists.
+        if y_true.shape.rank == y_pred.shape.rank and y_true.shape[self.axis] == 1:
+            y_true = tf.squeeze(y_true, self.axis)
+        labels = tf.cast(y_true, tf.int64)
+        logits = _logits(y_pred, self.from_logits)
+        if logits is None:
+            epsilon = keras.config.epsilon()
+            logits = tf.math.log(tf.clip_by_value(y_pred, epsilon, 1 - epsilon))
+        losses = sparse_softmax_cross_entropy_with_logits(
+            labels,
+            move_to_end(logits, self.axis),
+            ignore_index=self.ignore_class,
+            label_smoothing=self.label_smoothing,
+        )
+        if self.ignore_class is not None:
+            private_keras.set_mask(losses, tf.not_equal(labels, self.ignore_class))
+        return losses
