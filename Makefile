@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
 CXX_FILES = $(shell find tf_ops tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
 
-.PHONY: build demo test bench lint format clean
+.PHONY: build demo test bench gpu-check gpu-simulate lint format clean
 
 build: $(VENV)/installed
 	@$(MAKE) --no-print-directory -s -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
@@ -19,6 +19,14 @@ test: build
 
 bench: build
 	$(BIN)/python -m tf_ops bench $(ARGS)
+
+# Needs nvcc and a GPU, but not TensorFlow. RUNNER=compute-sanitizer runs the check under that.
+gpu-check:
+	@$(MAKE) --no-print-directory -s -f tests/gpu/check.mk -j$(JOBS) check
+
+# The same check on the host, under AddressSanitizer. Needs CUDA's headers, but no GPU.
+gpu-simulate:
+	@$(MAKE) --no-print-directory -s -f tests/gpu/check.mk -j$(JOBS) simulate
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

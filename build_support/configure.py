@@ -23,14 +23,29 @@ def tensorflow_root() -> Path:
     return Path(spec.origin).parent
 
 
-def find_nvcc() -> Path | None:
+def find_nvcc(root: Path) -> Path | None:
     """The CUDA compiler, if this is to be a CUDA build."""
-    if os.environ.get("TF_OPS_CUDA") != "1":
-        return None
-    nvcc = shutil.which("nvcc")
-    if nvcc is None:
+    wanted, nvcc = os.environ.get("TF_OPS_CUDA", ""), shutil.which("nvcc")
+    if wanted not in ("", "0", "1"):
+        raise BuildError(f"TF_OPS_CUDA must be 0 or 1, but is {wanted!r}.")
+    if wanted == "1" and nvcc is None:
         raise BuildError("TF_OPS_CUDA=1, but there is no nvcc on PATH.")
-    return Path(nvcc)
+    if wanted == "0" or nvcc is None:
+        return None
+    return Path(nvcc) if wanted == "1" or nvcc_major(nvcc) == tensorflow_cuda_major(root) else None
+
+
+def nvcc_major(nvcc: str) -> int:
+    report = subprocess.run([nvcc, "--version"], capture_output=True, text=True, check=False).stdout
+    found = re.search(r"release (\d+)", report)
+    return int(found[1]) if found else 0
+
+
+def tensorflow_cuda_major(root: Path) -> int | None:
+    """None for a TensorFlow without CUDA."""
+    header = root / "include/external/cuda_cudart/include/cuda_runtime_api.h"
+    found = header.exists() and re.search(r"#define CUDART_VERSION +(\d+)", header.read_text())
+    return int(found[1]) // 1000 if found else None
 
 
 def settings(root: Path, nvcc: Path | None) -> dict[str, str]:
@@ -67,7 +82,8 @@ def cuda_libraries(nvcc: Path) -> list[str]:
 
 
 def main(config: Path) -> None:
-    root, nvcc = tensorflow_root(), find_nvcc()
+    root = tensorflow_root()
+    nvcc = find_nvcc(root)
     installed = (root / "__init__.py").stat().st_mtime_ns
     stamp = f"# For {root} ({installed}) and nvcc {nvcc}\n"
     if config.exists() and config.read_text().startswith(stamp):

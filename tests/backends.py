@@ -15,9 +15,11 @@ class Backend:
         """The function as this backend runs it: eagerly, or compiled by XLA."""
         if not self.xla:
             return function
-        return tf.function(lambda *args, **kwargs: function(*args, **kwargs), jit_compile=True, autograph=False)
+        return tf.function(
+            lambda *args, **kwargs: function(*args, **kwargs), jit_compile=True, autograph=False
+        )
 
 
 CPU = Backend("cpu")
 XLA = Backend("xla", xla=True)
-BACKENDS = [CPU, XLA]
+BACKENDS = [CPU, XLA, Backend("gpu", "GPU"), Backend("gpu_xla", "GPU", xla=True)]

@@ -122,12 +122,9 @@ def test_loss_and_gradient_follow_the_formula(backend, sparse, dtype, random):
 def test_equals_tf_nn_on_any_axis(backend, axis, random):
     logits = sample((3, 4, 5), random)
     labels = tf.nn.softmax(sample((3, 4, 5), random), axis)
-    ours, stock = (
-        loss_and_gradient(
-            backend, module.softmax_cross_entropy_with_logits, logits, labels, axis=axis
-        )
-        for module in (nn, tf.nn)
-    )
+    ours = loss_and_gradient(backend, dense_loss, logits, labels, axis=axis)
+    stock_loss = tf.nn.softmax_cross_entropy_with_logits  # Which fails on an axis of -2.
+    stock = loss_and_gradient(backend, stock_loss, logits, labels, axis=axis % 3)
     for actual, expected in zip(ours, stock, strict=True):
         assert_close(actual, expected, ONE_STEP[tf.float32])
 
@@ -147,6 +144,7 @@ def test_unknown_shapes_and_broadcast_labels(random):
 OPTIONS = {"label_smoothing": 0.2, "class_weights": [0.5, 1, 2, 3]}
 DIFFERENTIABLE = {
     "dense": lambda x, y: dense_loss(y, x),
+    "gathered": lambda x, y: tf.gather(dense_loss(y, x), [2, 0]),
     "dense with options": lambda x, y: dense_loss(y[0], x, **OPTIONS),
     "sparse": lambda x, y: sparse_loss([3, -1, 0], x, ignore_index=-1, **OPTIONS) * y[:, 0],
     "raw dense": lambda x, y: raw_ops.SoftmaxCrossEntropyWithLogits(

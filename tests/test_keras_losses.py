@@ -50,6 +50,10 @@ def test_reductions_weights_masks_and_options_equal_stock(name, reduction, rando
 def test_probabilities(name, random):
     labels, scores = labels_for(name, random), 10 * sample((4, 6, 5), random)
     compare(name, {}, labels, scores, activation=keras.activations.softmax)
+    if name == SPARSE and SMOOTHS:
+        compare(
+            name, {"label_smoothing": 0.1}, labels, scores, activation=keras.activations.softmax
+        )
     if name == SPARSE:
         compare(name, {}, labels, scores / 10, activation=tf.sigmoid)
     else:

@@ -207,12 +207,40 @@ WARM_UP = {"total_steps": 10, "warmup_proportion": 0.3, "min_lr": 0.01, "weight_
 NO_TWIN = [
     ("LazyAdam", {}, ref.lazy_adam, {"epsilon": 1e-7}, {}),
     ("RectifiedAdam", {"amsgrad": True}, ref.radam, {"amsgrad": True}, {}),
-    ("RectifiedAdam", WARM_UP, ref.radam, {"total": 10, "warmup": 0.3, "min_lr": 0.01, "decay": 0.25}, {}),
+    (
+        "RectifiedAdam",
+        WARM_UP,
+        ref.radam,
+        {"total": 10, "warmup": 0.3, "min_lr": 0.01, "decay": 0.25},
+        {},
+    ),
     ("AdaBound", {}, ref.adabound, {}, {}),
-    ("AdaBound", {"amsbound": True, "gamma": 0.5, "base_lr": 0.1}, ref.adabound, {"amsbound": True, "gamma": 0.5, "final_lr": 0.05}, {}),
-    ("LAMB", {"weight_decay": 0.25, "exclude_from_weight_decay": ["bias"]}, ref.lamb, {"decay": 0.25}, {"decay": 0, "adapt": False}),
-    ("LAMB", {"weight_decay": 0.25, "exclude_from_weight_decay": ["bias"], "exclude_from_layer_adaptation": []}, ref.lamb, {"decay": 0.25}, {"decay": 0}),
-]  # fmt: skip
+    (
+        "AdaBound",
+        {"amsbound": True, "gamma": 0.5, "base_lr": 0.1},
+        ref.adabound,
+        {"amsbound": True, "gamma": 0.5, "final_lr": 0.05},
+        {},
+    ),
+    (
+        "LAMB",
+        {"weight_decay": 0.25, "exclude_from_weight_decay": ["bias"]},
+        ref.lamb,
+        {"decay": 0.25},
+        {"decay": 0, "adapt": False},
+    ),
+    (
+        "LAMB",
+        {
+            "weight_decay": 0.25,
+            "exclude_from_weight_decay": ["bias"],
+            "exclude_from_layer_adaptation": [],
+        },
+        ref.lamb,
+        {"decay": 0.25},
+        {"decay": 0},
+    ),
+]
 
 
 def test_every_class_without_a_twin_has_a_reference():
@@ -240,3 +268,53 @@ def test_gradients_and_variables_must_pair_up():
         optimizers.SGD().apply([tf.ones([11, 6])], make_variables())
     with pytest.raises(ValueError, match="No gradients provided"):
         optimizers.SGD().apply([None], make_variables()[:1])
+
+
+def test_options_may_be_variables():
+    def run(wrap):
+        optimizer = optimizers.LAMB(0.1, beta_1=wrap(0.5), weight_decay=wrap(0.25), use_ema=True)
+        optimizer.ema_momentum = wrap(0.75)
+        others = [optimizers.Adagrad(0.1, weight_decay=wrap(0.25)), optimizer]
+        return [v for each in others for v in Run(each).train(range(2)).variables]
+
+    assert_same(run(tf.Variable), run(float), 0)
+
+
+def test_config_of_other_variables_keeps_patterns_and_warns_of_the_rest():
+    variables, optimizer = make_variables()[1:4], optimizers.SGD(1.0, weight_decay=0.5)
+    optimizer.exclude_from_weight_decay(variables[:1], ["filters"])
+    optimizer.build(variables)
+    before = [wide(variable) for variable in variables]
+    with pytest.warns(UserWarning, match="exclude the variables again"):
+        optimizers.SGD.from_config(optimizer.get_config()).apply(
+            [tf.zeros_like(v) for v in variables[::-1]], variables[::-1]
+        )
+    assert_same(variables, [before[0] / 2, before[1] / 2, before[2]], 0)
+
+
+def test_fuse_keeps_patterns_apart_and_a_subclass_may_refuse_decay():
+    stock = keras.optimizers.AdamW(0.1, weight_decay=0.5)
+    stock.exclude_from_weight_decay(var_names=["bias", "(layer_norm|head)/"])
+    assert decayed_paths(model_of_ones(optimizers.fuse(stock))) == {
+        "table/embeddings",
+        "hidden/kernel",
+    }
+
+    class OnlyTables(optimizers.AdamW):
+        def _use_weight_decay(self, variable):
+            return variable.shape[0] == 50
+
+    assert decayed_paths(model_of_ones(OnlyTables(0.1, 0.5))) == {"table/embeddings"}
+
+
+def test_autograph_converts_the_step(monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+    options = {"clipnorm": 1.0, "use_ema": True, "gradient_accumulation_steps": 2}
+    for name in ("Muon", "Adafactor"):
+        traced = Run(
+            optimizers.LossScaleOptimizer(CLASSES[name](**options), 2.0), compile=tf.function
+        )
+        eager = Run(optimizers.LossScaleOptimizer(CLASSES[name](**options), 2.0))
+        assert_same(
+            traced.train(range(2)).state, eager.train(range(2)).state, MANY_STEPS[tf.float32]
+        )

@@ -124,7 +124,7 @@ def test_fuse_takes_settings_exclusions_and_state(name):
 
 
 def test_fuse_a_loss_scale_optimizer():
-    fused = check_fuse_continues(stock.LossScaleOptimizer(stock.Adam(), 4.0, 2))
+    fused = check_fuse_continues(stock.LossScaleOptimizer(stock.Nadam(0.1), 4.0, 2))
     assert type(fused) is optimizers.LossScaleOptimizer
 
 

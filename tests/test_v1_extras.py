@@ -7,7 +7,7 @@ import numpy_optimizers as ref
 import pytest
 import tensorflow as tf
 from reference import MANY_STEPS, assert_close
-from v1_training import MODES, STEPS, Eager, Session, ids_of, initial_values, loss_of, trainer
+from v1_training import MODES, STEPS, Eager, Session, train_in_numpy, trainer
 
 from tf_ops import train
 
@@ -92,22 +92,6 @@ CASES = [
     ),
     case(train.PowerSignOptimizer, {"base": 2.0}, ref.power_sign, base=2.0),
 ]
-
-
-def train_in_numpy(function, bias_options):
-    weights = {name: np.float64(value) for name, value in initial_values().items()}
-    states = {name: {} for name in weights}
-    for step in range(STEPS):
-        tensors = [tf.constant(value) for value in weights.values()]
-        with tf.GradientTape() as tape:
-            tape.watch(tensors)
-            loss = loss_of(tensors, ids_of(step))
-        for (name, w), grad in zip(weights.items(), tape.gradient(loss, tensors), strict=True):
-            if grad is not None:
-                dense, rows = tf.convert_to_tensor(grad).numpy(), ref.rows_of(grad, w.shape)
-                options = bias_options if name == "bias" else {}
-                weights[name] = function(w, dense, states[name], step + 1, rows, **options)
-    return weights
 
 
 def test_every_class_without_a_twin_has_a_case():

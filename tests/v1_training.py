@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import tensorflow as tf
+from numpy_optimizers import rows_of
 
 v1 = tf.compat.v1
 MODES = ["eager", "function", "session", "ref_session"]
@@ -119,3 +120,19 @@ def trainer(mode, cls, arguments, dtype="float32"):
     if mode == "eager":
         return Eager(cls, arguments, dtype)
     return Eager(cls, arguments, dtype, tf.function(autograph=False, jit_compile=mode == "xla"))
+
+
+def train_in_numpy(function, bias_options):
+    weights = {name: np.float64(value) for name, value in initial_values().items()}
+    states = {name: {} for name in weights}
+    for step in range(STEPS):
+        tensors = [tf.constant(value) for value in weights.values()]
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            loss = loss_of(tensors, ids_of(step))
+        for (name, w), grad in zip(weights.items(), tape.gradient(loss, tensors), strict=True):
+            if grad is not None:
+                dense, rows = tf.convert_to_tensor(grad).numpy(), rows_of(grad, w.shape)
+                options = bias_options if name == "bias" else {}
+                weights[name] = function(w, dense, states[name], step + 1, rows, **options)
+    return weights

@@ -1,4 +1,4 @@
-"""Twins of the `tf.compat.v1.train` optimizers, and those that TensorFlow 1 projects add to them."""
+"""Twins of the `tf.compat.v1.train` optimizers, and those that TensorFlow 1 projects add."""
 
 from tf_ops.python.v1.adam_family import (
     AdaBoundOptimizer,

@@ -1,7 +1,6 @@
 // The OpKernel of every cross-entropy op.
 #include <sys/mman.h>
 
-#include "tf_ops/kernels/cpu/cross_entropy.h"
 #include "tf_ops/kernels/device.h"
 #include "tf_ops/kernels/gradients.h"
 #include "tf_ops/ops/nn_ops.h"
@@ -41,7 +40,7 @@ class CrossEntropyKernel : public Kernel {
   }
 
  private:
-  absl::Status Run(OpKernelContext* context) override {
+  absl::Status Run(OpKernelContext* context, Device& device) override {
     const auto shapes =
         CheckCrossEntropyShapes(op_, sparse_, [&](int i) { return context->input(i).shape(); });
     TF_RETURN_IF_ERROR(shapes.status());
@@ -55,7 +54,7 @@ class CrossEntropyKernel : public Kernel {
     if (job.rows > 0 && job.classes == 0) {
       return Invalid("there are no classes in logits of shape ", logits.DebugString(), ".");
     }
-    if (sparse_) TF_RETURN_IF_ERROR(CheckLabels(job, loss));
+    if (sparse_ && !device.is_gpu()) TF_RETURN_IF_ERROR(CheckLabels(job, loss));
 
     Tensor* output;
     if (!op_.backward) {
@@ -65,13 +64,13 @@ class CrossEntropyKernel : public Kernel {
     if (op_.stock || op_.backward) {
       TF_RETURN_IF_ERROR(context->forward_input_or_allocate_output({op_.kLogits}, num_outputs() - 1,
                                                                    logits, &output));
-      if (output->data() != job.logits.values.data) PreferHugePages(*output);
+      if (!device.is_gpu() && output->data() != job.logits.values.data) PreferHugePages(*output);
       job.grad = ToArray(*output);
     } else {
       TF_RETURN_IF_ERROR(context->allocate_output(1, stats, &output));
       job.stats = ToArray(*output).As<RowStats>();
     }
-    if (job.rows > 0) cpu::CrossEntropy(job, PoolOf(context));
+    if (job.rows > 0) device.CrossEntropy(job);
     return absl::OkStatus();
   }
 

@@ -4,39 +4,70 @@
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tf_ops/kernels/array.h"
 #include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/gpu/loops.h"
 
 namespace tf_ops {
 
 // The tensor must have one of the dtypes that Type lists.
 Array ToArray(const tensorflow::Tensor& tensor);
 
-// TensorFlow's intra-op threads.
-cpu::Pool PoolOf(tensorflow::OpKernelContext* context);
+// The device of one run of a kernel. Each loop goes to the CPU's or the GPU's version.
+class Device {
+ public:
+  explicit Device(tensorflow::OpKernelContext* context, bool gpu) : context_(context), gpu_(gpu) {}
 
-absl::Status CopyTensor(tensorflow::OpKernelContext* context, const tensorflow::Tensor& from,
-                        tensorflow::Tensor* to);
+  // Whether the inputs' values are out of the host's reach, and so cannot be checked.
+  bool is_gpu() const { return gpu_; }
+
+  absl::Status Copy(const tensorflow::Tensor& from, tensorflow::Tensor* to);
+  void Apply(const Job& job);
+  void SquaredNorms(const std::vector<Target>& targets, const double* scale, double* squares);
+  void FactorMoment(const FactorJob& job);
+  void CrossEntropy(const CrossEntropyJob& job);
+
+ private:
+  cpu::Pool Threads() const;
+  gpu::Device Gpu();
+
+  tensorflow::OpKernelContext* const context_;
+  const bool gpu_;
+  // TensorFlow's GPU allocator hands out freed memory in stream order, so these may go before the
+  // enqueued kernels have run.
+  std::vector<tensorflow::Tensor> scratch_;
+};
 
 // An OpKernel that reports a failure by returning it. The message gains the op's name.
 class Kernel : public tensorflow::OpKernel {
  public:
   explicit Kernel(tensorflow::OpKernelConstruction* context, const char* error_suffix = "")
-      : OpKernel(context), error_suffix_(error_suffix) {}
+      : OpKernel(context),
+        gpu_(context->device_type() == tensorflow::DEVICE_GPU),
+        error_suffix_(error_suffix) {}
   void Compute(tensorflow::OpKernelContext* context) final;
 
  private:
-  virtual absl::Status Run(tensorflow::OpKernelContext* context) = 0;
+  virtual absl::Status Run(tensorflow::OpKernelContext* context, Device& device) = 0;
 
+  const bool gpu_;
   const char* const error_suffix_;
 };
 
-// What REGISTER_KERNEL_BUILDER does, for a name that need not be a literal.
+// How an op is registered on GPUs, in a build with CUDA.
+struct OnGpu {
+  bool enabled = true;
+  std::vector<std::string> resources;  // Their handles are in host memory, and nothing else is.
+  const char* type_attr = nullptr;     // If set, an attribute that also allows integers.
+};
+
+using KernelFactory = tensorflow::OpKernel* (*)(tensorflow::OpKernelConstruction*);
+void RegisterKernel(const std::string& op, const OnGpu& gpu, KernelFactory factory);
+
+// What REGISTER_KERNEL_BUILDER does, for both devices and a name that need not be a literal.
 template <typename KernelClass>
-bool Register(const std::string& op) {
-  tensorflow::kernel_factory::OpKernelRegistrar(
-      tensorflow::KernelDefBuilder(op.c_str()).Device(tensorflow::DEVICE_CPU).Build(), op,
-      [](tensorflow::OpKernelConstruction* context) -> tensorflow::OpKernel* {
-        return new KernelClass(context);
-      });
+bool Register(const std::string& op, const OnGpu& gpu = {}) {
+  RegisterKernel(op, gpu, [](tensorflow::OpKernelConstruction* context) -> tensorflow::OpKernel* {
+    return new KernelClass(context);
+  });
   return true;
 }
 

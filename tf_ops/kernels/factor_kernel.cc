@@ -1,5 +1,4 @@
 // The OpKernel of ResourceFactorMoment.
-#include "tf_ops/kernels/cpu/factor.h"
 #include "tf_ops/kernels/gradients.h"
 #include "tf_ops/kernels/variables.h"
 #include "tf_ops/ops/factor_ops.h"
@@ -17,19 +16,19 @@ class FactorMomentKernel : public Kernel, FactorInputs {
                                                               : tensorflow::DT_FLOAT) {}
 
  private:
-  absl::Status Run(tensorflow::OpKernelContext* context) override {
+  absl::Status Run(tensorflow::OpKernelContext* context, Device& device) override {
     LockedVariables inputs(context, names_, dtypes_);
     TF_RETURN_IF_ERROR(inputs.Lock());
     TF_RETURN_IF_ERROR(
         CheckFactorShapes(num_inputs(), [&](int i) { return inputs.input(i).shape(); }));
     const Tensor& moment = inputs.input(kMoment);
     const Tensor* indices = num_inputs() > kIndices ? &inputs.input(kIndices) : nullptr;
-    if (indices != nullptr) {
+    if (indices != nullptr && !device.is_gpu()) {
       TF_RETURN_IF_ERROR(CheckIndices(*indices, "indices", moment.dim_size(0),
                                       [&] { return inputs.Describe(kMoment); }));
     }
     if (moment.NumElements() == 0) return absl::OkStatus();
-    TF_RETURN_IF_ERROR(inputs.MakeWritable());
+    TF_RETURN_IF_ERROR(inputs.MakeWritable(device));
 
     const int64_t rows = moment.dim_size(moment.dims() - 2),
                   columns = moment.dim_size(moment.dims() - 1);
@@ -42,7 +41,7 @@ class FactorMomentKernel : public Kernel, FactorInputs {
         columns,
         ToGradient(moment.dim_size(0), RowWidth(moment), &inputs.input(kGrad), indices),
         ToArray(inputs.input(kScalars)).As<FactorScalars<double>>()};
-    cpu::FactorMoment(job, PoolOf(context));
+    device.FactorMoment(job);
     return absl::OkStatus();
   }
 
@@ -50,7 +49,8 @@ class FactorMomentKernel : public Kernel, FactorInputs {
   const std::vector<tensorflow::DataType> dtypes_;
 };
 
-REGISTER_KERNEL_BUILDER(Name(kFactorMoment).Device(tensorflow::DEVICE_CPU), FactorMomentKernel);
+[[maybe_unused]] const bool registered =
+    Register<FactorMomentKernel>(kFactorMoment, {true, {"row", "column", "moment"}});
 
 }  // namespace
 }  // namespace tf_ops

@@ -27,6 +27,9 @@ struct Gradient {
   TF_OPS_INLINE bool has_slices() const { return kind == kSparse && rows > 0 && width > 0; }
 };
 
+// The bits needed for the numbers below `limit`. Both sorts pack a row and a slice into one key.
+inline int BitsBelow(int64_t limit) { return limit <= 1 ? 0 : 64 - __builtin_clzll(limit - 1); }
+
 struct Target {
   Array state[kMaxState];  // The variable, the rule's slots and, if in use, the average.
   Gradient grad;
@@ -37,6 +40,17 @@ struct Scalar {
   Array value;  // Null data means `fallback`.
   bool per_variable = false;
   double fallback = 0;
+
+  // widen(array) reads a 16-bit number.
+  template <typename Widen>
+  TF_OPS_INLINE double Read(int64_t variable, Widen widen) const {
+    if (value.data == nullptr) return fallback;
+    const Array own = value + (per_variable ? variable : 0);
+    if (own.type == Type::kFloat64) return *own.As<double>();
+    if (own.type == Type::kFloat32) return *own.As<float>();
+    if (IsInteger(own.type)) return own.Integer(0);
+    return widen(own);
+  }
 };
 
 // What several slices with the same index do.

@@ -1,5 +1,4 @@
 // The OpKernel of SquaredNorms.
-#include "tf_ops/kernels/cpu/norms.h"
 #include "tf_ops/kernels/device.h"
 #include "tf_ops/kernels/gradients.h"
 #include "tf_ops/ops/norm_ops.h"
@@ -19,7 +18,7 @@ class SquaredNormsKernel : public Kernel {
   }
 
  private:
-  absl::Status Run(tensorflow::OpKernelContext* context) override {
+  absl::Status Run(tensorflow::OpKernelContext* context, Device& device) override {
     const auto indices = FindIndices(rows_, count_, num_inputs(),
                                      [&](int input) { return context->input(input).shape(); });
     TF_RETURN_IF_ERROR(indices.status());
@@ -31,14 +30,16 @@ class SquaredNormsKernel : public Kernel {
         continue;
       }
       const Tensor& rows = context->input((*indices)[i]);
-      TF_RETURN_IF_ERROR(CheckIndices(rows, absl::StrCat("indices[", (*indices)[i] - count_, "]"),
-                                      rows_[i], [] { return "its variable"; }));
+      if (!device.is_gpu()) {
+        const std::string name = absl::StrCat("indices[", (*indices)[i] - count_, "]");
+        TF_RETURN_IF_ERROR(CheckIndices(rows, name, rows_[i], [] { return "its variable"; }));
+      }
       targets[i].grad = ToGradient(rows_[i], RowWidth(values), &values, &rows);
     }
     Tensor* squares;
     TF_RETURN_IF_ERROR(context->allocate_output(0, {count_}, &squares));
     const double* scale = ToArray(context->input(num_inputs() - 1)).As<double>();
-    cpu::SquaredNorms(targets, *scale, ToArray(*squares).As<double>(), PoolOf(context));
+    device.SquaredNorms(targets, scale, ToArray(*squares).As<double>());
     return absl::OkStatus();
   }
 
@@ -46,7 +47,7 @@ class SquaredNormsKernel : public Kernel {
   int count_ = 0;
 };
 
-REGISTER_KERNEL_BUILDER(Name(kSquaredNorms).Device(tensorflow::DEVICE_CPU), SquaredNormsKernel);
+[[maybe_unused]] const bool registered = Register<SquaredNormsKernel>(kSquaredNorms);
 
 }  // namespace
 }  // namespace tf_ops

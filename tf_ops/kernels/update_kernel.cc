@@ -21,13 +21,13 @@ class UpdateKernel : public Kernel {
   }
 
  private:
-  absl::Status Run(OpKernelContext* context) override {
+  absl::Status Run(OpKernelContext* context, Device& device) override {
     LockedVariables inputs(context, signature_.names, signature_.dtypes);
     TF_RETURN_IF_ERROR(inputs.Lock());
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));
-    TF_RETURN_IF_ERROR(CheckValues(inputs));
-    TF_RETURN_IF_ERROR(inputs.MakeWritable());
-    cpu::Apply(MakeJob(inputs), PoolOf(context));
+    if (!device.is_gpu()) TF_RETURN_IF_ERROR(CheckValues(inputs));
+    TF_RETURN_IF_ERROR(inputs.MakeWritable(device));
+    device.Apply(MakeJob(inputs));
     if (num_outputs() > 0) context->forward_ref_input_to_ref_output(0, 0);
     return absl::OkStatus();
   }
@@ -79,7 +79,9 @@ class UpdateKernel : public Kernel {
 };
 
 [[maybe_unused]] const bool registered = [] {
-  for (const UpdateOp& op : UpdateOps()) Register<UpdateKernel>(op.name);
+  for (const UpdateOp& op : UpdateOps()) {
+    Register<UpdateKernel>(op.name, {!op.resources.empty(), op.resources, op.integer_attr});
+  }
   return true;
 }();
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tensorflow/core/framework/resource_mgr.h"
-#include "tf_ops/kernels/device.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops {
@@ -72,14 +71,14 @@ absl::Status LockedVariables::Lock() {
   return absl::OkStatus();
 }
 
-absl::Status LockedVariables::MakeWritable() {
+absl::Status LockedVariables::MakeWritable(Device& device) {
   for (const Entry& entry : entries_) {
     // Reads of a ref variable are meant to see later writes.
     if (!entry.resource || entry.tensor->RefCountIsOne() || entry.tensor->NumElements() == 0) {
       continue;
     }
     Tensor copy;
-    TF_RETURN_IF_ERROR(CopyTensor(context_, *entry.tensor, &copy));
+    TF_RETURN_IF_ERROR(device.Copy(*entry.tensor, &copy));
     *entry.tensor = std::move(copy);
   }
   return absl::OkStatus();

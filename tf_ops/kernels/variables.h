@@ -7,6 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_var.h"
+#include "tf_ops/kernels/device.h"
 
 namespace tf_ops {
 
@@ -25,7 +26,7 @@ class LockedVariables {
   absl::Status Lock();
 
   // Gives a buffer of its own to each variable that shares one with a tensor or another variable.
-  absl::Status MakeWritable();
+  absl::Status MakeWritable(Device& device);
 
   // A variable's tensor, or any later input.
   const tensorflow::Tensor& input(int i) const {

@@ -69,6 +69,8 @@ struct UpdateOp {
   std::vector<std::string> resources;  // Its resource inputs. None means ref variables.
   bool compiles;                       // Whether it has an XLA kernel.
   std::function<absl::StatusOr<Signature>(const Attrs&)> bind;
+  const char* integer_attr =
+      nullptr;  // The attribute, if any, that lets its variable be an integer.
 };
 
 // Checks the shapes, and gives an op's output, if it has one, the variable's shape.

@@ -19,9 +19,11 @@ absl::StatusOr<Signature> BindScatter(const char* var, tensorflow::DataType dtyp
 }
 
 UpdateOp ResourceForm() {
-  return {"TfOps>ResourceScatterAdd", {"resource"}, true, [](const Attrs& attrs) {
-            return BindScatter("resource", attrs("dtype").type());
-          }};
+  return {"TfOps>ResourceScatterAdd",
+          {"resource"},
+          true,
+          [](const Attrs& attrs) { return BindScatter("resource", attrs("dtype").type()); },
+          "dtype"};
 }
 
 UpdateOp RefForm() {

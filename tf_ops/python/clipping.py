@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_training_ops
+from tf_ops.python import devices, gen_training_ops
 from tf_ops.python.step import Gradient, PerVariable, float64, local_values, split
 
 
@@ -20,7 +20,9 @@ def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: An
         pieces = {i: split(local_values(grads[i])[0]) for i in positions}
         with tf.device(device):
             parts.append(
-                gen_training_ops.squared_norms(
+                devices.run(
+                    gen_training_ops.squared_norms,
+                    device,
                     grad=[values for values, _ in pieces.values()],
                     indices=[indices for _, indices in pieces.values() if indices is not None],
                     scale=float64(scale),

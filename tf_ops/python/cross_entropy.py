@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 import tf_ops.python.cross_entropy_gradients  # noqa: F401 (registers them)
-from tf_ops.python import gen_nn_ops
+from tf_ops.python import devices, gen_nn_ops
 from tf_ops.python.step import compute_dtype
 
 
@@ -46,7 +46,7 @@ def softmax_cross_entropy_with_logits(
         if _may_need_broadcast(labels.shape, logits.shape):
             labels = tf.broadcast_to(labels, tf.shape(logits))
         labels, logits = move_to_end(labels, axis), move_to_end(logits, axis)
-        loss, _ = gen_nn_ops.cross_entropy(
+        loss, _ = forward(
             logits, labels, **options(logits.dtype, None, label_smoothing, class_weights)
         )
         return tf.cast(loss, logits.dtype)
@@ -63,7 +63,7 @@ def sparse_softmax_cross_entropy_with_logits(
 ) -> tf.Tensor:
     """Like `tf.nn.sparse_softmax_cross_entropy_with_logits`.
 
-    The loss is that of `softmax_cross_entropy_with_logits` for one-hot labels, which are never made.
+    This is `softmax_cross_entropy_with_logits` for one-hot labels, without making them.
 
     Args:
         labels: Integers in `[0, classes)`, of the logits' shape without its last axis. One outside
@@ -80,8 +80,13 @@ def sparse_softmax_cross_entropy_with_logits(
     with tf.name_scope(name or "sparse_softmax_cross_entropy_with_logits"):
         logits = tf.convert_to_tensor(logits)
         arguments = options(logits.dtype, ignore_index, label_smoothing, class_weights)
-        loss, _ = gen_nn_ops.cross_entropy(logits, integer_labels(labels), **arguments)
+        loss, _ = forward(logits, integer_labels(labels), **arguments)
         return tf.cast(loss, logits.dtype)
+
+
+def forward(logits: tf.Tensor, labels: tf.Tensor, **arguments: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """The loss and the stats."""
+    return devices.run(gen_nn_ops.cross_entropy, None, logits=logits, labels=labels, **arguments)
 
 
 def options(

@@ -26,6 +26,7 @@ def _wants_label_gradient(op: Any) -> bool:
 @tf.RegisterGradient("TfOps>CrossEntropy")
 def _cross_entropy(op: Any, upstream: tf.Tensor, _: Any) -> list[tf.Tensor | None]:
     logits, labels, weights, smoothing = op.inputs
+    upstream = tf.convert_to_tensor(upstream)  # After a gather, it comes as slices.
     by_logits = gen_nn_ops.cross_entropy_grad(
         *op.inputs, op.outputs[1], upstream, op.get_attr("ignore_index")
     )
@@ -42,7 +43,7 @@ def _cross_entropy(op: Any, upstream: tf.Tensor, _: Any) -> list[tf.Tensor | Non
 def _cross_entropy_grad(op: Any, grad: tf.Tensor) -> list[tf.Tensor | None]:
     """The stats are functions of the logits and labels, whose gradients here include theirs."""
     logits, labels, weights, smoothing, stats, upstream = op.inputs
-    grad = tf.cast(grad, upstream.dtype)
+    grad = tf.cast(tf.convert_to_tensor(grad), upstream.dtype)
     softmax, centered = _through_softmax(logits, grad)
     scale = upstream[..., None] * tf.cast(tf.stop_gradient(stats)[..., 1:], grad.dtype)
     by_logits = tf.cast(tf.math.multiply_no_nan(softmax * centered, scale), logits.dtype)
@@ -62,6 +63,7 @@ def _cross_entropy_grad(op: Any, grad: tf.Tensor) -> list[tf.Tensor | None]:
 @tf.RegisterGradient("TfOps>SparseSoftmaxCrossEntropyWithLogits")
 def _stock_signature(op: Any, by_loss: tf.Tensor, by_backprop: tf.Tensor) -> list[tf.Tensor | None]:
     features, labels = op.inputs
+    by_loss, by_backprop = tf.convert_to_tensor(by_loss), tf.convert_to_tensor(by_backprop)
     backprop = op.outputs[1]
     logits = tf.broadcast_to(features, tf.shape(backprop))
     softmax, centered = _through_softmax(logits, by_backprop)

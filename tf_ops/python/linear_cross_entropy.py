@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
-from tf_ops.python.cross_entropy import integer_labels, options
+from tf_ops.python import devices, gen_nn_ops
+from tf_ops.python.cross_entropy import forward, integer_labels, options
 from tf_ops.python.step import compute_dtype
 
 # Just under 32 MiB of float32. The C library maps anything larger afresh, page by page.
@@ -126,7 +126,7 @@ def _make_loss(
             return tf.nn.bias_add(product, bias[0]) if bias else product
 
         (losses, stats), _ = chunks.loop(
-            lambda i: (gen_nn_ops.cross_entropy(logits(i), labels[i], **arguments), []),
+            lambda i: (forward(logits(i), labels[i], **arguments), []),
             [wide, tf.float64],
             [],
         )
@@ -135,8 +135,14 @@ def _make_loss(
             upstream = chunks.split(tf.convert_to_tensor(upstream))
 
             def backward(i: tf.Tensor) -> Any:
-                grad = gen_nn_ops.cross_entropy_grad(
-                    logits(i), labels[i], stats=stats[i], upstream=upstream[i], **arguments
+                grad = devices.run(
+                    gen_nn_ops.cross_entropy_grad,
+                    None,
+                    logits=logits(i),
+                    labels=labels[i],
+                    stats=stats[i],
+                    upstream=upstream[i],
+                    **arguments,
                 )
                 left, right = (grad, features[i]) if transposed else (features[i], grad)
                 terms = [

@@ -5,6 +5,13 @@ from typing import Any
 
 _LIBRARIES = ("tf_ops", "tensorflow", "keras", "tf_keras")
 
+# Those of a v1 or Keras 2 optimizer, for one resource variable.
+RESOURCE_HOOKS = (
+    "_resource_apply_dense",
+    "_resource_apply_sparse",
+    "_resource_apply_sparse_duplicate_indices",
+)
+
 
 def overridden(optimizer: Any, hooks: Iterable[str]) -> list[str]:
     """Those of `hooks` that the user has defined, on this optimizer or optimizer class."""

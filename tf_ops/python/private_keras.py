@@ -1,10 +1,13 @@
 """Every use of a private Keras 3 name. tests/test_private_names.py fails when one of them moves."""
 
+import re
 from typing import Any
 
 from keras.src import backend
 from keras.src.backend.common import masking
 from keras.src.losses import loss
+
+from tf_ops.python.overrides import overridden
 
 # What a subclass may replace to change stock's step. A fused step would not call these.
 STEP_HOOKS = (
@@ -61,10 +64,25 @@ def strategy(optimizer: Any) -> Any:
 
 
 def decay_exclusions(optimizer: Any) -> tuple[set[Any], list[str]]:
-    """What `exclude_from_weight_decay` was given: variables' keys, and at most one pattern."""
+    """What `exclude_from_weight_decay` was given: variables' keys, and patterns."""
     pattern = getattr(optimizer, "_exclude_from_weight_decay_pattern", None)
     keys = set(getattr(optimizer, "_exclude_from_weight_decay", ()))
-    return keys, [] if pattern is None else [pattern.pattern]
+    patterns = [""]
+    # Stock joined them with "|". One inside brackets leaves the part before it incomplete.
+    for part in pattern.pattern.split("|") if pattern else []:
+        patterns[-1] += part
+        try:
+            re.compile(patterns[-1])
+            patterns.append("")
+        except re.error:
+            patterns[-1] += "|"
+    return keys, patterns[:-1]
+
+
+def decay_is_refused(optimizer: Any, variable: Any) -> bool:
+    """By a subclass's own `_use_weight_decay`, which stock calls with the tf.Variable."""
+    hook = "_use_weight_decay"
+    return bool(overridden(optimizer, [hook])) and not getattr(optimizer, hook)(variable)
 
 
 def nadam_product(optimizer: Any) -> Any:

@@ -99,6 +99,10 @@ def skips_input(op: Any, position: int) -> bool:
     return position in (getattr(op, "skip_input_indices", None) or ())
 
 
+def in_xla() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
 def is_ref(value: Any) -> bool:
     """Whether this is a TensorFlow 1 ref variable, or a reference to one."""
     return value.dtype != value.dtype.base_dtype

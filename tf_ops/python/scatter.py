@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.python import gen_state_ops, private_tf
+from tf_ops.python import devices, gen_state_ops, private_tf
 
 tf.no_gradient("TfOps>ScatterAdd")
 
@@ -47,5 +47,12 @@ def scatter_add(
         )
     updates = tf.convert_to_tensor(updates, ref.dtype)
     with tf.control_dependencies(private_tf.pending_write(ref)):
-        op = gen_state_ops.resource_scatter_add(ref.handle, indices, updates, name)
+        op = devices.run(
+            gen_state_ops.resource_scatter_add,
+            ref.device,
+            resource=ref.handle,
+            indices=tf.convert_to_tensor(indices, dtype_hint=tf.int64),
+            updates=updates,
+            name=name,
+        )
     return private_tf.read_after(ref, op)

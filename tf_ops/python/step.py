@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import tensorflow as tf
 
-from tf_ops.python import gen_training_ops, private_tf
+from tf_ops.python import devices, gen_training_ops, private_tf
 
 AbsentRows = Literal["update", "no_decay", "slots_only", "skip"]
 Gradient = Any  # A tf.Tensor or tf.IndexedSlices; under a strategy, one for each device.
@@ -35,6 +35,10 @@ class Rule:
     slots: Sequence[str] = ()
     hypers: dict[str, Any] = field(default_factory=dict)
     absent_rows: AbsentRows = "update"
+
+    def decaying_named_rows(self) -> "Rule":
+        """The same, except that rows without a gradient do not decay."""
+        return replace(self, absent_rows="no_decay") if self.absent_rows == "update" else self
 
 
 @dataclass(eq=False)
@@ -98,6 +102,10 @@ def split(grad: Gradient) -> tuple[tf.Tensor, tf.Tensor | None]:
     return tf.convert_to_tensor(grad), None
 
 
+def is_sparse(grad: Gradient) -> bool:
+    return isinstance(local_values(grad)[0], tf.IndexedSlices)
+
+
 def local_values(value: Any) -> Sequence[Any]:
     """The copies of a mirrored variable or gradient that this context may touch."""
     if isinstance(value, tf.distribute.DistributedValues) and _sees_all_replicas():
@@ -152,10 +160,12 @@ def _apply_group(
     with tf.device(first.var.device):
         if private_tf.is_ref(first.var):
             return gen_training_ops.apply_rule(variables, slots, **arguments)
-        return gen_training_ops.resource_apply_rule(
-            [var.handle for var in variables],
-            [slot.handle for slot in slots],
-            [update.average.handle for update in updates if update.average is not None],
+        return devices.run(
+            gen_training_ops.resource_apply_rule,
+            first.var.device,
+            var=[var.handle for var in variables],
+            slots=[slot.handle for slot in slots],
+            average=[update.average.handle for update in updates if update.average is not None],
             T=first.var.dtype,
             Tslots=slots[0].dtype if slots else tf.float32,
             **arguments,

@@ -133,14 +133,11 @@ class Updater {
 }  // namespace
 
 double ReadScalar(const Scalar& scalar, int64_t variable) {
-  if (scalar.value.data == nullptr) return scalar.fallback;
-  const Array value = scalar.value + (scalar.per_variable ? variable : 0);
-  if (value.type == Type::kFloat64) return *value.As<double>();
-  if (value.type == Type::kFloat32) return *value.As<float>();
-  if (IsInteger(value.type)) return value.Integer(0);
-  float wide;
-  ActiveLoops<float>().codec.load(value, 1, &wide);
-  return wide;
+  return scalar.Read(variable, [](Array half) {
+    float wide;
+    ActiveLoops<float>().codec.load(half, 1, &wide);
+    return wide;
+  });
 }
 
 void Apply(const Job& job, const Pool& pool) {

@@ -13,7 +13,7 @@ namespace avx512 { template <typename T> Loops<T> MakeLoops(); }
 
 std::vector<std::string> SupportedIsas() {
   std::vector<std::string> names = {"baseline"};
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(TF_OPS_BASELINE_ONLY)
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.push_back("avx2");
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -39,7 +39,7 @@ const std::string& ActiveIsa() {
 template <typename T>
 const Loops<T>& ActiveLoops() {
   static const Loops<T> loops = [] {
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(TF_OPS_BASELINE_ONLY)
     if (ActiveIsa() == "avx512") return avx512::MakeLoops<T>();
     if (ActiveIsa() == "avx2") return avx2::MakeLoops<T>();
 #endif

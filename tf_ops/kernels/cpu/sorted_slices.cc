@@ -9,9 +9,6 @@ namespace {
 constexpr int kMaxDigitBits = 11;  // Keeps the counts in the first-level cache.
 constexpr int64_t kMinRadixCount = 256;
 
-// The bits needed for the numbers below `limit`.
-int BitsBelow(int64_t limit) { return limit <= 1 ? 0 : 64 - __builtin_clzll(limit - 1); }
-
 template <typename Index>
 int64_t FindBad(const Index* indices, int64_t count, int64_t rows) {
   for (int64_t i = 0; i < count; ++i) {

@@ -65,4 +65,17 @@ TF_OPS_INLINE void Store(const Quad<T>& quad, Array to, int lanes) {
   StoreAs(quad, to.As<T>(), lanes);
 }
 
+// How many lanes of the quad at `start` lie before `end`.
+TF_OPS_INLINE int Lanes(int64_t start, int64_t end) {
+  return end - start < kQuad ? end - start : kQuad;
+}
+
+// With a step of zero, every lane is the one element.
+template <typename T>
+TF_OPS_INLINE Quad<T> LoadOrRepeat(Array from, int64_t step, int lanes) {
+  Quad<T> quad = Load<T>(from, step == 0 ? 1 : lanes);
+  for (int i = 1; i < kQuad; ++i) quad.lane[i] = step == 0 ? quad.lane[0] : quad.lane[i];
+  return quad;
+}
+
 }  // namespace tf_ops::gpu

@@ -8,9 +8,9 @@
 #include <cmath>
 #include <type_traits>
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__)
 #define TF_OPS_INLINE __host__ __device__ __forceinline__
-#else
+#elif !defined(TF_OPS_INLINE)  // A build for sanitizers is much quicker without forced inlining.
 #define TF_OPS_INLINE inline __attribute__((always_inline))
 #endif
 

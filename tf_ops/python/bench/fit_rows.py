@@ -29,7 +29,7 @@ def recommender(make: Callable[[], Any], rows: int = 1_000_000, **compile_argume
     """The ids always come from the first million rows."""
     batch = models.RECOMMENDER_BATCH
     ids = workloads.zipf_ids(1_000_000, (64 * batch, models.RECOMMENDER_IDS)).astype("int32")
-    data = ids, np.float32(ids[:, :1] % 2)
+    data = ids, (ids[:, :1] % 2).astype("float32")
     return fit_step(
         models.recommender(rows), data, batch, optimizer=make(), loss="mse", **compile_arguments
     )

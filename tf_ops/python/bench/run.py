@@ -39,7 +39,7 @@ def report(row: Row, seconds: float) -> int:
     times = median_seconds(steps, seconds)
     peaks = {name: memory.extra_peak_bytes(step) for name, step in steps.items()}
     print(f"\n{row.name}")
-    verdicts = []
+    verdicts: list[bool] = []
     for name, time in times.items():
         line = f"  {name:<18}{time * 1e3:>10.3f} ms{peaks[name] / 1e6:>7.0f} MB"
         targets = {}

@@ -18,6 +18,8 @@ def run() -> None:
         "Instruction set": f"{library.ISA} (this CPU runs {', '.join(library.SUPPORTED_ISAS)})",
         "Threads": library.num_threads(),
         "CUDA kernels": "built" if library.HAS_CUDA else "not built",
+        "Tested on a GPU": "nothing yet; the CUDA loops ran only on a simulated grid, and the XLA "
+        "kernels only on the CPU",
         "GPUs": ", ".join(gpus) or "none",
         "Rules": ", ".join(library.RULES),
     }

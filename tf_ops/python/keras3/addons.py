@@ -152,7 +152,10 @@ class LAMB(_WithMoments):
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
         t = self._step(tf.float64)
-        powers = {"beta1_power": self.beta_1**t, "beta2_power": self.beta_2**t}
+        powers = {
+            "beta1_power": float64(self.beta_1) ** t,
+            "beta2_power": float64(self.beta_2) ** t,
+        }
         return Rule("lamb", self._slot_names(), self._adam_hypers(lr) | powers)
 
 
@@ -189,7 +192,9 @@ class AdaBound(_WithMoments):
         self._initialize(locals())
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        final_lr = self.final_lr * float64(lr) / self.base_lr if self.base_lr else self.final_lr
+        final_lr = (
+            float64(self.final_lr) * float64(lr) / self.base_lr if self.base_lr else self.final_lr
+        )
         hypers = {"final_lr": final_lr, "gamma": self.gamma, "step": self._step(tf.float64)}
         name = "amsbound" if self.amsbound else "adabound"
         return Rule(name, self._slot_names(), self._adam_hypers(lr) | hypers)

@@ -1,5 +1,6 @@
 """What makes a Keras 3 optimizer take its whole step in one op."""
 
+import numbers
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -188,7 +189,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         self, grads: Sequence[Any], variables: Sequence[Any]
     ) -> tuple[list[Any], list[Any]]:
         for grad, variable in zip(grads, variables, strict=True):
-            if self.lazy and variable.name == "embeddings" and not _is_sparse(grad):
+            if self.lazy and variable.name == "embeddings" and not step.is_sparse(grad):
                 self._warn_once(
                     f"The gradient of {variable.path} is dense, so `lazy=True` gains nothing: "
                     "every row is updated. The usual causes are tied weights, a mixed-precision "
@@ -212,7 +213,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         elif grads:
             self._update(grads, variables, scale, squares)
         for var in variables:
-            if (constraint := self._keras_variable(var).constraint) is not None:
+            constraint = self._keras_variable(var).constraint
+            if constraint is not None:
                 for copy in step.local_values(var):
                     copy.assign(constraint(copy))
         private_keras.calls(self).value.assign_add(1, read_value=False)
@@ -274,8 +276,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def _skips_absent_rows(self, grads: list[Gradient], variables: list[tf.Variable]) -> bool:
         if self.lazy or self.use_ema or not self._zero_gradient_changes_nothing:
             return self.lazy
-        tables = [v for g, v in zip(grads, variables, strict=True) if _is_sparse(g)]
-        return self.weight_decay in (None, 0) or not any(map(self._decays, tables))
+        tables = [v for g, v in zip(grads, variables, strict=True) if step.is_sparse(g)]
+        return not self._has_decay() or not any(map(self._decays, tables))
 
     def _gradient_options(
         self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any
@@ -294,7 +296,13 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             options["clip_value"] = unwrap(self.clipvalue)
         return options
 
+    def _has_decay(self) -> bool:
+        decay = self.weight_decay
+        return decay != 0 if isinstance(decay, numbers.Real) else decay is not None
+
     def _decays(self, var: tf.Variable) -> bool:
+        if private_keras.decay_is_refused(self, var):
+            return False
         return private_keras.position(self, var) not in self._private.exclusions["decay"].positions
 
     def _weight_decay_now(self) -> tf.Tensor:
@@ -306,7 +314,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         return tf.cast(unwrap(decay), tf.float64)  # A Python float rounds to float32, as in stock.
 
     def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
-        if self.weight_decay in (None, 0):
+        if not self._has_decay():
             return {}
         decay = self._weight_decay_now() * tf.cast(lr, tf.float64)
         return {"decay": step.masked(decay, [self._decays(var) for var in variables])}
@@ -315,7 +323,9 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         if not self.use_ema:
             return {}
         iterations = unwrap(self.iterations)
-        momentum = tf.cast(tf.not_equal(iterations, 0), tf.float64) * self.ema_momentum
+        momentum = tf.cast(tf.not_equal(iterations, 0), tf.float64) * step.float64(
+            self.ema_momentum
+        )
         options = {"average_weight": 1 - momentum}
         if self.ema_overwrite_frequency:
             due = tf.equal((iterations + 1) % self.ema_overwrite_frequency, 0)
@@ -341,10 +351,6 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         if message not in self._private.warned:
             self._private.warned.add(message)
             warnings.warn(message, stacklevel=3)
-
-
-def _is_sparse(grad: Gradient) -> bool:
-    return isinstance(step.local_values(grad)[0], tf.IndexedSlices)
 
 
 def _convert(grad: Any, dtype: tf.DType) -> Gradient:

@@ -1,5 +1,6 @@
 """Which variables an option, such as weight decay, leaves out."""
 
+import hashlib
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -16,14 +17,23 @@ class Exclusions:
     def __init__(self, keys: Iterable[Any] = (), patterns: Iterable[str] | None = None) -> None:
         self._keys = set(keys)
         self._patterns = [patterns] if isinstance(patterns, str) else list(patterns or [])
-        self._count: int | None = None
+        self._layout: str | None = None  # Of the variables that the positions count.
+        self._had_variables = bool(self._keys)
         self.positions: set[int] = set()
 
     def resolve(self, variables: Sequence[Any], option: str) -> None:
         """A pattern is searched in names as in stock, or in paths if it matches no name."""
-        if self._count == len(variables):
-            return  # Loaded. Paths may differ after loading, and positions do not.
-        self._count = len(variables)
+        # Not of the paths, which may differ after loading.
+        layout = hashlib.sha256(repr([(v.name, tuple(v.shape)) for v in variables]).encode())
+        saved, self._layout = self._layout, layout.hexdigest()[:16]
+        if saved == self._layout:
+            return
+        if saved is not None and self._had_variables:
+            warnings.warn(
+                f"The config excludes single variables from {option}, but is of an optimizer for "
+                "other variables. Only its patterns still hold; exclude the variables again.",
+                stacklevel=2,
+            )
         self.positions = {i for i, var in enumerate(variables) if key(var) in self._keys}
         names = [var.name for var in variables]
         paths = [getattr(var, "path", var.name) for var in variables]
@@ -38,13 +48,18 @@ class Exclusions:
             self.positions |= found
 
     def to_config(self) -> dict[str, Any]:
-        count = self._count if self._patterns or self.positions else None
-        return {"patterns": self._patterns, "positions": sorted(self.positions), "of": count}
+        return {
+            "patterns": self._patterns,
+            "had_variables": self._had_variables,
+            "positions": sorted(self.positions),
+            "layout": self._layout if self._patterns or self._had_variables else None,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Exclusions":
         exclusions = cls(patterns=config["patterns"])
-        exclusions.positions, exclusions._count = set(config["positions"]), config["of"]
+        exclusions.positions, exclusions._layout = set(config["positions"]), config["layout"]
+        exclusions._had_variables = config["had_variables"]
         return exclusions
 
 

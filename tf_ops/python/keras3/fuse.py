@@ -24,7 +24,7 @@ def fuse(optimizer: Any) -> Any:
     """Our twin of a stock Keras optimizer, with its settings and, if it is built, its state.
 
     Args:
-        optimizer: An instance, a name such as `"adam"`, or a dict from `keras.optimizers.serialize`.
+        optimizer: An instance, a name like `"adam"`, or what `keras.optimizers.serialize` gave.
             An instance is left as it is. One that is already ours is returned.
     """
     optimizer = keras.optimizers.get(optimizer)
@@ -38,9 +38,19 @@ def fuse(optimizer: Any) -> Any:
         if optimizer.built:
             twin.build(private_keras.built_variables(optimizer))
         # An optimizer that is not built still has a counter and a learning rate.
-        for ours, theirs in zip(twin.variables, optimizer.variables, strict=True):
+        for ours, theirs in zip(_state(twin), _state(optimizer), strict=True):
             ours.assign(tf.cast(theirs.value, ours.dtype))
     return twin
+
+
+def _state(optimizer: Any) -> list[Any]:
+    """Its variables, and Nadam's product, which Keras omits from them inside another optimizer."""
+    inner = [*getattr(optimizer, "optimizers", [])]
+    inner += [optimizer.inner_optimizer] if hasattr(optimizer, "inner_optimizer") else []
+    is_nadam = isinstance(optimizer, keras.optimizers.Nadam) and optimizer.built
+    products = [private_keras.nadam_product(optimizer)] if is_nadam else []
+    found = [*optimizer.variables, *products, *(v for each in inner for v in _state(each))]
+    return list({id(variable): variable for variable in found}.values())
 
 
 def _unbuilt_twin(optimizer: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from keras import optimizers as stock
 
-from tf_ops.python import gen_training_ops, private_keras, step
+from tf_ops.python import devices, gen_training_ops, private_keras, step
 from tf_ops.python.keras3.base import FusedOptimizer, register
 from tf_ops.python.keras3.twins import adam_hypers, rounded
 from tf_ops.python.step import Gradient, Rule
@@ -69,7 +69,13 @@ class Adafactor(stock.Adafactor, FusedOptimizer):
         ):
             values, indices = step.split(local_grad)
             with tf.device(moment.device):
-                gen_training_ops.resource_factor_moment(
-                    local_row.handle, local_column.handle, moment.handle, values, scalars,
-                    [] if indices is None else [indices],
-                )  # fmt: skip
+                devices.run(
+                    gen_training_ops.resource_factor_moment,
+                    moment.device,
+                    row=local_row.handle,
+                    column=local_column.handle,
+                    moment=moment.handle,
+                    grad=values,
+                    scalars=scalars,
+                    indices=[] if indices is None else [indices],
+                )

@@ -28,6 +28,11 @@ def _logits(y_pred: tf.Tensor, from_logits: bool) -> tf.Tensor | None:
     return hidden if hidden is not None else y_pred if from_logits else None
 
 
+def _clipped_log(probabilities: tf.Tensor) -> tf.Tensor:
+    epsilon = keras.config.epsilon()
+    return tf.math.log(tf.clip_by_value(probabilities, epsilon, 1 - epsilon))
+
+
 @register
 class CategoricalCrossentropy(stock.CategoricalCrossentropy):
     """`keras.losses.CategoricalCrossentropy`, fused."""
@@ -46,8 +51,8 @@ class CategoricalCrossentropy(stock.CategoricalCrossentropy):
         if not self._warned:
             self._warned = True
             warnings.warn(
-                "The loss receives probabilities without the softmax that made them, so Keras's own "
-                "code computes it. To use tf_ops' kernel, pass logits and set `from_logits=True`.",
+                "The loss receives probabilities without the softmax that made them, so Keras's "
+                "own code computes it. For tf_ops' kernel, pass logits and set `from_logits=True`.",
                 stacklevel=2,
             )
         return super().call(y_true, y_pred)
@@ -80,16 +85,21 @@ class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy):
         if y_true.shape.rank == y_pred.shape.rank and y_true.shape[self.axis] == 1:
             y_true = tf.squeeze(y_true, self.axis)
         labels = tf.cast(y_true, tf.int64)
-        logits = _logits(y_pred, self.from_logits)
-        if logits is None:
-            epsilon = keras.config.epsilon()
-            logits = tf.math.log(tf.clip_by_value(y_pred, epsilon, 1 - epsilon))
+        logits, smoothing = _logits(y_pred, self.from_logits), self.label_smoothing
         losses = sparse_softmax_cross_entropy_with_logits(
             labels,
-            move_to_end(logits, self.axis),
+            move_to_end(_clipped_log(y_pred) if logits is None else logits, self.axis),
             ignore_index=self.ignore_class,
-            label_smoothing=self.label_smoothing,
+            label_smoothing=smoothing if self.from_logits else 0.0,
         )
+        if smoothing and not self.from_logits:  # Stock smooths over clipped probabilities.
+            shares = y_pred / tf.reduce_sum(y_pred, self.axis, keepdims=True)
+            uniform = -tf.reduce_mean(_clipped_log(shares), self.axis)
+            if self.ignore_class is not None:
+                uniform = tf.where(
+                    tf.equal(labels, self.ignore_class), tf.zeros_like(uniform), uniform
+                )
+            losses = (1 - smoothing) * losses + smoothing * uniform
         if self.ignore_class is not None:
             private_keras.set_mask(losses, tf.not_equal(labels, self.ignore_class))
         return losses

@@ -6,16 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python import distribute, private_tf, step
-from tf_ops.python.overrides import overridden
+from tf_ops.python.constraints import constrain
+from tf_ops.python.overrides import RESOURCE_HOOKS, overridden
 from tf_ops.python.step import Gradient, Rule, Update
 
 StockOptimizer = tf.compat.v1.train.Optimizer
 
-RESOURCE_HOOKS = (
-    "_resource_apply_dense",
-    "_resource_apply_sparse",
-    "_resource_apply_sparse_duplicate_indices",
-)
 REF_HOOKS = ("_apply_dense", "_apply_sparse", "_apply_sparse_duplicate_indices")
 Variables = Sequence[tf.Variable]
 
@@ -116,7 +112,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
             with tf.compat.v1.name_scope(name, self.get_name()) as scope:
                 self._prepare()
                 ops = self._update(grads, variables)
-                return self._end_step(_constrain(variables, ops), variables, global_step, scope)
+                return self._end_step(constrain(variables, ops), variables, global_step, scope)
 
         grads = [_convert(grad) for grad, _ in pairs]
         return distribute.with_summed_gradients(take_step, grads, [var for _, var in pairs])
@@ -167,13 +163,6 @@ def _convert(grad: Any) -> Gradient:
         return tf.compat.v1.convert_to_tensor_or_indexed_slices(grad)
     except TypeError as error:
         raise TypeError(f"A gradient must be a tensor, IndexedSlices or None: {grad!r}") from error
-
-
-def _constrain(variables: Sequence[tf.Variable], updates: list[Any]) -> list[Any]:
-    """The update ops, and after them each variable's constraint."""
-    copies = [copy for v in variables if v.constraint is not None for copy in step.local_values(v)]
-    with tf.control_dependencies(updates):
-        return updates + [var.assign(var.constraint(var), read_value=False) for var in copies]
 
 
 def _increment(counter: tf.Variable, name: str) -> Any:

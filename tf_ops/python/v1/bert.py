@@ -1,21 +1,14 @@
 """The optimizers of BERT's and ALBERT's training code, with their arguments and slot names."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.name_patterns import unmatched
 from tf_ops.python.step import Gradient, Rule, float64, masked
 from tf_ops.python.v1.base import Variables
 from tf_ops.python.v1.standalone import STEP, StandaloneOptimizer
-
-
-def _included(variables: Variables, patterns: Sequence[str] | None) -> list[bool]:
-    """For each variable, whether no pattern is found in its name."""
-    patterns = [patterns] if isinstance(patterns, str) else patterns or []
-    names = [re.sub(r"(/replica_\d+)?:\d+$", "", var.name) for var in variables]
-    return [not any(re.search(pattern, name) for pattern in patterns) for name in names]
 
 
 class _BertStyleOptimizer(StandaloneOptimizer):
@@ -53,7 +46,7 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
 
     def _rule(self, variables: Variables) -> Rule:
         decay = float64(self._values["lr"]) * float64(self._values["decay"])
-        decay = masked(decay, _included(variables, self.exclude_from_weight_decay))
+        decay = masked(decay, unmatched(variables, self.exclude_from_weight_decay))
         hypers = self._values | {"decay": decay, "beta1_power": 0.0, "beta2_power": 0.0}
         return Rule("adam", self._slot_order, hypers)
 
@@ -119,7 +112,7 @@ class LAMBOptimizer(_BertStyleOptimizer):
             hypers[f"{beta}_power"] = (
                 0.0 if step is None else float64(hypers[beta]) ** float64(step)
             )
-        decayed = _included(variables, self.exclude_from_weight_decay)
+        decayed = unmatched(variables, self.exclude_from_weight_decay)
         hypers["weight_decay"] = masked(hypers["weight_decay"], decayed)
-        hypers["adapt"] = masked(1.0, _included(variables, self.exclude_from_layer_adaptation))
+        hypers["adapt"] = masked(1.0, unmatched(variables, self.exclude_from_layer_adaptation))
         return Rule("lamb", self._slot_order, hypers)

@@ -28,7 +28,8 @@ class _SignOptimizer(StandaloneOptimizer):
         skip_gradients_aggregation: bool = False,
     ) -> Any:
         """As `tf.compat.v1.train.Optimizer.apply_gradients`."""
-        if (decay := self._sign_decay_fn) is not None:
+        decay = self._sign_decay_fn
+        if decay is not None:
             if global_step is None:
                 raise ValueError("`sign_decay_fn` is a function of `global_step`, so pass that.")
             self._hypers["sign_decay"] = lambda: decay(global_step)

@@ -9,13 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python import private_tf, step
-from tf_ops.python.overrides import overridden
+from tf_ops.python.overrides import RESOURCE_HOOKS, overridden
 from tf_ops.python.step import Gradient, Rule, Update
 from tf_ops.python.v1 import twins
 from tf_ops.python.v1.adam_family import RAdamOptimizer
 from tf_ops.python.v1.base import (
     REF_HOOKS,
-    RESOURCE_HOOKS,
     FusedOptimizer,
     StockOptimizer,
     Variables,
@@ -23,7 +22,7 @@ from tf_ops.python.v1.base import (
 from tf_ops.python.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
 
 
-class _Decay(StockOptimizer):  # type: ignore[misc, valid-type]
+class _Decay(StockOptimizer):
     """The arguments. It goes before an optimizer class, through one of the two subclasses."""
 
     def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
@@ -73,8 +72,7 @@ class _FusedDecay(_Decay):
     def _rule(self, variables: Variables) -> Rule:
         rule = super()._rule(variables)
         decay = step.masked(self._decay_value, [self._decays(var) for var in variables])
-        absent_rows = "no_decay" if rule.absent_rows == "update" else rule.absent_rows
-        return replace(rule, hypers=rule.hypers | {"decay": decay}, absent_rows=absent_rows)
+        return replace(rule, hypers=rule.hypers | {"decay": decay}).decaying_named_rows()
 
 
 class _SeparateDecay(_Decay):
@@ -129,7 +127,7 @@ def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
     return type(f"{name}WithDecay", bases, {"__module__": __name__})
 
 
-class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):
+class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):  # type: ignore[misc]
     """Adam after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
     Rows without a gradient do not decay, but Adam's momentum moves them.
@@ -148,7 +146,7 @@ class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):
         super().__init__(weight_decay, learning_rate, beta1, beta2, epsilon, use_locking, name)
 
 
-class MomentumWOptimizer(_FusedDecay, twins.MomentumOptimizer):
+class MomentumWOptimizer(_FusedDecay, twins.MomentumOptimizer):  # type: ignore[misc]
     """Momentum after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
     Rows without a gradient do not change.

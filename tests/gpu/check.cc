@@ -1,0 +1,248 @@
+// Every CUDA loop against the CPU loop. With ON_GPU it runs on a GPU; without, on a simulated grid.
+#include <string>
+
+#include "tests/gpu/memory.h"
+#include "tf_ops/kernels/cpu/apply.h"
+#include "tf_ops/kernels/cpu/cross_entropy.h"
+#include "tf_ops/kernels/cpu/factor.h"
+#include "tf_ops/kernels/cpu/norms.h"
+
+namespace tf_ops {
+namespace {
+
+constexpr Type kFloats[] = {Type::kFloat32, Type::kFloat64, Type::kFloat16, Type::kBFloat16};
+const cpu::Pool pool;
+int passed = 0, failed = 0;
+
+Type Wide(Type type) { return type == Type::kFloat64 ? type : Type::kFloat32; }
+
+// Relative to the largest value. Two 16-bit results may be rounded apart by one unit in the last
+// place.
+void Compare(const std::string& name, Array actual, Array expected, int64_t size, Type precision) {
+  const double tolerance = IsInteger(precision)          ? 0
+                           : precision == Type::kFloat64 ? 1e-12
+                           : precision == Type::kFloat32 ? 1e-5
+                           : precision == Type::kFloat16 ? 0x1p-10
+                                                         : 0x1p-7;
+  const auto at = [](Array array, int64_t i) { return cpu::ReadScalar({array + i}, 0); };
+  double scale = 1;
+  for (int64_t i = 0; i < size; ++i) {
+    if (std::isfinite(at(expected, i))) scale = std::max(scale, std::abs(at(expected, i)));
+  }
+  for (int64_t i = 0; i < size; ++i) {
+    const double a = at(actual, i), b = at(expected, i);
+    if (a == b || std::abs(a - b) <= tolerance * scale || (std::isnan(a) && std::isnan(b)))
+      continue;
+    printf("%s: element %ld is %.9g, but %.9g on the CPU\n", name.c_str(), i, a, b);
+    ++failed;
+    return;
+  }
+  ++passed;
+}
+
+struct Shape {
+  int64_t rows, width, slices;  // With -1 slices the gradient is dense, and with -2 zero.
+};
+
+// Returns the gradient for the CPU. That for the GPU has two more slices, which are out of range.
+Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
+  Gradient grad;
+  grad.rows = shape.rows;
+  grad.width = shape.width;
+  if (shape.slices == -1) {
+    grad.kind = Gradient::kDense;
+    grad.values = arena.Random(grad.size(), type, -1, 1);
+  } else if (shape.slices >= 0) {
+    std::vector<double> indices(shape.slices);
+    for (double& index : indices)
+      index = arena.random() % 2 ? shape.rows / 2 : arena.random() % shape.rows;
+    if (shape.slices > 1) indices.insert(indices.end(), {-1, double(shape.rows)});
+    grad.kind = Gradient::kSparse;
+    grad.indices = arena.Make(indices, shape.slices % 2 ? Type::kInt32 : Type::kInt64);
+    grad.count = indices.size();
+    grad.values = arena.Random(grad.count * grad.width, type, IsInteger(type) ? -9 : -1,
+                               IsInteger(type) ? 9 : 1);
+  }
+  *for_gpu = grad;
+  grad.count = std::max<int64_t>(shape.slices, 0);
+  return grad;
+}
+
+void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shapes,
+                 AbsentRows absent_rows, Repeats repeats, bool broadcast = false) {
+  Arena arena;
+  const bool options = repeats == Repeats::kSum;
+  Job host;
+  host.rule = &rule;
+  host.features = {options, options, options, options, absent_rows};
+  host.repeats = repeats;
+  host.float64 = type == Type::kFloat64;
+  for (size_t i = 0; i < rule.scalars.size(); ++i) {
+    const std::string& name = rule.scalars[i].name;
+    const double low = name == "step"                ? 9
+                       : name == "lr_power"          ? -0.7
+                       : name == "overwrite_average" ? -0.3
+                                                     : 0.3;
+    host.scalars[i] = {arena.Random(shapes.size(), kFloats[i % 4], low, low + 0.5), i % 2 == 0};
+    if (name == "sma_threshold") host.scalars[i] = {{}, false, 4.5};
+  }
+  Job device = host;
+  for (const Shape& shape : shapes) {
+    Target &ours = device.targets.emplace_back(), &theirs = host.targets.emplace_back();
+    theirs.grad = MakeGradient(arena, shape, type, &ours.grad);
+    theirs.grad.broadcast = ours.grad.broadcast = broadcast;
+    for (int s = 0; s < host.num_state(); ++s) {
+      theirs.state[s] = s == 0 ? arena.Random(ours.grad.size(), type, -2, 2)
+                               : arena.Random(ours.grad.size(), Wide(type), s - 0.9, s - 0.1);
+      ours.state[s] = arena.Clone(theirs.state[s], ours.grad.size());
+    }
+  }
+  cpu::Apply(host, pool);
+  gpu::Apply(device, arena.device());
+  arena.Wait();
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    for (int s = 0; s < host.num_state(); ++s) {
+      const Array expected = host.targets[i].state[s];
+      Compare(rule.name + " variable " + std::to_string(i) + " array " + std::to_string(s),
+              device.targets[i].state[s], expected, host.targets[i].grad.size(), expected.type);
+    }
+  }
+}
+
+// Around quads, blocks and the pieces of a popular row, and more of them than one launch takes.
+std::vector<Shape> ManyShapes() {
+  std::vector<Shape> shapes = {{0, 0, -1},   {1, 1, -1},     {1, 4097, -1}, {9, 7, -2},
+                               {50, 3, 0},   {50, 0, 4},     {50, 5, 1},    {1, 9, 200},
+                               {64, 8, 127}, {300, 18, 900}, {3, 4500, 5}};
+  for (int i = 0; i < 50; ++i) shapes.push_back({i % 7, i, -1});
+  return shapes;
+}
+
+void CheckUpdates() {
+  for (const RuleInfo& rule : AllRules()) {
+    for (const Type type : kFloats) {
+      CheckUpdate(rule, type, {{3, 7, -1}, {20, 6, 9}}, AbsentRows::kUpdate, Repeats::kSum);
+      // A 16-bit row is rounded after each slice on the CPU, and only after the last on a GPU.
+      if (rule.rate == nullptr && type == Wide(type))
+        CheckUpdate(rule, type, {{20, 6, 4}}, AbsentRows::kUpdate, Repeats::kInOrder);
+    }
+  }
+  for (const auto rows :
+       {AbsentRows::kUpdate, AbsentRows::kNoDecay, AbsentRows::kSlotsOnly, AbsentRows::kSkip}) {
+    CheckUpdate(*FindRule("adam"), Type::kFloat32, ManyShapes(), rows, Repeats::kSum);
+  }
+  CheckUpdate(*FindRule("lamb"), Type::kFloat64, ManyShapes(), AbsentRows::kUpdate, Repeats::kSum);
+  CheckUpdate(*FindRule("lamb"), Type::kFloat32, {{1100, 1000, -1}}, AbsentRows::kUpdate,
+              Repeats::kSum);
+  for (const Type type : {Type::kFloat32, Type::kInt64}) {
+    for (const bool broadcast : {false, true}) {
+      CheckUpdate(*FindRule("add"), type, {{40, 7, 500}}, AbsentRows::kUpdate, Repeats::kInOrder,
+                  broadcast);
+    }
+  }
+}
+
+void CheckNorms(Type type) {
+  Arena arena;
+  std::vector<Target> host, device;
+  for (const Shape& shape : ManyShapes()) {
+    if (shape.slices != -2)
+      host.emplace_back().grad = MakeGradient(arena, shape, type, &device.emplace_back().grad);
+  }
+  const Array scale = arena.Make({0.5}, Type::kFloat64);
+  const Array ours = arena.Random(host.size(), Type::kFloat64, 1, 2),
+              theirs = arena.Clone(ours, host.size());
+  cpu::SquaredNorms(host, 0.5, theirs.As<double>(), pool);
+  gpu::SquaredNorms(device, scale.As<double>(), ours.As<double>(), arena.device());
+  arena.Wait();
+  for (size_t i = 0; i < host.size(); ++i) Compare("norms", ours + i, theirs + i, 1, Wide(type));
+}
+
+void CheckFactor(Type type, int64_t batch, int64_t rows, int64_t columns, int64_t slices) {
+  Arena arena;
+  const int64_t sizes[] = {batch * rows, batch * columns, batch * rows * columns};
+  const auto state = [&](int i) { return arena.Random(sizes[i], Wide(type), 0.1, 1); };
+  FactorJob host = {
+      state(0), state(1),
+      state(2), batch,
+      rows,     columns,
+      {},       arena.Make({0.5, 0.4, 0.7, 1e-3}, Type::kFloat64).As<FactorScalars<double>>()};
+  FactorJob device = host;
+  host.grad = MakeGradient(
+      arena, batch == 1 ? Shape{rows, columns, slices} : Shape{batch, rows * columns, slices}, type,
+      &device.grad);
+  Array FactorJob::* const arrays[] = {&FactorJob::row, &FactorJob::column, &FactorJob::moment};
+  for (int i = 0; i < 3; ++i) device.*arrays[i] = arena.Clone(host.*arrays[i], sizes[i]);
+  cpu::FactorMoment(host, pool);
+  gpu::FactorMoment(device, arena.device());
+  arena.Wait();
+  for (int i = 0; i < 3; ++i)
+    Compare("factor", device.*arrays[i], host.*arrays[i], sizes[i], Wide(type));
+}
+
+// `stock` is the form with one call and no options.
+void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bool stock) {
+  Arena arena;
+  const int64_t size = rows * classes;
+  CrossEntropyJob job;
+  job.rows = rows;
+  job.classes = classes;
+  job.float64 = type == Type::kFloat64;
+  job.logits = {arena.Random(size, type, -4, 4), classes};
+  const Array extremes = arena.Make({-INFINITY, NAN}, type);
+  memcpy(job.logits.at(1, classes - 1).data, extremes.data, SizeOf(type));
+  memcpy(job.logits.at(2, 0).data, (extremes + 1).data, SizeOf(type));
+  if (sparse) job.sparse_labels = arena.Random(rows, Type::kInt32, 0, classes - 1);
+  if (!sparse)
+    job.dense_labels = stock ? Matrix{arena.Random(rows, type, 0, 0.02), 1, 0}
+                             : Matrix{arena.Random(size, type, 0, 0.02), classes};
+  if (!stock) {
+    job.ignores = sparse;
+    job.ignore_index = sparse ? job.sparse_labels.Integer(3) : 0;
+    job.class_weights = arena.Random(classes, Wide(type), 0.5, 2);
+    job.smoothing = arena.Make({0.25}, Wide(type));
+  }
+  const Array upstream = arena.Random(rows, Wide(type), -1, 1);
+  const auto run = [&](auto loop) {
+    CrossEntropyJob own = job;
+    own.logits.values = arena.Clone(job.logits.values, size);  // The gradient replaces them.
+    own.loss = arena.Random(rows, stock ? type : Wide(type), 1, 2);
+    const Array loss = own.loss;
+    if (!stock) {
+      own.stats = static_cast<RowStats*>(arena.Allocate(rows * sizeof(RowStats)));
+      loop(own);
+      own.loss = {};
+      own.upstream = upstream;
+    }
+    own.grad = own.logits.values;
+    loop(own);
+    arena.Wait();
+    return std::pair(loss, own.grad);
+  };
+  const auto theirs = run([](const CrossEntropyJob& own) { cpu::CrossEntropy(own, pool); });
+  const auto ours =
+      run([&](const CrossEntropyJob& own) { gpu::CrossEntropy(own, arena.device()); });
+  Compare("loss", ours.first, theirs.first, rows, ours.first.type);
+  Compare("loss gradient", ours.second, theirs.second, size, type);
+}
+
+}  // namespace
+}  // namespace tf_ops
+
+int main() {
+  using namespace tf_ops;
+  CheckUpdates();
+  for (const Type type : kFloats) {
+    CheckNorms(type);
+    for (const int64_t slices : {-1, 9}) {
+      CheckFactor(type, 1, 600, 5, slices);
+      CheckFactor(type, 3, 4, 300, slices);
+    }
+    for (const int64_t classes : {2, 64, 65, 1027, 16'390}) {
+      for (int form = 0; form < 4; ++form)
+        CheckCrossEntropy(type, classes == 2 ? 300 : 5, classes, form & 1, form & 2);
+    }
+  }
+  printf("CUDA loops: %d comparisons agree with the CPU, and %d do not.\n", passed, failed);
+  return failed != 0;
+}

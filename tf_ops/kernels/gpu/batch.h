@@ -1,0 +1,91 @@
+// Many variables in one launch. Their pointers travel as the kernel's arguments, so nothing is
+// copied to the device first.
+#pragma once
+
+#include <vector>
+
+#include "tf_ops/kernels/gpu/source.h"
+
+namespace tf_ops::gpu {
+
+struct Batch {
+  static constexpr int kMaxEntries = 28;
+  static constexpr int kQuadsPerBlock = 4 * kThreads;
+
+  struct Entry {
+    Source grad;
+    void* state[kMaxState];
+    int64_t end_block;  // Where the next entry's blocks begin.
+  };
+
+  Entry entries[kMaxEntries];
+  Type types[kMaxState];
+  int count;
+  int first_target;
+
+  int64_t blocks() const { return entries[count - 1].end_block; }
+  TF_OPS_INLINE int64_t begin_block(int entry) const {
+    return entry == 0 ? 0 : entries[entry - 1].end_block;
+  }
+
+  TF_OPS_INLINE int EntryOf(int64_t block) const {
+    int entry = 0;
+    for (int step = 16; step > 0; step /= 2) {
+      if (entry + step < count && entries[entry + step - 1].end_block <= block) entry += step;
+    }
+    return entry;
+  }
+
+  // Calls body(place) for a thread's places. Neighbouring threads get neighbouring quads.
+  template <typename Body>
+  TF_OPS_INLINE void ForEachPlace(int entry, int64_t block, int thread, Body body) const {
+    const Source& grad = entries[entry].grad;
+    const int64_t begin = (block - begin_block(entry)) * kQuadsPerBlock;
+    const int64_t end = Min(begin + kQuadsPerBlock, grad.quads());
+    for (int64_t quad = begin + thread; quad < end; quad += kThreads) {
+      const Place place = grad.Locate(quad);
+      if (place.lanes > 0) body(place);
+    }
+  }
+
+  TF_OPS_INLINE Array State(int entry, int s, const Place& place) const {
+    return Array{entries[entry].state[s], types[s]} + place.offset;
+  }
+
+  // A thread's share of the sum of what the entry's blocks left in `partials`.
+  TF_OPS_INLINE Totals SumBlocks(int entry, int thread, const Totals* partials) const {
+    Totals totals;
+    for (int64_t b = begin_block(entry) + thread; b < entries[entry].end_block; b += kThreads) {
+      totals.Merge(partials[b]);
+    }
+    return totals;
+  }
+};
+
+// The targets of one job all have the same types of state.
+inline std::vector<Batch> MakeBatches(const std::vector<Target>& targets, Repeats repeats,
+                                      AbsentRows absent_rows, const Device& device) {
+  std::vector<Batch> batches(CeilDiv(targets.size(), Batch::kMaxEntries), Batch{});
+  for (size_t i = 0; i < targets.size(); ++i) {
+    Batch& batch = batches[i / Batch::kMaxEntries];
+    Batch::Entry& entry = batch.entries[batch.count];
+    entry.grad = MakeSource(targets[i].grad, repeats, absent_rows, device);
+    entry.end_block =
+        batch.begin_block(batch.count) + CeilDiv(entry.grad.quads(), Batch::kQuadsPerBlock);
+    for (int s = 0; s < kMaxState; ++s) {
+      entry.state[s] = targets[i].state[s].data;
+      batch.types[s] = targets[i].state[s].type;
+    }
+    batch.first_target = i - batch.count++;
+  }
+  return batches;
+}
+
+// Room for one Totals per block of any of the batches.
+inline Totals* AllocatePartials(const std::vector<Batch>& batches, const Device& device) {
+  int64_t blocks = 0;
+  for (const Batch& batch : batches) blocks = Max(blocks, batch.blocks());
+  return Allocate<Totals>(device, blocks);
+}
+
+}  // namespace tf_ops::gpu

@@ -1,0 +1,118 @@
+// Cross-entropy by online softmax: the loss reads each logit once.
+#include "tf_ops/kernels/gpu/grid.h"
+#include "tf_ops/kernels/gpu/quad.h"
+
+namespace tf_ops::gpu {
+namespace {
+
+constexpr int64_t kNarrow = 64;         // Up to this many classes, one thread sums a row.
+constexpr int64_t kSegment = 16 << 10;  // Otherwise one block sums this many.
+
+template <typename T>
+struct Rows {
+  CrossEntropyJob job;
+  Sums<T>* partials;
+  RowStats* stats;
+
+  TF_OPS_INLINE int64_t segments() const { return CeilDiv(job.classes, kSegment); }
+
+  TF_OPS_INLINE Quad<T> Read(const Matrix& matrix, int64_t row, int64_t column) const {
+    return LoadOrRepeat<T>(matrix.at(row, column), matrix.column_step, Lanes(column, job.classes));
+  }
+
+  TF_OPS_INLINE Quad<T> Targets(int64_t row, int64_t column) const {
+    const bool sparse = job.sparse_labels.data != nullptr;
+    const int64_t label = sparse ? job.sparse_labels.Integer(row) : -1;
+    const auto smoothing =
+        Smoothing<T>::Of(job.smoothing.data ? *job.smoothing.As<T>() : 0, job.classes);
+    Quad<T> targets = sparse ? Quad<T>{} : Read(job.dense_labels, row, column);
+    const Quad<T> weights =
+        job.class_weights.data ? Read({job.class_weights}, 0, column) : Quad<T>{{1, 1, 1, 1}};
+    for (int i = 0; i < kQuad; ++i) {
+      targets.lane[i] =
+          smoothing.Target(label == column + i ? 1 : targets.lane[i], weights.lane[i]);
+    }
+    return targets;
+  }
+
+  TF_OPS_INLINE Sums<T> Sum(int64_t row, int64_t begin, int64_t end, int64_t step) const {
+    Sums<T> sums;
+    for (int64_t column = begin; column < end; column += step) {
+      const Quad<T> logits = Read(job.logits, row, column), targets = Targets(row, column);
+      for (int i = 0; i < kQuad; ++i) {
+        if (column + i >= end) continue;
+        sums.RaiseMax(logits.lane[i]);
+        sums.exp += Exp(logits.lane[i] - sums.max);
+        sums.AddTarget(targets.lane[i], logits.lane[i]);
+      }
+    }
+    return sums;
+  }
+};
+
+template <typename T>
+struct SumSegments : Rows<T> {
+  TF_OPS_INLINE Sums<T> operator()(int64_t block, int thread) const {
+    const int64_t begin = block % this->segments() * kSegment;
+    return this->Sum(block / this->segments(), begin + thread * kQuad,
+                     Min(begin + kSegment, this->job.classes), kThreads * kQuad);
+  }
+
+  TF_OPS_INLINE void Finish(int64_t block, Sums<T> sums) const { this->partials[block] = sums; }
+};
+
+template <typename T>
+struct WriteLoss : Rows<T> {
+  TF_OPS_INLINE void operator()(int64_t row) const {
+    const CrossEntropyJob& job = this->job;
+    Sums<T> sums = job.classes <= kNarrow ? this->Sum(row, 0, job.classes, kQuad)
+                                          : this->partials[row * this->segments()];
+    for (int64_t i = 1; i < this->segments(); ++i)
+      sums.Merge(this->partials[row * this->segments() + i]);
+    const int64_t label = job.sparse_labels.data ? job.sparse_labels.Integer(row) : 0;
+    const T log_exp = label >= 0 && label < job.classes ? std::log(sums.exp) : T(NAN);
+    const bool ignored = job.Ignored(row);
+    Store(Quad<T>{{ignored ? 0 : sums.Loss(log_exp)}}, job.loss + row, 1);
+    this->stats[row] =
+        ignored ? RowStats{0, 0} : RowStats{double(sums.max) + log_exp, job.stats ? sums.mass : 1};
+  }
+};
+
+template <typename T>
+struct WriteGrad : Rows<T> {
+  TF_OPS_INLINE void operator()(int64_t quad) const {
+    const CrossEntropyJob& job = this->job;
+    const int64_t per_row = CeilDiv(job.classes, kQuad), row = quad / per_row;
+    const int64_t column = (quad - row * per_row) * kQuad;
+    const RowStats stats = this->stats[row];
+    const T high = stats.log_sum_exp, low = stats.log_sum_exp - high;
+    const T upstream = job.upstream.data ? job.upstream.As<T>()[row] : 1;
+    const Quad<T> logits = this->Read(job.logits, row, column),
+                  targets = this->Targets(row, column);
+    Quad<T> grad = {};
+    for (int i = 0; i < kQuad && !job.Ignored(row); ++i) {
+      grad.lane[i] =
+          upstream * (T(stats.mass) * Exp(logits.lane[i] - high - low) - targets.lane[i]);
+    }
+    Store(grad, job.grad + (row * job.classes + column), Lanes(column, job.classes));
+  }
+};
+
+template <typename T>
+void Run(const CrossEntropyJob& job, const Device& device) {
+  Rows<T> rows = {job, nullptr, job.stats ? job.stats : Allocate<RowStats>(device, job.rows)};
+  if (job.loss.data && job.classes > kNarrow) {
+    rows.partials = Allocate<Sums<T>>(device, job.rows * rows.segments());
+    LaunchReduction(device, job.rows * rows.segments(), SumSegments<T>{rows});
+  }
+  if (job.loss.data) ForEach(device, job.rows, WriteLoss<T>{rows});
+  if (job.grad.data) ForEach(device, job.rows * CeilDiv(job.classes, kQuad), WriteGrad<T>{rows});
+}
+
+}  // namespace
+
+void CrossEntropy(const CrossEntropyJob& job, const Device& device) {
+  job.float64 ? Run<double>(job, device) : Run<float>(job, device);
+}
+
+}  // namespace tf_ops::gpu

@@ -1,0 +1,113 @@
+// The two ways in which a kernel runs. A kernel is a struct with TF_OPS_INLINE members, so the same
+// code can also run on the host: without nvcc, the grid is a pair of loops. That is how the
+// kernels' indexing is tested where there is no GPU.
+#pragma once
+
+#include "tf_ops/kernels/gpu/loops.h"
+
+#ifdef __CUDACC__
+#include <cub/block/block_reduce.cuh>
+#include <stdexcept>
+#endif
+
+#ifdef __CUDA_ARCH__
+#define TF_OPS_UNROLL _Pragma("unroll")
+#else
+#define TF_OPS_UNROLL
+#endif
+
+namespace tf_ops::gpu {
+
+inline constexpr int kThreads = 256;
+
+TF_OPS_INLINE int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+template <typename T>
+T* Allocate(const Device& device, int64_t count) {
+  return static_cast<T*>(device.allocate(count * sizeof(T)));
+}
+
+#ifdef __CUDACC__
+
+inline void Check(cudaError_t error) {
+  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
+}
+
+// __grid_constant__ keeps a kernel's tables where they are passed, without a copy for each thread.
+template <typename Kernel>
+__global__ void __launch_bounds__(kThreads) RunThreads(const __grid_constant__ Kernel kernel) {
+  kernel(blockIdx.x, threadIdx.x);
+}
+
+template <typename Kernel>
+__global__ void __launch_bounds__(kThreads) RunReduction(const __grid_constant__ Kernel kernel) {
+  using Part = decltype(kernel(0, 0));
+  using Reduce = cub::BlockReduce<Part, kThreads>;
+  __shared__ typename Reduce::TempStorage storage;
+  const Part total = Reduce(storage).Reduce(kernel(blockIdx.x, threadIdx.x), [](Part a, Part b) {
+    a.Merge(b);
+    return a;
+  });
+  if (threadIdx.x == 0) kernel.Finish(blockIdx.x, total);
+}
+
+#endif
+
+// Calls kernel(block, thread) for every thread of every block.
+template <typename Kernel>
+void Launch([[maybe_unused]] const Device& device, int64_t blocks, const Kernel& kernel) {
+  static_assert(sizeof(Kernel) <= 4096, "CUDA's limit on a kernel's arguments");
+  if (blocks == 0) return;
+#ifdef __CUDACC__
+  RunThreads<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
+  Check(cudaGetLastError());
+#else
+  // Backwards, so that a thread which counts on an earlier one gets a wrong answer.
+  for (int64_t i = blocks * kThreads - 1; i >= 0; --i) kernel(i / kThreads, i % kThreads);
+#endif
+}
+
+// Merges what a block's threads return, in a fixed order, and calls kernel.Finish(block, total).
+template <typename Kernel>
+void LaunchReduction([[maybe_unused]] const Device& device, int64_t blocks, const Kernel& kernel) {
+  static_assert(sizeof(Kernel) <= 4096, "CUDA's limit on a kernel's arguments");
+  if (blocks == 0) return;
+#ifdef __CUDACC__
+  RunReduction<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
+  Check(cudaGetLastError());
+#else
+  for (int64_t block = blocks - 1; block >= 0; --block) {
+    auto total = kernel(block, 0);
+    for (int thread = 1; thread < kThreads; ++thread) total.Merge(kernel(block, thread));
+    kernel.Finish(block, total);
+  }
+#endif
+}
+
+template <typename Body>
+struct Each {
+  int64_t count;
+  Body body;
+
+  TF_OPS_INLINE void operator()(int64_t block, int thread) const {
+    if (const int64_t i = block * kThreads + thread; i < count) body(i);
+  }
+};
+
+// Calls body(i) for i from 0 to count - 1.
+template <typename Body>
+void ForEach(const Device& device, int64_t count, const Body& body) {
+  Launch(device, CeilDiv(count, kThreads), Each<Body>{count, body});
+}
+
+// What a reduction to one or two sums merges.
+struct Totals {
+  double first = 0, second = 0;
+
+  TF_OPS_INLINE void Merge(const Totals& other) {
+    first += other.first;
+    second += other.second;
+  }
+};
+
+}  // namespace tf_ops::gpu

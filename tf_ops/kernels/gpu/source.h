@@ -1,0 +1,86 @@
+// A gradient as kernels read it: cut into quads, with sparse slices sorted and summed.
+#pragma once
+
+#include "tf_ops/kernels/gpu/grid.h"
+#include "tf_ops/kernels/gpu/quad.h"
+
+namespace tf_ops::gpu {
+
+// A quad of a variable, and the slices of the gradient that fall on it.
+struct Place {
+  int lanes = 0;  // Zero where there is nothing to do.
+  int64_t offset = 0, column = 0;
+  int64_t first = -1;  // The first of its sorted slices, or -1 for a row that is not named.
+};
+
+struct Source {
+  enum Mode : int8_t {
+    kElements,   // A dense gradient, or with null values none.
+    kAllRows,    // The others have `keys`. Here and for kNamedRows, `values` holds a row's sum at
+    kNamedRows,  // the place of its first key.
+    kInOrder,
+  };
+
+  Array values;
+  const uint64_t* keys;  // Row and slice, packed and sorted. A bad index has the row `rows`.
+  int64_t rows, width, count;
+  Mode mode;
+  int8_t slice_bits;
+  bool broadcast;
+
+  TF_OPS_INLINE int64_t row(int64_t i) const { return keys[i] >> slice_bits; }
+  TF_OPS_INLINE int64_t slice(int64_t i) const {
+    return keys[i] & ((uint64_t{1} << slice_bits) - 1);
+  }
+  TF_OPS_INLINE bool BeginsRow(int64_t i) const { return i == 0 || row(i) != row(i - 1); }
+
+  // The first key of a row, or -1.
+  TF_OPS_INLINE int64_t Find(int64_t wanted) const {
+    int64_t low = 0;
+    for (int64_t high = count; low < high;) {
+      const int64_t middle = (low + high) / 2;
+      if (row(middle) < wanted) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low < count && row(low) == wanted ? low : -1;
+  }
+
+  TF_OPS_INLINE int64_t quads() const {
+    if (mode == kElements) return CeilDiv(rows * width, kQuad);
+    return (mode == kAllRows ? rows : count) * CeilDiv(width, kQuad);
+  }
+
+  // For a quad below quads().
+  TF_OPS_INLINE Place Locate(int64_t quad) const {
+    if (mode == kElements) {
+      return {Lanes(quad * kQuad, rows * width), quad * kQuad, quad * kQuad, values.data ? 0 : -1};
+    }
+    const int64_t per_row = CeilDiv(width, kQuad), i = quad / per_row;
+    const int64_t column = (quad - i * per_row) * kQuad;
+    if (mode == kAllRows) return {Lanes(column, width), i * width + column, column, Find(i)};
+    if (!BeginsRow(i) || row(i) == rows) return {};
+    return {Lanes(column, width), row(i) * width + column, column, i};
+  }
+
+  // The gradient at a place. For kInOrder, that of the place's i-th key.
+  template <typename T>
+  TF_OPS_INLINE Quad<T> Read(const Place& place, int64_t i) const {
+    if (place.first < 0) return {};
+    const int64_t start = (mode == kInOrder ? slice(i) : i) * width + place.column;
+    return LoadOrRepeat<T>(values + (broadcast ? 0 : start), !broadcast, place.lanes);
+  }
+
+  // Whether key i is one more step for the place.
+  TF_OPS_INLINE bool Continues(int64_t i) const {
+    return mode == kInOrder && i < count && !BeginsRow(i);
+  }
+};
+
+// Enqueues whatever sorting and summing the gradient needs.
+Source MakeSource(const Gradient& grad, Repeats repeats, AbsentRows absent_rows,
+                  const Device& device);
+
+}  // namespace tf_ops::gpu

@@ -1,0 +1,41 @@
+"""Lets a build without CUDA kernels still train on a GPU, through the XLA kernels."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python import library, private_tf
+
+
+def run(op: Callable[..., Any], device: str | None, /, **arguments: Any) -> Any:
+    """Calls op(**arguments) for data on `device`. None stands for wherever TensorFlow likes."""
+    if library.HAS_CUDA or not _is_gpu(device) or private_tf.in_xla():
+        return op(**arguments)
+    return _compiled(op)(**arguments)
+
+
+def _is_gpu(device: str | None) -> bool:
+    return bool(tf.config.get_visible_devices("GPU")) if device is None else "GPU" in device
+
+
+@functools.cache
+def _compiled(op: Callable[..., Any]) -> Callable[..., Any]:
+    _warn()
+
+    def call(**arguments: Any) -> Any:
+        result = op(**arguments)
+        return None if isinstance(result, tf.Operation) else result
+
+    return tf.function(call, jit_compile=True, autograph=False)
+
+
+@functools.cache
+def _warn() -> None:
+    warnings.warn(
+        "tf_ops was built without CUDA kernels, so on the GPU it runs through XLA, which compiles "
+        "anew for each shape. To get them, put nvcc on PATH and install tf_ops again.",
+        stacklevel=2,
+    )
