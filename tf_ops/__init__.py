@@ -1,6 +1,16 @@
 """Fast TensorFlow ops for training, behind drop-in optimizers."""
 
+import importlib
+from types import ModuleType
+
 from tf_ops import losses, nn, optimizers, raw_ops, state_ops, train
 from tf_ops.state_ops import scatter_add
 
 __all__ = ["losses", "nn", "optimizers", "raw_ops", "scatter_add", "state_ops", "train"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`tf_ops.legacy` is imported on first use, since tf_keras is optional."""
+    if name == "legacy":
+        return importlib.import_module("tf_ops.legacy")
+    raise AttributeError(f"module 'tf_ops' has no attribute {name!r}")

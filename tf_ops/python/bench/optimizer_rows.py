@@ -1,5 +1,6 @@
 """Rows that time one step of an optimizer."""
 
+import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,7 +48,7 @@ def row(
     name: str, workload: str, ours: Contestant, **peers: tuple[Contestant, float | None]
 ) -> Row:
     """Each peer comes with its target, or with None if it is only shown."""
-    names = {key: key.replace("_", " ") for key in peers}
+    names = {key: key if key == "tf_keras" else key.replace("_", " ") for key in peers}
 
     def contestants() -> dict[str, Step]:
         tensors = workloads.BY_NAME[workload]()
@@ -106,6 +107,18 @@ def rows() -> Iterator[Row]:
         v1=(optimizer(stock_v1.AdagradOptimizer, learning_rate=0.01), 4),
     )
     yield from keras_rows()
+    if importlib.util.find_spec("tf_keras") is not None:
+        yield from legacy_rows()
+
+
+def legacy_rows() -> Iterator[Row]:
+    import tf_keras
+
+    from tf_ops import legacy
+
+    for workload, target in (("resnet", 1.1), ("sparse", 8)):
+        twin = optimizer(tf_keras.optimizers.legacy.Adam)
+        yield row("legacy Adam", workload, optimizer(legacy.Adam), tf_keras=(twin, target))
 
 
 def keras_rows() -> Iterator[Row]:
@@ -122,6 +135,10 @@ def keras_rows() -> Iterator[Row]:
     yield twins("SGD", "resnet", 2, " with momentum", momentum=0.9)
     for name in TWIN_NAMES:
         yield twins(name, "resnet", {"Lamb": 3, "SGD": 1.3, "Muon": 1}.get(name, 2))
+    for name in TWIN_NAMES:
+        ours, stock = (getattr(module, name) for module in (optimizers, keras.optimizers))
+        peer = optimizer(stock, xla=True), 0.95
+        yield row(f"Keras {name} under XLA", "resnet", optimizer(ours, xla=True), Keras_XLA=peer)
     yield row(
         "Keras Adagrad",
         "sparse",
