@@ -17,7 +17,11 @@ demo: build
 test: build
 	$(BIN)/python -m pytest -q -n $(JOBS) $(ARGS)
 
+# PyTorch is an optional peer. Set TORCH_INDEX to nothing to take it from pip's usual sources.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 bench: build
+	$(BIN)/python -m pip install --quiet matplotlib
+	-$(BIN)/python -m pip install --quiet $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
 	$(BIN)/python -m tf_ops bench $(ARGS)
 
 # Needs nvcc and a GPU, but not TensorFlow. RUNNER=compute-sanitizer runs the check under that.

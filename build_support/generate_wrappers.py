@@ -13,6 +13,8 @@ from pathlib import Path
 # An op goes to the first module whose pattern is found in its name.
 MODULES = {"gen_nn_ops": "CrossEntropy", "gen_state_ops": "Scatter", "gen_training_ops": ""}
 
+RULES = Path("tf_ops/kernels/rules")
+
 HEADER = '''"""Python wrappers of tf_ops' ops. The build generates this file; do not edit it.
 
 Each op is a function with TensorFlow's snake-case name, and one with the op's own name that takes
@@ -24,12 +26,15 @@ import tf_ops.python.library  # Registers the ops.
 
 
 def tidy(source: str) -> str:
-    """Drops the namespace from names, and whatever would export them as part of TensorFlow."""
+    """Drops the namespace and what would export names as TensorFlow's. Adds each rule's path."""
     source = source[source.index("\nimport ") :]
     source = re.sub(r"^@tf_export\(.*\n", "", source, flags=re.MULTILINE)
     source = re.sub(r'= tf_export\("[^"]*"\)\((.*)\)$', r"= \1", source, flags=re.MULTILINE)
     names = re.findall(r"^TfOps_(\w+) = _ops\.to_raw_op", source, flags=re.MULTILINE)
     source = source.replace("TfOps_", "").replace("tf_ops_", "")
+    for header in RULES.glob("*.h"):
+        for name in re.findall(r'kName = (".*");', header.read_text()):
+            source = source.replace(f"the rule {name}", f"the rule {name} ({header.as_posix()})")
     return f"{HEADER}{source}__all__ = {names!r}\n"
 
 

@@ -26,6 +26,9 @@ for name, info in RULES.items():
     states = [sample_state(name, shape, random) for _ in grads]
     step.apply([step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)])
     show(name, states[0] + states[1])
+compact = tf.Variable(tf.cast(grads[0], tf.bfloat16))
+step.apply([step.Update(step.Rule("add"), compact, grads[1])], {"stochastic": ["var"]})
+show("stochastic rounding", [compact])
 table = tf.Variable(grads[0])
 show("scatter_add", [scatter_add(table, grads[1].indices, grads[1].values)])
 for classes in (5, 500, 200_000):

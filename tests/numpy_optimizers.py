@@ -79,6 +79,11 @@ def momentum(w, g, s, t, rows, lr, mu, decay=0, nesterov=False):
     return w - rows * (decay * w + lr * (g + mu * s["a"] if nesterov else s["a"]))
 
 
+def rowwise_adagrad(w, g, s, t, rows, lr):
+    s["a"] = s.get("a", 0.1) + np.mean(g * g, tuple(range(1, g.ndim)), keepdims=True)
+    return w - lr * g / (np.sqrt(s["a"]) + 1e-7)
+
+
 def add_sign(w, g, s, t, rows, lr, sign_decay=lambda step: 1):
     m, _, _ = moments(s, g)
     return w - lr * g * (1 + sign_decay(t - 1) * np.sign(g * m))

@@ -37,6 +37,9 @@ FUNCTIONS = {
         "size",
     )
 } | {
+    "row_mean": lambda x: (
+        x.sum(tuple(range(1, x.ndim)), keepdims=True) / max(np.prod(x.shape[1:]), 1)
+    ),
     "norm": lambda x: np.sqrt(np.sum(np.square(x))),
     "shrink": lambda x, amount: np.sign(x) * np.maximum(np.abs(x) - amount, 0),
 }
@@ -60,12 +63,15 @@ def step(rule, state, grad, hypers):
     scope = {
         name: wide(value) for name, value in [*hypers.items(), *zip(names, state, strict=True)]
     }
+    shapes = [scope[name].shape for name in names]
+    for name in names:  # So that a slot with one value for each row broadcasts.
+        scope[name] = np.expand_dims(scope[name], tuple(range(scope[name].ndim, len(shapes[0]))))
     limit = scope.get("clip_value", np.inf)
     scope["grad"] = np.clip(wide(grad) * scope.get("grad_scale", 1), -limit, limit)
     scope["var"] = scope["var"] * (1 - scope.get("decay", 0))
     with np.errstate(divide="ignore", invalid="ignore"):  # `where` evaluates both branches.
         exec(RULES[rule].formula, dict(FUNCTIONS), scope)
-    return [scope[name] for name in names]
+    return [np.reshape(scope[name], shape) for name, shape in zip(names, shapes, strict=True)]
 
 
 def sparse_step(rule, state, values, indices, hypers, absent_rows):
@@ -98,7 +104,8 @@ def sample_hypers(rule, random):
 
 def sample_state(rule, shape, random, dtype=tf.float32, slot_dtype=None):
     """A variable and slots. Slots are positive, and later ones larger, so variances are too."""
-    slots = [random.uniform(i + 0.1, i + 0.9, shape) for i in range(len(RULES[rule].slots))]
+    own = shape[:1] if RULES[rule].rowwise else shape
+    slots = [random.uniform(i + 0.1, i + 0.9, own) for i in range(len(RULES[rule].slots))]
     return [
         tf.Variable(tf.cast(random.normal(size=shape), dtype)),
         *(tf.Variable(tf.cast(np.asarray(slot), slot_dtype or dtype)) for slot in slots),

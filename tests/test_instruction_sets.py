@@ -9,6 +9,10 @@ from processes import ROOT, python
 from tf_ops.python import library
 
 KERNEL_TESTS = ["tests/test_rules.py", "tests/test_raw_ops.py", "tests/test_cross_entropy.py"]
+KERNEL_TESTS += [
+    "tests/test_custom_rules.py::test_random_expressions_agree_with_tensorflow",
+    "tests/test_compact_state.py::test_rounding_is_unbiased",
+]
 
 
 @pytest.mark.parametrize("isa", [isa for isa in library.SUPPORTED_ISAS if isa != library.ISA])

@@ -214,6 +214,7 @@ NO_TWIN = [
         {"total": 10, "warmup": 0.3, "min_lr": 0.01, "decay": 0.25},
         {},
     ),
+    ("RowwiseAdagrad", {}, ref.rowwise_adagrad, {}, {}),
     ("AdaBound", {}, ref.adabound, {}, {}),
     (
         "AdaBound",

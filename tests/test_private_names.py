@@ -35,6 +35,9 @@ def keras_objects():
         optimizer = getattr(keras.optimizers, name)()
         optimizer.exclude_from_weight_decay(var_names=["bias"])
         yield stepped(optimizer, keras.Variable([[1.0]]))
+    model = keras.Sequential()
+    model.compile(loss="mse")
+    yield model
     yield keras.activations.softmax(tf.ones([1, 2]))
     if hasattr(keras.optimizers, "MultiOptimizer"):
         yield keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(keras.optimizers.SGD()))

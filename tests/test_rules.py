@@ -58,7 +58,7 @@ def check_sparse(backend, rule, shape, count, random, absent_rows, dtype=tf.floa
     state = sample_state(rule, shape, random, dtype, step.compute_dtype(dtype))
     untrained = random.random(shape[0]) < 0.7
     for slot in state[1:]:
-        slot.assign(np.where(untrained.reshape(-1, *[1] * (len(shape) - 1)), 0, slot))
+        slot.assign(np.where(untrained.reshape(-1, *[1] * (len(slot.shape) - 1)), 0, slot))
     indices = (random.zipf(1.3, count) * 7919 % shape[0]).astype(random.choice(["int32", "int64"]))
     # Multiples of 1/64 add up exactly, so the test needs no allowance for the order of a sum.
     values = tf.cast(random.integers(-64, 65, (count, *shape[1:])) / 64, dtype)
@@ -85,6 +85,7 @@ def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
 
 
 @pytest.mark.parametrize("absent_rows", ["update", "no_decay", "slots_only", "skip"])
+@pytest.mark.parametrize("rule", ["adam", "rowwise_adagrad"])
 @pytest.mark.parametrize(
     ("shape", "count", "dtype"),
     [
@@ -101,9 +102,9 @@ def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
     ],
     ids=str,
 )
-def test_sparse_loops_at_their_edges(backend, absent_rows, shape, count, dtype, random):
+def test_sparse_loops_at_their_edges(backend, rule, absent_rows, shape, count, dtype, random):
     options = {} if absent_rows == "update" else {"decay": 0.1}
-    check_sparse(backend, "adam", shape, count, random, absent_rows, dtype, options)
+    check_sparse(backend, rule, shape, count, random, absent_rows, dtype, options)
 
 
 def test_one_op_takes_dense_and_sparse_gradients_and_a_value_per_variable(backend, random):

@@ -4,9 +4,23 @@ import importlib
 from types import ModuleType
 
 from tf_ops import losses, nn, optimizers, raw_ops, state_ops, train
+from tf_ops.python.custom.decorator import rule
+from tf_ops.python.explain.report import explain
+from tf_ops.python.keras3.compare import compare
 from tf_ops.state_ops import scatter_add
 
-__all__ = ["losses", "nn", "optimizers", "raw_ops", "scatter_add", "state_ops", "train"]
+__all__ = [
+    "compare",
+    "explain",
+    "losses",
+    "nn",
+    "optimizers",
+    "raw_ops",
+    "rule",
+    "scatter_add",
+    "state_ops",
+    "train",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

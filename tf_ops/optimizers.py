@@ -5,6 +5,7 @@ from tf_ops.python.keras3.fuse import fuse
 from tf_ops.python.keras3.layerwise import Adafactor, Lamb
 from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.keras3.muon import Muon
+from tf_ops.python.keras3.rowwise import RowwiseAdagrad
 from tf_ops.python.keras3.schedule_free import ScheduleFreeAdamW
 from tf_ops.python.keras3.twins import (
     SGD,
@@ -38,6 +39,7 @@ __all__ = [
     "Nadam",
     "RMSprop",
     "RectifiedAdam",
+    "RowwiseAdagrad",
     "ScheduleFreeAdamW",
     "fuse",
 ]

@@ -68,6 +68,10 @@ Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
   return grad;
 }
 
+int64_t StateSize(const RuleInfo& rule, const Gradient& grad, int s) {
+  return s == 1 && rule.accumulate != nullptr ? grad.rows : grad.size();
+}
+
 void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shapes,
                  AbsentRows absent_rows, Repeats repeats, bool broadcast = false) {
   Arena arena;
@@ -92,9 +96,10 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
     theirs.grad = MakeGradient(arena, shape, type, &ours.grad);
     theirs.grad.broadcast = ours.grad.broadcast = broadcast;
     for (int s = 0; s < host.num_state(); ++s) {
-      theirs.state[s] = s == 0 ? arena.Random(ours.grad.size(), type, -2, 2)
-                               : arena.Random(ours.grad.size(), Wide(type), s - 0.9, s - 0.1);
-      ours.state[s] = arena.Clone(theirs.state[s], ours.grad.size());
+      const int64_t size = StateSize(rule, ours.grad, s);
+      theirs.state[s] = s == 0 ? arena.Random(size, type, -2, 2)
+                               : arena.Random(size, Wide(type), s - 0.9, s - 0.1);
+      ours.state[s] = arena.Clone(theirs.state[s], size);
     }
   }
   cpu::Apply(host, pool);
@@ -104,7 +109,8 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
     for (int s = 0; s < host.num_state(); ++s) {
       const Array expected = host.targets[i].state[s];
       Compare(rule.name + " variable " + std::to_string(i) + " array " + std::to_string(s),
-              device.targets[i].state[s], expected, host.targets[i].grad.size(), expected.type);
+              device.targets[i].state[s], expected, StateSize(rule, host.targets[i].grad, s),
+              expected.type);
     }
   }
 }
@@ -123,13 +129,15 @@ void CheckUpdates() {
     for (const Type type : kFloats) {
       CheckUpdate(rule, type, {{3, 7, -1}, {20, 6, 9}}, AbsentRows::kUpdate, Repeats::kSum);
       // A 16-bit row is rounded after each slice on the CPU, and only after the last on a GPU.
-      if (rule.rate == nullptr && type == Wide(type))
+      if (rule.rate == nullptr && rule.accumulate == nullptr && type == Wide(type))
         CheckUpdate(rule, type, {{20, 6, 4}}, AbsentRows::kUpdate, Repeats::kInOrder);
     }
   }
   for (const auto rows :
        {AbsentRows::kUpdate, AbsentRows::kNoDecay, AbsentRows::kSlotsOnly, AbsentRows::kSkip}) {
-    CheckUpdate(*FindRule("adam"), Type::kFloat32, ManyShapes(), rows, Repeats::kSum);
+    for (const char* rule : {"adam", "rowwise_adagrad"}) {
+      CheckUpdate(*FindRule(rule), Type::kFloat32, ManyShapes(), rows, Repeats::kSum);
+    }
   }
   CheckUpdate(*FindRule("lamb"), Type::kFloat64, ManyShapes(), AbsentRows::kUpdate, Repeats::kSum);
   CheckUpdate(*FindRule("lamb"), Type::kFloat32, {{1100, 1000, -1}}, AbsentRows::kUpdate,
@@ -140,6 +148,24 @@ void CheckUpdates() {
                   broadcast);
     }
   }
+}
+
+// The sums are exact in float32, so the same noise must give the same bits.
+void CheckRounding(Shape shape) {
+  Arena arena;
+  Job host;
+  host.rule = FindRule("add");
+  host.features.stochastic = 1;
+  for (Scalar& scalar : host.scalars) scalar.fallback = arena.random();
+  Job device = host;
+  Target &ours = device.targets.emplace_back(), &theirs = host.targets.emplace_back();
+  theirs.grad = MakeGradient(arena, shape, Type::kFloat32, &ours.grad);
+  theirs.state[0] = arena.Random(ours.grad.size(), Type::kBFloat16, 16, 64);
+  ours.state[0] = arena.Clone(theirs.state[0], ours.grad.size());
+  cpu::Apply(host, pool);
+  gpu::Apply(device, arena.device());
+  arena.Wait();
+  Compare("rounding", ours.state[0], theirs.state[0], ours.grad.size(), Type::kInt64);
 }
 
 void CheckNorms(Type type) {
@@ -232,6 +258,7 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
 int main() {
   using namespace tf_ops;
   CheckUpdates();
+  for (const int64_t slices : {-1, 200}) CheckRounding({300, 19, slices});
   for (const Type type : kFloats) {
     CheckNorms(type);
     for (const int64_t slices : {-1, 9}) {

@@ -1,6 +1,5 @@
 // The OpKernel of every cross-entropy op.
-#include <sys/mman.h>
-
+#include "tf_ops/kernels/cpu/huge_pages.h"
 #include "tf_ops/kernels/device.h"
 #include "tf_ops/kernels/gradients.h"
 #include "tf_ops/ops/nn_ops.h"
@@ -17,15 +16,6 @@ Array OrNull(const Tensor& tensor) { return tensor.NumElements() == 0 ? Array() 
 Matrix ToMatrix(const Tensor& tensor, int64_t classes) {
   const int64_t width = tensor.dims() == 0 ? 1 : tensor.dim_size(tensor.dims() - 1);
   return {ToArray(tensor), tensor.NumElements() == width ? 0 : width, width == classes};
-}
-
-// A large fresh output otherwise spends more time in page faults than in arithmetic.
-void PreferHugePages(const Tensor& tensor) {
-  constexpr uintptr_t kHugePage = 2 << 20;
-  const auto start = reinterpret_cast<uintptr_t>(tensor.data());
-  const uintptr_t begin = (start + kHugePage - 1) & -kHugePage,
-                  end = (start + tensor.TotalBytes()) & -kHugePage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 
 class CrossEntropyKernel : public Kernel {
@@ -64,7 +54,9 @@ class CrossEntropyKernel : public Kernel {
     if (op_.stock || op_.backward) {
       TF_RETURN_IF_ERROR(context->forward_input_or_allocate_output({op_.kLogits}, num_outputs() - 1,
                                                                    logits, &output));
-      if (!device.is_gpu() && output->data() != job.logits.values.data) PreferHugePages(*output);
+      if (!device.is_gpu() && output->data() != job.logits.values.data) {
+        cpu::PreferHugePages(output->data(), output->TotalBytes());
+      }
       job.grad = ToArray(*output);
     } else {
       TF_RETURN_IF_ERROR(context->allocate_output(1, stats, &output));

@@ -26,7 +26,8 @@ std::string RuleToJson(const RuleInfo& rule) {
   return "{\"name\":" + Quote(rule.name) + ",\"formula\":" + Quote(rule.formula) +
          ",\"slots\":" + List(rule.slots.begin(), rule.slots.end(), Quote) +
          ",\"hypers\":" + List(rule.scalars.begin() + kNumOptions, rule.scalars.end(), name) +
-         ",\"layerwise\":" + (rule.rate != nullptr ? "true" : "false") + "}";
+         ",\"layerwise\":" + (rule.rate != nullptr ? "true" : "false") +
+         ",\"rowwise\":" + (rule.accumulate != nullptr ? "true" : "false") + "}";
 }
 
 std::string LibraryToJson() {

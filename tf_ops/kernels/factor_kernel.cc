@@ -11,9 +11,7 @@ using tensorflow::Tensor;
 class FactorMomentKernel : public Kernel, FactorInputs {
  public:
   explicit FactorMomentKernel(tensorflow::OpKernelConstruction* context)
-      : Kernel(context, kNothingWritten),
-        dtypes_(3, input_type(kGrad) == tensorflow::DT_DOUBLE ? tensorflow::DT_DOUBLE
-                                                              : tensorflow::DT_FLOAT) {}
+      : Kernel(context, kNothingWritten), dtypes_(FactorDtypes(def())) {}
 
  private:
   absl::Status Run(tensorflow::OpKernelContext* context, Device& device) override {

@@ -23,16 +23,15 @@ std::string Dedent(const char* text) {
 
 template <typename Rule>
 RuleInfo Describe(int index) {
-  RuleInfo info{};
+  RuleInfo info = EmptyRule(Rule::kName);
   info.index = index;
-  info.name = Rule::kName;
   info.formula = Dedent(Rule::kFormula);
   info.slots.assign(Rule::kSlots.begin(), Rule::kSlots.end());
-  for (const char* option : kOptions) info.scalars.push_back(ParseScalar(option));
   for (const char* hyper : Rule::kHypers) info.scalars.push_back(ParseScalar(hyper));
   info.rests_at_zero = kRests<Rule>;
   info.prepare = Prepare<Rule, double>;
   if constexpr (kLayerwise<Rule>) info.rate = Rate<Rule, double>;
+  if constexpr (kRowwise<Rule>) info.accumulate = Rule::template Accumulate<double>;
   return info;
 }
 
@@ -43,6 +42,13 @@ std::vector<RuleInfo> DescribeAll(rules::List<Rules...>) {
 }
 
 }  // namespace
+
+RuleInfo EmptyRule(const std::string& name) {
+  RuleInfo info{};
+  info.name = name;
+  for (const char* option : kOptions) info.scalars.push_back(ParseScalar(option));
+  return info;
+}
 
 const std::vector<RuleInfo>& AllRules() {
   static const auto* rules = new std::vector<RuleInfo>(DescribeAll(rules::All()));

@@ -1,6 +1,8 @@
 // The rules as data, so that ops and kernels need no template per rule.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +11,8 @@
 #include "tf_ops/kernels/options.h"
 
 namespace tf_ops {
+
+struct Program;
 
 struct ScalarInfo {
   std::string name;
@@ -22,11 +26,16 @@ struct RuleInfo {
   std::vector<std::string> slots;
   std::vector<ScalarInfo> scalars;  // The options, then the rule's hyperparameters.
   bool rests_at_zero;
-  Constants<double> (*prepare)(const double* scalars);
+  std::function<Constants<double>(const double* scalars)> prepare;
   // Null unless the rule is layerwise.
   double (*rate)(const Constants<double>&, double var_squares, double direction_squares,
                  double size);
+  double (*accumulate)(double slot, double mean_square);  // Null unless the rule is row-wise.
+  std::shared_ptr<const Program> program;                 // If set, `index` has no meaning.
 };
+
+// With the options, and nothing of its own.
+RuleInfo EmptyRule(const std::string& name);
 
 const std::vector<RuleInfo>& AllRules();
 

@@ -14,12 +14,16 @@
 // A layerwise rule, whose step length depends on the whole variable, has instead of Update:
 //   Direction(terms, grad, var, slots...)  Updates the slots and returns the direction.
 //   Rate(terms, var_norm, direction_norm, size)  So that var -= rate * direction.
+//
+// A row-wise rule has one slot, with one value for each row. Update only reads it, after:
+//   Accumulate(slot, mean_square)  Its new value, given the mean square of the row's gradient.
+//                                  A mean square of zero must change nothing.
 #pragma once
 
 #include <cstring>
 #include <utility>
 
-#include "tf_ops/kernels/options.h"
+#include "tf_ops/kernels/around.h"
 #include "tf_ops/kernels/rules/arithmetic.h"
 
 namespace tf_ops {
@@ -46,6 +50,12 @@ template <typename Rule>
 inline constexpr bool kLayerwise<Rule, std::void_t<decltype(&Rule::template Rate<double>)>> = true;
 
 template <typename Rule, typename = void>
+inline constexpr bool kRowwise = false;
+template <typename Rule>
+inline constexpr bool kRowwise<Rule, std::void_t<decltype(&Rule::template Accumulate<double>)>> =
+    true;
+
+template <typename Rule, typename = void>
 inline constexpr bool kRests = false;
 template <typename Rule>
 inline constexpr bool kRests<Rule, std::enable_if_t<Rule::kRestsAtZero>> = true;
@@ -69,8 +79,7 @@ TF_OPS_INLINE Constants<S> Prepare(const S* scalars) {
   static_assert(kNumSlots<Rule> <= kMaxSlots && kNumHypers<Rule> <= kMaxHypers &&
                 kNumTerms<Rule> <= kMaxTerms);
   const auto terms = PrepareTerms<Rule>(scalars + kNumOptions, Upto<kNumHypers<Rule>>());
-  Constants<S> constants{};
-  memcpy(static_cast<void*>(&constants.options), scalars, sizeof(Options<S>));
+  Constants<S> constants = Constants<S>::WithOptions(scalars);
   memcpy(static_cast<void*>(constants.terms), &terms, kNumTerms<Rule> * sizeof(S));
   return constants;
 }
@@ -85,10 +94,7 @@ class Step {
   // `convert` makes a V of an S.
   template <typename S, typename Convert>
   TF_OPS_INLINE Step(Features features, const Constants<S>& c, Convert convert)
-      : features_(features),
-        options_{convert(c.options.grad_scale), convert(c.options.clip_value),
-                 convert(c.options.decay), convert(c.options.average_weight),
-                 convert(c.options.overwrite_average)},
+      : around_(features, c.options, convert),
         terms_(ConvertTerms(c.terms, convert, Upto<kNumTerms<Rule>>())),
         rate_(convert(c.rate)) {}
 
@@ -97,27 +103,22 @@ class Step {
   TF_OPS_INLINE void Update(Mask present, V grad, State& state) const {
     V& var = state[0];
     const V before = var;
-    Begin(present, grad, var);
+    grad = around_.Gradient(grad);
+    var = around_.Decayed(present, var);
     if constexpr (kLayerwise<Rule>) {
       var = var - rate_ * Direction(grad, state, Upto<kNumSlots<Rule>>());
     } else {
       Apply(grad, state, Upto<kNumSlots<Rule>>());
     }
-    if (features_.absent_rows == AbsentRows::kSlotsOnly) var = Select(present, var, before);
-    if (features_.average) {
-      // Not Lerp: a weight of 1 must copy the variable exactly, whatever the average held.
-      const V weight = options_.average_weight;
-      state[kAverage] = (1 - weight) * state[kAverage] + weight * var;
-      var = Select(options_.overwrite_average > V(0), state[kAverage], var);
-    }
+    around_.Finish(present, before, var, state[kAverage]);
   }
 
   // For a layerwise rule: the direction that Update would take. It leaves the decayed variable in
   // state[0]; the caller sums the squares of both and throws the state away.
   template <typename Mask>
   TF_OPS_INLINE V Measure(Mask present, V grad, State& state) const {
-    Begin(present, grad, state[0]);
-    return Direction(grad, state, Upto<kNumSlots<Rule>>());
+    state[0] = around_.Decayed(present, state[0]);
+    return Direction(around_.Gradient(grad), state, Upto<kNumSlots<Rule>>());
   }
 
   template <typename S, typename Convert, int... kTerm>
@@ -128,16 +129,6 @@ class Step {
   }
 
  private:
-  template <typename Mask>
-  TF_OPS_INLINE void Begin(Mask present, V& grad, V& var) const {
-    if (features_.scale) grad = grad * options_.grad_scale;
-    if (features_.clip) grad = Clamp(grad, -options_.clip_value, options_.clip_value);
-    if (features_.decay) {
-      const V decayed = var - var * options_.decay;
-      var = features_.absent_rows == AbsentRows::kNoDecay ? Select(present, decayed, var) : decayed;
-    }
-  }
-
   template <int... kSlot>
   TF_OPS_INLINE void Apply(V grad, State& state, std::integer_sequence<int, kSlot...>) const {
     Rule::Update(terms_, grad, state[0], state[1 + kSlot]...);
@@ -148,19 +139,9 @@ class Step {
     return Rule::Direction(terms_, grad, state[0], state[1 + kSlot]...);
   }
 
-  Features features_;
-  Options<V> options_;
+  Around<V> around_;
   TermsOf<Rule, V> terms_;
   V rate_;
-};
-
-// The usual `convert` of a Step.
-template <typename V>
-struct CastTo {
-  template <typename S>
-  TF_OPS_INLINE V operator()(S value) const {
-    return V(value);
-  }
 };
 
 // A layerwise rule's rate, from the sums of squares of a variable and of its direction.

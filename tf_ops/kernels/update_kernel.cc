@@ -22,6 +22,9 @@ class UpdateKernel : public Kernel {
 
  private:
   absl::Status Run(OpKernelContext* context, Device& device) override {
+    if (device.is_gpu() && signature_.rule->program) {
+      return absl::UnimplementedError("on a GPU, a rule with a program runs only under XLA.");
+    }
     LockedVariables inputs(context, signature_.names, signature_.dtypes);
     TF_RETURN_IF_ERROR(inputs.Lock());
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));

@@ -1,10 +1,19 @@
 // The pass of Adafactor that comes before its rule.
 #include "tf_ops/ops/factor_ops.h"
 
+#include "tensorflow/core/framework/node_def.pb.h"
 #include "tensorflow/core/framework/op.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops {
+
+std::vector<tensorflow::DataType> FactorDtypes(const tensorflow::NodeDef& node) {
+  const bool float64 = node.attr().at("T").type() == tensorflow::DT_DOUBLE;
+  const auto wide = float64 ? tensorflow::DT_DOUBLE : tensorflow::DT_FLOAT;
+  const auto compact = node.attr().find("bfloat16_moment");
+  const bool narrow = !float64 && compact != node.attr().end() && compact->second.b();
+  return {wide, wide, narrow ? tensorflow::DT_BFLOAT16 : wide};
+}
 
 absl::Status CheckFactorShapes(int num_inputs, const ShapeOfInput& shape_of) {
   using tensorflow::PartialTensorShape;
@@ -46,6 +55,7 @@ REGISTER_OP("TfOps>ResourceFactorMoment")
     .Input("indices: Tindices")
     .Attr("T: {half, bfloat16, float, double}")
     .Attr("Tindices: list({int32, int64}) >= 0")
+    .Attr("bfloat16_moment: bool = false")
     .SetShapeFn([](tensorflow::shape_inference::InferenceContext* c) {
       return CheckFactorShapes(c->num_inputs(), [c](int input) {
         return input <= FactorInputs::kMoment ? HeldShape(c, input)
@@ -65,6 +75,7 @@ column: Of the moment's shape without its last axis but one.
 grad: The gradient. For a sparse one, its values.
 scalars: The vector [grad_scale, clip_value, beta2, epsilon].
 indices: For a sparse gradient, a list of one vector of row numbers. Otherwise an empty list.
+bfloat16_moment: Whether the moment is bfloat16 instead of float32.
 )");
 
 }  // namespace tf_ops

@@ -12,6 +12,9 @@ struct FactorInputs {
   static constexpr int kNumScalars = 4;
 };
 
+// Of the row, the column and the moment.
+std::vector<tensorflow::DataType> FactorDtypes(const tensorflow::NodeDef& node);
+
 absl::Status CheckFactorShapes(int num_inputs, const ShapeOfInput& shape_of);
 
 }  // namespace tf_ops

@@ -37,7 +37,12 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
   if (num_averages != 0 && num_averages != count) {
     return Invalid(num_averages, " averages were given for ", count, " variables.");
   }
-  if (num_slots > 0) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
+  const DataType wide = dtype == tensorflow::DT_DOUBLE ? dtype : tensorflow::DT_FLOAT;
+  if (signature.rule->accumulate != nullptr && slot_dtype != wide) {
+    return Invalid("the slot of a row-wise rule must have dtype ", DataTypeString(wide), ".");
+  }
+  const bool compact = slot_dtype == tensorflow::DT_BFLOAT16 && wide == tensorflow::DT_FLOAT;
+  if (num_slots > 0 && !compact) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
 
   signature.features.average = num_averages > 0;
   signature.variables.resize(count);
@@ -50,10 +55,19 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
         absl::StrCat("slot ", slots[slot], " of ", Item("var", variable)), slot_dtype);
   }
   for (int i = 0; i < num_averages; ++i) {
-    signature.variables[i].state[1 + slots.size()] = signature.AddState(
-        Item("average", i), dtype == tensorflow::DT_DOUBLE ? dtype : tensorflow::DT_FLOAT);
+    signature.variables[i].state[1 + slots.size()] = signature.AddState(Item("average", i), wide);
   }
   return absl::OkStatus();
+}
+
+void BindRounding(const Attrs& attrs, Signature& signature) {
+  const Signature::Variable& first = signature.variables[0];
+  for (const std::string& part : attrs("stochastic").list().s()) {
+    for (int s = 0; s < signature.num_state(); ++s) {
+      const bool narrow = signature.dtypes[first.state[s]] == tensorflow::DT_BFLOAT16;
+      if (narrow && (s == 0) == (part == "var")) signature.features.stochastic |= 1 << s;
+    }
+  }
 }
 
 absl::Status BindGradients(const Attrs& attrs, DataType dtype, Signature& signature) {
@@ -96,14 +110,16 @@ absl::Status BindScalars(const Attrs& attrs, Signature& signature) {
 absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
   const std::string &rule = attrs("rule").s(), &absent_rows = attrs("absent_rows").s();
   const DataType dtype = attrs("T").type();
+  const auto& program = attrs("program").list().s();
   Signature signature;
   signature.features.absent_rows = ParseAbsentRows(absent_rows);
-  TF_RETURN_IF_ERROR(signature.SetRule(rule));
+  TF_RETURN_IF_ERROR(signature.SetRule(rule, {program.begin(), program.end()}));
   if (signature.rule->rate != nullptr && absent_rows != "update") {
     return Invalid("rule \"", rule, "\" measures whole variables, so absent_rows must be ",
                    "\"update\", not \"", absent_rows, "\".");
   }
   TF_RETURN_IF_ERROR(BindState(attrs, dtype, signature));
+  BindRounding(attrs, signature);
   TF_RETURN_IF_ERROR(BindGradients(attrs, dtype, signature));
   TF_RETURN_IF_ERROR(BindScalars(attrs, signature));
   return signature;
@@ -122,32 +138,38 @@ grad: One gradient per variable, or an empty list for zeros. For a sparse gradie
 indices: The row numbers of each sparse gradient. Slices with the same number are summed.
 hypers: Scalars, or vectors with one value per variable.
 T: The dtype of the variables.
-Tslots: The dtype of the slots, either T or float32.
-rule: The name of a rule, such as "adam".
+Tslots: The dtype of the slots, either T or, unless T is float64, float32 or bfloat16.
+rule: The name of a built-in rule, such as "adam", or any name for `program`.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
-  grad_scale, clip_value, decay, average_weight and overwrite_average.
+  grad_scale, clip_value, decay, average_weight, overwrite_average, rounding_seed and
+  rounding_step.
 sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
 absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
   with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
   and "skip" leaves them alone.
+program: If not empty, the rule as the instructions that tf_ops/kernels/program.h describes.
+stochastic: Which of "var" and "slots" round stochastically if they are bfloat16. The noise is a
+  function of rounding_seed, which should differ for each variable, rounding_step and the position.
 )";
 
 // The part of both definitions that follows the variables.
-#define TF_OPS_RULE_ARGUMENTS                                                    \
-  Input("grad: Tgrad")                                                           \
-      .Input("indices: Tindices")                                                \
-      .Input("hypers: Thypers")                                                  \
-      .Attr("N: int >= 1")                                                       \
-      .Attr("num_slots: int >= 0")                                               \
-      .Attr("T: {half, bfloat16, float, double}")                                \
-      .Attr("Tslots: {half, bfloat16, float, double} = DT_FLOAT")                \
-      .Attr("Tgrad: list({half, bfloat16, float, double}) >= 0")                 \
-      .Attr("Tindices: list({int32, int64}) >= 0")                               \
-      .Attr("Thypers: list({half, bfloat16, float, double, int32, int64}) >= 0") \
-      .Attr("rule: string")                                                      \
-      .Attr("hyper_names: list(string) >= 0")                                    \
-      .Attr("sparse: list(int) = []")                                            \
-      .Attr("absent_rows: {'update', 'no_decay', 'slots_only', 'skip'} = 'update'")
+#define TF_OPS_RULE_ARGUMENTS                                                       \
+  Input("grad: Tgrad")                                                              \
+      .Input("indices: Tindices")                                                   \
+      .Input("hypers: Thypers")                                                     \
+      .Attr("N: int >= 1")                                                          \
+      .Attr("num_slots: int >= 0")                                                  \
+      .Attr("T: {half, bfloat16, float, double}")                                   \
+      .Attr("Tslots: {half, bfloat16, float, double} = DT_FLOAT")                   \
+      .Attr("Tgrad: list({half, bfloat16, float, double}) >= 0")                    \
+      .Attr("Tindices: list({int32, int64}) >= 0")                                  \
+      .Attr("Thypers: list({half, bfloat16, float, double, int32, int64}) >= 0")    \
+      .Attr("rule: string")                                                         \
+      .Attr("hyper_names: list(string) >= 0")                                       \
+      .Attr("sparse: list(int) = []")                                               \
+      .Attr("absent_rows: {'update', 'no_decay', 'slots_only', 'skip'} = 'update'") \
+      .Attr("program: list(string) = []")                                           \
+      .Attr("stochastic: list({'var', 'slots'}) = []")
 
 REGISTER_OP("TfOps>ResourceApplyRule")
     .Input("var: N * resource")

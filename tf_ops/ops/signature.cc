@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "tf_ops/kernels/program.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops {
@@ -39,6 +40,15 @@ absl::Status CheckSparseShapes(const Signature& signature, const Signature::Vari
                  indices.DebugString(), ".");
 }
 
+absl::Status CheckRowSlot(const Signature& signature, const Signature::Variable& variable,
+                          const PartialTensorShape& var, const PartialTensorShape& slot) {
+  PartialTensorShape rows = var;
+  if (var.dims() > 1) rows.RemoveDimRange(1, var.dims());
+  if (slot.IsCompatibleWith(rows)) return absl::OkStatus();
+  return Invalid(signature.names[variable.state[1]], " has shape ", slot.DebugString(),
+                 ", but must have one value for each row of ", var.DebugString(), ".");
+}
+
 }  // namespace
 
 int Signature::AddInput(std::string name) {
@@ -51,8 +61,13 @@ int Signature::AddState(std::string name, tensorflow::DataType dtype) {
   return AddInput(std::move(name));
 }
 
-absl::Status Signature::SetRule(const std::string& name) {
-  rule = FindRule(name);
+absl::Status Signature::SetRule(const std::string& name, const std::vector<std::string>& program) {
+  if (!program.empty()) {
+    std::string error;
+    parsed = ParseProgram(name, program, &error);
+    if (parsed == nullptr) return Invalid(error);
+  }
+  rule = parsed ? parsed.get() : FindRule(name);
   if (rule == nullptr) {
     return Invalid("there is no rule \"", name, "\". The rules are: ",
                    JoinNames(AllRules(), [](const RuleInfo& r) { return r.name; }), ".");
@@ -109,7 +124,9 @@ absl::Status CheckShapes(const Signature& signature, const ShapeOfInput& shape_o
                      names[variable.state[0]], " has shape ", var.DebugString(), ".");
     };
     for (int s = 1; s < signature.num_state(); ++s) {
-      TF_RETURN_IF_ERROR(check_like_var(variable.state[s]));
+      TF_RETURN_IF_ERROR(s == 1 && signature.rule->accumulate
+                             ? CheckRowSlot(signature, variable, var, shape_of(variable.state[s]))
+                             : check_like_var(variable.state[s]));
     }
     if (variable.indices >= 0) {
       TF_RETURN_IF_ERROR(CheckSparseShapes(signature, variable, var, shape_of));

@@ -31,6 +31,7 @@ struct Signature {
   };
 
   const RuleInfo* rule = nullptr;
+  std::shared_ptr<const RuleInfo> parsed;  // Owns `rule` if that is not built in.
   Features features;
   Repeats repeats = Repeats::kSum;
   bool per_variable_scalars = false;  // A hyperparameter may be a vector over the variables.
@@ -47,7 +48,8 @@ struct Signature {
   int AddInput(std::string name);
   int AddState(std::string name, tensorflow::DataType dtype);
 
-  absl::Status SetRule(const std::string& name);
+  // Without a program, the rule is the built-in one of that name.
+  absl::Status SetRule(const std::string& name, const std::vector<std::string>& program = {});
 
   // Appends the input `name` as the rule's hyperparameter, or the option, `scalar`.
   absl::Status AddScalar(const std::string& name, const std::string& scalar);

@@ -1,4 +1,4 @@
-"""Lets a build without CUDA kernels still train on a GPU, through the XLA kernels."""
+"""On a GPU, a user's rule and a build without CUDA run through the XLA kernels."""
 
 import functools
 import warnings
@@ -10,10 +10,14 @@ import tensorflow as tf
 from tf_ops.python import library, private_tf
 
 
-def run(op: Callable[..., Any], device: str | None, /, **arguments: Any) -> Any:
+def run(
+    op: Callable[..., Any], device: str | None, has_cuda_kernel: bool = True, /, **arguments: Any
+) -> Any:
     """Calls op(**arguments) for data on `device`. None stands for wherever TensorFlow likes."""
-    if library.HAS_CUDA or not _is_gpu(device) or private_tf.in_xla():
+    if (library.HAS_CUDA and has_cuda_kernel) or not _is_gpu(device) or private_tf.in_xla():
         return op(**arguments)
+    if has_cuda_kernel:
+        _warn()
     return _compiled(op)(**arguments)
 
 
@@ -23,8 +27,6 @@ def _is_gpu(device: str | None) -> bool:
 
 @functools.cache
 def _compiled(op: Callable[..., Any]) -> Callable[..., Any]:
-    _warn()
-
     def call(**arguments: Any) -> Any:
         result = op(**arguments)
         return None if isinstance(result, tf.Operation) else result

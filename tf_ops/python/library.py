@@ -21,6 +21,7 @@ class RuleInfo:
     slots: list[str]
     hypers: list[str]
     layerwise: bool
+    rowwise: bool
 
 
 def _load() -> dict[str, Any]:

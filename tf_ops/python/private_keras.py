@@ -1,6 +1,8 @@
 """Every use of a private Keras 3 name. tests/test_private_names.py fails when one of them moves."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from keras.src import backend
@@ -102,6 +104,19 @@ def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
 
 def optimizer_map(multi_optimizer: Any) -> Any:
     return multi_optimizer._optimizer_map
+
+
+@contextmanager
+def compiled_with(model: Any, optimizer: Any, loss: Any) -> Iterator[None]:
+    """For a while, the model has this optimizer and, unless it is None, this loss."""
+    before = model.optimizer, model._compile_loss
+    try:
+        model.optimizer = optimizer
+        if loss is not None:
+            model._compile_loss = type(model._compile_loss)(loss)
+        yield
+    finally:
+        model.optimizer, model._compile_loss = before
 
 
 def logits_behind(probabilities: Any) -> Any:

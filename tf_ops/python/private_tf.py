@@ -99,6 +99,11 @@ def skips_input(op: Any, position: int) -> bool:
     return position in (getattr(op, "skip_input_indices", None) or ())
 
 
+def eagerly() -> Any:
+    """A context that runs eagerly and adds nothing to a graph, also in a TensorFlow 1 program."""
+    return tf.__internal__.eager_context.eager_mode()
+
+
 def in_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 

@@ -29,12 +29,14 @@ class Rule:
         slots: The front end's names of the rule's slots, in the rule's order.
         hypers: Hyperparameters and options by name. Python floats are passed in float64.
         absent_rows: What happens to the rows that a sparse gradient does not name.
+        program: The instructions of a user's rule, whose `name` then serves only in errors.
     """
 
     name: str
     slots: Sequence[str] = ()
     hypers: dict[str, Any] = field(default_factory=dict)
     absent_rows: AbsentRows = "update"
+    program: Sequence[str] = ()
 
     def decaying_named_rows(self) -> "Rule":
         """The same, except that rows without a gradient do not decay."""
@@ -81,7 +83,10 @@ def options_of(options: Mapping[str, Any], positions: int | list[int]) -> dict[s
 
 
 def apply(updates: Sequence[Update], options: Mapping[str, Any] | None = None) -> list[Any]:
-    """Runs the updates, with `options` added to every rule's hypers. Returns the ops of a graph."""
+    """Runs the updates, with `options` added to every rule's hypers. Returns the ops of a graph.
+
+    One option, "stochastic", is not a number but the op's attribute of that name.
+    """
     groups: dict[Any, list[tuple[int, Update]]] = defaultdict(list)
     for position, update in enumerate(updates):
         for local in _on_each_device(update):
@@ -148,6 +153,7 @@ def _apply_group(
     slots = [slot for update in updates for slot in update.slots]
     grads = [split(update.grad) for update in updates if update.grad is not None]
     hypers = {**first.rule.hypers, **options}
+    stochastic = hypers.pop("stochastic", ())
     arguments = {
         "grad": [values for values, _ in grads],
         "indices": [indices for _, indices in grads if indices is not None],
@@ -156,6 +162,8 @@ def _apply_group(
         "hyper_names": list(hypers),
         "rule": first.rule.name,
         "absent_rows": first.rule.absent_rows,
+        "program": list(first.rule.program),
+        "stochastic": list(stochastic),
     }
     with tf.device(first.var.device):
         if private_tf.is_ref(first.var):
@@ -163,6 +171,7 @@ def _apply_group(
         return devices.run(
             gen_training_ops.resource_apply_rule,
             first.var.device,
+            not first.rule.program,
             var=[var.handle for var in variables],
             slots=[slot.handle for slot in slots],
             average=[update.average.handle for update in updates if update.average is not None],

@@ -1,6 +1,9 @@
 #include "tf_ops/kernels/cpu/apply.h"
 
+#include <utility>
+
 #include "tf_ops/kernels/cpu/resting.h"
+#include "tf_ops/kernels/cpu/tiles.h"
 #include "tf_ops/kernels/cpu/walker.h"
 
 namespace tf_ops::cpu {
@@ -26,7 +29,7 @@ class Updater {
  public:
   Updater(const Job& job, const Pool& pool)
       : job_(job),
-        plan_(job.targets, job.repeats, job.features.absent_rows, pool),
+        plan_(job.targets, job.repeats, job.features.absent_rows, pool, rowwise_),
         constants_(PrepareConstants(job)) {}
 
   void Run() {
@@ -46,10 +49,11 @@ class Updater {
   }
 
  private:
-  static constexpr int64_t kTile = 256;
-
   void Update(int64_t begin, int64_t end) {
-    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], true, loops_.update); });
+    plan_.Run(begin, end, [&](int64_t i) {
+      if (rowwise_) Accumulate(plan_.tasks()[i]);
+      RunTask(plan_.tasks()[i], true, loops_.update);
+    });
   }
 
   void SetRates(int64_t begin, int64_t end, std::vector<Squares>& squares) {
@@ -76,21 +80,15 @@ class Updater {
   template <typename Loop>
   void RunTask(const Task& task, bool write, Loop loop) const {
     const Target& target = job_.targets[task.target];
-    const bool streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
-    Operands<T> operands{
-        job_.features, &constants_[constants_.size() > 1 ? task.target : 0], streaming, {}};
-    bool native = true;
-    for (int s = 0; s < num_state_; ++s) {
-      operands.state[s] = target.state[s].As<T>();
-      native &= target.state[s].type == kTypeOf<T>;
-    }
+    Operands<T> operands = OperandsOf(task);
+    Tiles<T> tiles(job_, target, *operands.constants);
     const auto visit = [&](const cpu::Run<T>* runs, int count) {
-      if (native) return loop(operands, runs, count);
-      for (int i = 0; i < count; ++i) RunTiles(target, operands, runs[i], write, loop);
+      if (!tiles.needed()) return loop(operands, runs, count);
+      for (int i = 0; i < count; ++i) tiles.Run(operands, runs[i], write, loop);
     };
     const bool skip_resting = task.kind == Task::kAllRows && job_.rule->rests_at_zero &&
                               operands.constants->options.decay == 0 && !job_.features.average;
-    if (!skip_resting) return Walk<T>(plan_, task, target, num_state_, visit);
+    if (!skip_resting) return Walk<T>(plan_, task, target, rowwise_ ? 0 : num_state_, visit);
     Walk<T>(plan_, task, target, num_state_, [&](const cpu::Run<T>* runs, int count) {
       for (int i = 0; i < count; ++i) {
         SkipResting(target.state + 1, num_state_ - 1, runs[i], [&](cpu::Run<T> part, bool dense) {
@@ -101,33 +99,45 @@ class Updater {
     });
   }
 
-  // Widens 16-bit state a tile at a time, and rounds it once the rule has run.
-  template <typename Loop>
-  void RunTiles(const Target& target, Operands<T> operands, cpu::Run<T> run, bool write,
-                Loop loop) const {
-    alignas(64) T tiles[kMaxState][kTile];
-    for (int64_t start = 0; start < run.size; start += kTile) {
-      const int64_t size = std::min(kTile, run.size - start);
-      for (int s = 0; s < num_state_; ++s) {
-        const Array stored = target.state[s] + (run.offset + start);
-        operands.state[s] = stored.type == kTypeOf<T> ? stored.As<T>() : tiles[s];
-        if (stored.type != kTypeOf<T>) codec_.load(stored, size, tiles[s]);
+  // The pass of a row-wise rule that comes before its update. The task holds whole rows.
+  void Accumulate(const Task& task) const {
+    const Target& target = job_.targets[task.target];
+    const Operands<T> operands = OperandsOf(task);
+    const int64_t width = target.grad.width;
+    Squares sums;
+    Walk<T>(plan_, task, target, 1, [&](const cpu::Run<T>* runs, int count) {
+      for (const cpu::Run<T>* run = runs; run != runs + count; ++run) {
+        if (run->grad == nullptr) continue;
+        ForEachRow(run->offset, run->size, width, [&](int64_t row, int64_t start, int64_t size) {
+          const cpu::Run<T> part = {run->offset + start, size, run->grad + start};
+          loops_.measure(operands, &part, 1, &sums);
+          if (part.offset + size < (row + 1) * width) return;
+          T& slot = operands.state[1][row];
+          slot = job_.rule->accumulate(slot, std::exchange(sums.direction, 0) / width);
+        });
       }
-      const cpu::Run<T> tile = {0, size, run.grad ? run.grad + start : nullptr};
-      loop(operands, &tile, 1);
-      for (int s = 0; write && s < num_state_; ++s) {
-        const Array stored = target.state[s] + (run.offset + start);
-        if (stored.type != kTypeOf<T>) codec_.store(tiles[s], size, stored);
-      }
-    }
+    });
+  }
+
+  Operands<T> OperandsOf(const Task& task) const {
+    const bool streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
+    Operands<T> operands{job_.features,
+                         &constants_[constants_.size() > 1 ? task.target : 0],
+                         job_.rule->program.get(),
+                         streaming,
+                         {}};
+    for (int s = 0; s < num_state_; ++s)
+      operands.state[s] = job_.targets[task.target].state[s].As<T>();
+    return operands;
   }
 
   const Job& job_;
+  const bool rowwise_ = job_.rule->accumulate != nullptr;
   const Plan plan_;
   std::vector<Constants<double>> constants_;
   const int num_state_ = job_.num_state();
-  const RuleLoops<T> loops_ = ActiveLoops<T>().rules[job_.rule->index];
-  const Codec<T> codec_ = ActiveLoops<T>().codec;
+  const RuleLoops<T> loops_ =
+      job_.rule->program ? ActiveLoops<T>().interpreter : ActiveLoops<T>().rules[job_.rule->index];
 };
 
 }  // namespace

@@ -47,7 +47,7 @@ void Factor(const FactorJob& job, const Pool& pool) {
     for (int64_t i = task * step; i < std::min(all_rows, (task + 1) * step); ++i) {
       const int64_t matrix = i / job.rows;
       ActiveLoops<T>().multiply(column + matrix * job.columns, job.columns,
-                                row[i] / row_means[matrix], job.moment.As<T>() + i * job.columns);
+                                row[i] / row_means[matrix], job.moment + i * job.columns);
     }
   });
 }

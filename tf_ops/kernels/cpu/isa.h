@@ -9,6 +9,10 @@
 #include "tf_ops/kernels/cross_entropy.h"
 #include "tf_ops/kernels/options.h"
 
+namespace tf_ops {
+struct Program;
+}
+
 namespace tf_ops::cpu {
 
 // Consecutive elements of a variable, and their gradient.
@@ -23,11 +27,12 @@ template <typename T>
 struct Operands {
   Features features;
   const Constants<double>* constants;
-  bool streaming;  // The memory after each run is needed next.
+  const Program* program;  // For the interpreter.
+  bool streaming;          // The memory after each run is needed next.
   T* state[kMaxState];
 };
 
-// Sums of squares, for a layerwise rule.
+// Sums of squares. For a row-wise rule, `direction` is that of the gradient.
 struct Squares {
   double var = 0;
   double direction = 0;
@@ -45,6 +50,9 @@ struct Codec {
   void (*load)(Array from, int64_t size, T* to);
   void (*add)(Array from, int64_t size, T* to);
   void (*store)(const T* from, int64_t size, Array to);
+  // To bfloat16. `position` is that of `to` in its variable.
+  void (*store_stochastically)(const T* from, int64_t size, Array to, uint32_t key,
+                               uint32_t position);
 };
 
 // Part of a row of logits. Null labels are zeros, and null weights ones.
@@ -67,6 +75,7 @@ struct SoftmaxLoops {
 template <typename T>
 struct Loops {
   const RuleLoops<T>* rules;  // By RuleInfo::index.
+  RuleLoops<T> interpreter;
   Codec<T> codec;
   SoftmaxLoops<T> softmax;
   double (*sum_squares)(const Run<T>* runs, int count, T scale);
@@ -74,7 +83,7 @@ struct Loops {
   int64_t (*count_zero_bytes)(const char* data, int64_t size);
   // Adds each clipped square to its column's sum, and returns the sum of them all.
   double (*add_squares)(const T* grad, int64_t size, T grad_scale, T clip_value, double* by_column);
-  void (*multiply)(const T* from, int64_t size, T factor, T* to);
+  void (*multiply)(const T* from, int64_t size, T factor, Array to);
 };
 
 // The loops of the chosen instruction set, for float or double.

@@ -26,9 +26,10 @@ struct Task {
 // therefore have the same bits with any pool.
 class Plan {
  public:
-  // Makes every allocation that the update needs, and sorts the sparse gradients.
+  // Makes every allocation that the update needs, and sorts the sparse gradients. With
+  // `whole_rows`, tasks also never share a row.
   Plan(const std::vector<Target>& targets, Repeats repeats, AbsentRows absent_rows,
-       const Pool& pool);
+       const Pool& pool, bool whole_rows = false);
 
   // In order of their targets.
   const std::vector<Task>& tasks() const { return tasks_; }
@@ -41,7 +42,8 @@ class Plan {
 
  private:
   void SortSlices(const std::vector<Target>& targets);
-  void CutRange(Task::Kind kind, int target, int64_t size, int64_t unit);
+  // Cuts `size` things of `unit` elements each, at multiples of `multiple`.
+  void CutRange(Task::Kind kind, int target, int64_t size, int64_t unit, int64_t multiple);
   void CutNamedRows(int target, const Gradient& grad);
 
   const Pool& pool_;

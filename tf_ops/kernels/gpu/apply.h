@@ -32,19 +32,30 @@ struct RuleKernel {
   Features features;
   Constants<double>* constants;
 
+  TF_OPS_INLINE static constexpr bool IsRowSlot(int s) { return kRowwise<Rule> && s == 1; }
+
   // Loads a thread's places and calls body(step, present, grad, state) for each step of each
   // element. With kWrite it then stores them.
   template <bool kWrite, typename Body>
   TF_OPS_INLINE void ForEachState(int64_t block, int thread, Body body) const {
     const int entry = batch.EntryOf(block);
     const Source& source = batch.entries[entry].grad;
-    const Step<Rule, T> step(features, constants[batch.first_target + entry], CastTo<T>());
+    const Constants<double>& own = constants[batch.first_target + entry];
+    const Step<Rule, T> step(features, own, CastTo<T>());
     const bool average = kWrite && features.average;
     batch.ForEachPlace(entry, block, thread, [&](const Place& place) {
       Quad<T> quads[kAverage + 1] = {};
       TF_OPS_UNROLL
       for (int s = 0; s <= kAverage; ++s) {
-        if (s < kAverage || average) quads[s] = Load<T>(batch.State(entry, s, place), place.lanes);
+        if (IsRowSlot(s)) {
+          const T* slot = static_cast<T*>(batch.entries[entry].state[s]);
+          for (int lane = 0; lane < kQuad; ++lane) {
+            if (lane < place.lanes)
+              quads[s].lane[lane] = slot[(place.offset + lane) / source.width];
+          }
+        } else if (s < kAverage || average) {
+          quads[s] = Load<T>(batch.State(entry, s, place), place.lanes);
+        }
       }
       int64_t key = place.first;
       do {
@@ -60,8 +71,15 @@ struct RuleKernel {
       } while (source.Continues(++key));
       TF_OPS_UNROLL
       for (int s = 0; s <= kAverage; ++s) {
-        if (kWrite && (s < kAverage || average))
-          Store(quads[s], batch.State(entry, s, place), place.lanes);
+        if (!kWrite || IsRowSlot(s) || (s == kAverage && !average)) continue;
+        if constexpr (std::is_same_v<T, float>) {
+          if (features.IsStochastic(s)) {
+            const uint32_t seed = LowWord(own.options.rounding_seed),
+                           count = LowWord(own.options.rounding_step);
+            RoundStochastically(quads[s], NoiseKey(seed, count, s), place.offset);
+          }
+        }
+        Store(quads[s], batch.State(entry, s, place), place.lanes);
       }
     });
   }
@@ -116,6 +134,28 @@ struct SetRate {
   }
 };
 
+// For a row-wise rule: one thread for each row of a dense gradient, or for each sorted slice.
+template <typename Rule, typename T>
+struct AccumulateRows {
+  Source grad;
+  T* slot;
+  Features features;
+  const Constants<double>* constants;
+
+  TF_OPS_INLINE void operator()(int64_t i) const {
+    const bool dense = grad.mode == Source::kElements;
+    if (!dense && (!grad.BeginsRow(i) || grad.row(i) == grad.rows)) return;
+    const Around<T> around(features, constants->options, CastTo<T>());
+    double sum = 0;
+    for (int64_t column = 0; column < grad.width; column += kQuad) {
+      const Quad<T> quad = grad.Read<T>({Lanes(column, grad.width), 0, column, 0}, i);
+      for (const T value : quad.lane) sum += around.Gradient(value) * around.Gradient(value);
+    }
+    T& own = slot[dense ? i : grad.row(i)];
+    own = Rule::template Accumulate<double>(own, sum / grad.width);
+  }
+};
+
 template <typename Rule, typename T>
 void ApplyRule(const Job& job, const Device& device) {
   const std::vector<Batch> batches =
@@ -132,6 +172,15 @@ void ApplyRule(const Job& job, const Device& device) {
     if constexpr (kLayerwise<Rule>) {
       LaunchReduction(device, batch.blocks(), Measure<Rule, T>{kernel, partials});
       LaunchReduction(device, batch.count, SetRate<Rule>{batch, prepare.constants, partials});
+    }
+    if constexpr (kRowwise<Rule>) {
+      for (int i = 0; i < batch.count; ++i) {
+        const Source& grad = batch.entries[i].grad;
+        if (grad.values.data == nullptr || grad.quads() == 0) continue;
+        ForEach(device, grad.mode == Source::kElements ? grad.rows : grad.count,
+                AccumulateRows<Rule, T>{grad, static_cast<T*>(batch.entries[i].state[1]),
+                                        job.features, prepare.constants + batch.first_target + i});
+      }
     }
     Launch(device, batch.blocks(), Update<Rule, T>{kernel});
   }

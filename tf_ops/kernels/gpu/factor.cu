@@ -84,8 +84,9 @@ struct WriteMoment : Factor<T> {
   TF_OPS_INLINE void operator()(int64_t i) const {
     const FactorJob& job = this->job;
     const int64_t row = i / job.columns, matrix = row / job.rows;
-    job.moment.As<T>()[i] = job.row.As<T>()[row] / T(this->row_means[matrix]) *
-                            job.column.As<T>()[matrix * job.columns + i % job.columns];
+    const T moment = job.row.As<T>()[row] / T(this->row_means[matrix]) *
+                     job.column.As<T>()[matrix * job.columns + i % job.columns];
+    Store(Quad<T>{{moment}}, job.moment + i, 1);
   }
 };
 

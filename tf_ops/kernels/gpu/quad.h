@@ -4,7 +4,10 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cstring>
+
 #include "tf_ops/kernels/array.h"
+#include "tf_ops/kernels/rounding.h"
 
 namespace tf_ops::gpu {
 
@@ -63,6 +66,16 @@ TF_OPS_INLINE void Store(const Quad<T>& quad, Array to, int lanes) {
     if (to.type == Type::kBFloat16) return StoreAs(quad, to.As<__nv_bfloat16>(), lanes);
   }
   StoreAs(quad, to.As<T>(), lanes);
+}
+
+// Leaves values that bfloat16 holds exactly. `position` is the quad's in its variable.
+TF_OPS_INLINE void RoundStochastically(Quad<float>& quad, uint32_t key, uint32_t position) {
+  for (float& value : quad.lane) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof(bits));
+    bits = AddNoise(bits, key, position++) & 0xffff0000;
+    if (value == value) memcpy(&value, &bits, sizeof(bits));
+  }
 }
 
 // How many lanes of the quad at `start` lie before `end`.

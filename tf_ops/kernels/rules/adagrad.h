@@ -36,6 +36,19 @@ struct FrozenAdagrad : Adagrad {
   }
 };
 
+// One accumulator for each row, as recommender systems have for their embedding tables.
+struct RowwiseAdagrad : FrozenAdagrad {
+  static constexpr auto kName = "rowwise_adagrad";
+  static constexpr auto kFormula = R"(
+    accum += row_mean(grad**2)
+    var -= lr * grad / (sqrt(accum) + epsilon))";
+
+  template <typename S>
+  TF_OPS_INLINE static S Accumulate(S accum, S mean_square) {
+    return accum + mean_square;
+  }
+};
+
 // Keras 3 has epsilon inside the root.
 struct KerasAdagrad : Adagrad {
   static constexpr auto kName = "keras_adagrad";

@@ -30,7 +30,7 @@ struct List {};
 using All = List<
     Adadelta,
     Adafactor, FactoredAdafactor,
-    Adagrad, FrozenAdagrad, KerasAdagrad,
+    Adagrad, FrozenAdagrad, KerasAdagrad, RowwiseAdagrad,
     AdagradDa,
     AdaBound, AmsBound,
     Adam, NesterovAdam, AmsGrad,

@@ -1,6 +1,6 @@
 // The arithmetic that a rule may use, besides + - * / and comparisons.
 //
-// A rule is a template over its value type. This file serves float and double; cpu/vec.h and
+// A rule is a template over its value type. This file serves float and double; cpu/simd/vec.h and
 // xla/value.h define the same primitives for SIMD vectors and for XLA.
 #pragma once
 
@@ -27,9 +27,17 @@ using Real = std::enable_if_t<std::is_floating_point_v<T>, T>;
 template <typename T> TF_OPS_INLINE Real<T> Sqrt(T x) { return std::sqrt(x); }
 template <typename T> TF_OPS_INLINE Real<T> Abs(T x) { return std::fabs(x); }
 template <typename T> TF_OPS_INLINE Real<T> Exp(T x) { return std::exp(x); }
+template <typename T> TF_OPS_INLINE Real<T> Log(T x) { return std::log(x); }
+template <typename T> TF_OPS_INLINE Real<T> Tanh(T x) { return std::tanh(x); }
 template <typename T> TF_OPS_INLINE Real<T> Pow(T x, Real<T> y) { return std::pow(x, y); }
 template <typename V> TF_OPS_INLINE V Select(bool condition, V a, V b) { return condition ? a : b; }
 // clang-format on
+
+// 1 or 0, in the type of the second argument.
+template <typename Mask, typename V>
+TF_OPS_INLINE V Truth(Mask condition, V) {
+  return Select(condition, V(1), V(0));
+}
 
 // Max and Min keep a NaN in their first argument, so pass what came from the gradient first.
 template <typename V>

@@ -17,10 +17,10 @@ class FactorMomentKernel : public Kernel, FactorInputs {
 
  private:
   absl::Status Lower(tensorflow::XlaOpKernelContext* context) override {
-    const auto dtype =
-        input_type(kGrad) == tensorflow::DT_DOUBLE ? tensorflow::DT_DOUBLE : tensorflow::DT_FLOAT;
+    const std::vector<tensorflow::DataType> dtypes = FactorDtypes(def());
+    const tensorflow::DataType dtype = dtypes[kRow];
     Inputs in;
-    TF_RETURN_IF_ERROR(in.Read(context, {"row", "column", "moment"}, {dtype, dtype, dtype}));
+    TF_RETURN_IF_ERROR(in.Read(context, {"row", "column", "moment"}, dtypes));
     TF_RETURN_IF_ERROR(CheckFactorShapes(num_inputs(), [&](int i) { return in.shapes[i]; }));
     const auto dims = in.shapes[kMoment].dim_sizes();
     if (in.shapes[kMoment].num_elements() == 0) return absl::OkStatus();
@@ -30,7 +30,7 @@ class FactorMomentKernel : public Kernel, FactorInputs {
     const FactorScalars<Value> s = {scalar(0), scalar(1), scalar(2), scalar(3)};
     XlaOp grad = widen(in.values[kGrad]);
     if (num_inputs() > kIndices)
-      grad = AddRows(xla::ZerosLike(in.values[kMoment]), {in.values[kIndices], grad});
+      grad = AddRows(xla::ZerosLike(widen(in.values[kMoment])), {in.values[kIndices], grad});
     const XlaOp squares = ClippedSquare(Value(grad), s.grad_scale, s.clip_value).Like(grad);
 
     const int last = dims.size() - 1;
@@ -43,8 +43,10 @@ class FactorMomentKernel : public Kernel, FactorInputs {
     const XlaOp share = row / Expand(mean, last - 1, in.shapes[kRow].dim_sizes());
     TF_RETURN_IF_ERROR(context->AssignVariable(kRow, dtype, row));
     TF_RETURN_IF_ERROR(context->AssignVariable(kColumn, dtype, column));
-    return context->AssignVariable(kMoment, dtype,
-                                   Expand(share, last, dims) * Expand(column, last - 1, dims));
+    const XlaOp moment = Expand(share, last, dims) * Expand(column, last - 1, dims);
+    return context->AssignVariable(
+        kMoment, dtypes[kMoment],
+        xla::ConvertElementType(moment, ShapeOf(in.values[kMoment]).element_type()));
   }
 };
 

@@ -7,16 +7,12 @@
 
 namespace tf_ops::lowering {
 
-struct RuleLowering {
-  // From float64 scalars, in the order of RuleInfo::scalars.
-  Constants<Value> (*prepare)(const Value* scalars);
+// From float64 scalars, in the order of RuleInfo::scalars.
+Constants<Value> PrepareRule(const RuleInfo& rule, const Value* scalars);
 
-  // Replaces `state` with its value after the step. `grad` has the state's shape and type.
-  // `present` is a predicate of that shape, or a scalar.
-  void (*update)(Features, Constants<Value>, xla::XlaOp present, xla::XlaOp grad,
-                 xla::XlaOp* state);
-};
-
-const RuleLowering& LoweringOf(const RuleInfo& rule);
+// Replaces `state` with its value after the step. `grad` has the variable's shape and the state's
+// type. `present` is a predicate of that shape, or a scalar.
+void UpdateByRule(const RuleInfo& rule, Features features, const Constants<Value>& constants,
+                  xla::XlaOp present, xla::XlaOp grad, xla::XlaOp* state);
 
 }  // namespace tf_ops::lowering

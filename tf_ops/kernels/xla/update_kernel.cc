@@ -1,6 +1,7 @@
 // The XLA kernel of every update op.
 #include "tf_ops/kernels/xla/arrays.h"
 #include "tf_ops/kernels/xla/kernel.h"
+#include "tf_ops/kernels/xla/rounding.h"
 #include "tf_ops/kernels/xla/rules.h"
 #include "tf_ops/kernels/xla/slices.h"
 #include "tf_ops/ops/update_ops.h"
@@ -16,7 +17,7 @@ using xla::XlaOp;
 class Update {
  public:
   Update(XlaOpKernelContext* context, const Signature& signature)
-      : context_(context), signature_(signature), rule_(LoweringOf(*signature.rule)) {}
+      : context_(context), signature_(signature) {}
 
   absl::Status Lower() {
     TF_RETURN_IF_ERROR(in_.Read(context_, signature_.names, signature_.dtypes));
@@ -59,7 +60,7 @@ class Update {
       }
       scalars[i] = Value(xla::ConvertElementType(value, xla::F64));
     }
-    return rule_.prepare(scalars);
+    return PrepareRule(*signature_.rule, scalars);
   }
 
   absl::Status UpdateVariable(const Signature::Variable& variable,
@@ -91,9 +92,15 @@ class Update {
       const XlaOp stored = in_.values[variable.state[s]];
       state[s] = widen(lazy ? GatherRows(stored, slices.indices) : stored);
     }
-    rule_.update(features, constants, present, grad, state);
+    UpdateByRule(*signature_.rule, features, constants, present, grad, state);
     for (int s = 0; s < signature_.num_state(); ++s) {
       const int input = variable.state[s];
+      if (features.IsStochastic(s)) {
+        const auto word = [&](Value option) { return Word::Of(option.Like(grad)); };
+        const Word key = NoiseKey(word(constants.options.rounding_seed),
+                                  word(constants.options.rounding_step), s);
+        state[s] = RoundStochastically(state[s], key, lazy ? &slices.indices : nullptr);
+      }
       XlaOp value = xla::ConvertElementType(state[s], ShapeOf(in_.values[input]).element_type());
       if (lazy) value = ReplaceRows(in_.values[input], {slices.indices, value});
       TF_RETURN_IF_ERROR(context_->AssignVariable(input, signature_.dtypes[input], value));
@@ -103,7 +110,6 @@ class Update {
 
   XlaOpKernelContext* const context_;
   const Signature& signature_;
-  const RuleLowering& rule_;
   Inputs in_;
 };
 

@@ -35,6 +35,11 @@ class Value {
   friend Value Sqrt(Value a) { return Value(xla::Sqrt(a.op_)); }
   friend Value Abs(Value a) { return Value(xla::Abs(a.op_)); }
   friend Value Exp(Value a) { return Value(xla::Exp(a.op_)); }
+  friend Value Log(Value a) { return Value(xla::Log(a.op_)); }
+  friend Value Tanh(Value a) { return Value(xla::Tanh(a.op_)); }
+  friend Value Truth(Mask m, Value like) {
+    return Value(xla::Select(m.op, xla::ScalarLike(like.op_, 1), xla::ScalarLike(like.op_, 0)));
+  }
   friend Value Pow(Value a, Value b) { return Value(xla::Pow(a.With(b), b.With(a))); }
   friend Value Select(Mask m, Value a, Value b) {
     return Value(xla::Select(m.op, a.With(b), b.With(a)));

@@ -11,7 +11,8 @@ import tf_ops
 from tf_ops import optimizers
 from tf_ops.python.bench import models, workloads
 from tf_ops.python.bench.corpus import Corpus
-from tf_ops.python.bench.row import OURS, Row, Step
+from tf_ops.python.bench.row import OURS, TENTH, Row
+from tf_ops.python.timing import Step
 
 
 def fit_step(
@@ -35,16 +36,11 @@ def recommender(make: Callable[[], Any], rows: int = 1_000_000, **compile_argume
     )
 
 
-def demo() -> dict[str, Step]:
-    corpus, batch = Corpus.of(), models.NEXT_TOKEN_BATCH
-    data = corpus.examples(64 * batch, seed=0)
-
+def classifier(make: Callable[[], keras.Model], data: Any, batch: int) -> dict[str, Step]:
     def contestant(module: Any, xla: bool = False) -> Step:
         loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
-        model = models.next_token(corpus.vocabulary_size)
-        return fit_step(
-            model, data, batch, optimizer=module.optimizers.Adam(), loss=loss, jit_compile=xla
-        )
+        optimizer = module.optimizers.Adam()
+        return fit_step(make(), data, batch, optimizer=optimizer, loss=loss, jit_compile=xla)
 
     return {
         OURS: contestant(tf_ops),
@@ -53,12 +49,30 @@ def demo() -> dict[str, Step]:
     }
 
 
+def demo() -> dict[str, Step]:
+    corpus, batch = Corpus.of(), models.NEXT_TOKEN_BATCH
+    data = corpus.examples(64 * batch, seed=0)
+    return classifier(lambda: models.next_token(corpus.vocabulary_size), data, batch)
+
+
+def transformer() -> dict[str, Step]:
+    tokens = workloads.zipf_ids(8000, (64 * 8, 65)).astype("int32")
+    return classifier(models.transformer, (tokens[:, :-1], tokens[:, 1:]), 8)
+
+
+def convolutional_net() -> dict[str, Step]:
+    images = workloads.normal((8 * 64, 32, 32, 3)).numpy()
+    return classifier(models.convolutional_net, (images, np.arange(len(images)) % 10), 64)
+
+
 def lazy_adam() -> Any:
     return optimizers.Adam(lazy=True)
 
 
 def rows() -> Iterator[Row]:
     yield Row("fit, demo", demo, {"Keras": 1.6})
+    yield Row("fit, transformer", transformer, {})
+    yield Row("fit, convolutional net", convolutional_net, {})
     for label, make, target in (("", optimizers.Adam, 5), (" with lazy=True", lazy_adam, 30)):
         yield Row(
             f"fit{label}, recommender",
@@ -74,7 +88,7 @@ def rows() -> Iterator[Row]:
             f"fit with {label} and ten times the rows, recommender",
             lambda make=make: {  # type: ignore[misc]
                 OURS: recommender(make, 10_000_000),
-                "a tenth the rows": recommender(make),
+                TENTH: recommender(make),
             },
-            {"a tenth the rows": 1 / 1.5},
+            {TENTH: 1 / 1.5},
         )

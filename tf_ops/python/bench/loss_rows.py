@@ -8,8 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_ops import losses, nn
-from tf_ops.python.bench import workloads
-from tf_ops.python.bench.row import OURS, Row, Step
+from tf_ops.python.bench import torch_peers, workloads
+from tf_ops.python.bench.row import OURS, TENTH, Row
+from tf_ops.python.timing import Step
 
 
 def with_gradient(loss: Callable[..., tf.Tensor], *inputs: tf.Tensor, xla: bool = False) -> Step:
@@ -39,10 +40,21 @@ def sparse(rows: int, classes: int) -> dict[str, Step]:
 
 def keras_losses() -> dict[str, Step]:
     logits, labels = 50 * workloads.normal((2048, 32_000)), labels_for(2048, 32_000)
+    peers = (
+        (OURS, losses, False),
+        ("Keras", keras.losses, False),
+        ("Keras XLA", keras.losses, True),
+    )
     return {
-        name: with_gradient(partial(module.SparseCategoricalCrossentropy(True), labels), logits)
-        for name, module in ((OURS, losses), ("Keras", keras.losses))
-    }
+        name: with_gradient(
+            partial(module.SparseCategoricalCrossentropy(True), labels), logits, xla=xla
+        )
+        for name, module, xla in peers
+    } | torch_peers.cross_entropy(logits, labels)
+
+
+def more_rows() -> dict[str, Step]:
+    return {OURS: sparse(4000, 32_000)[OURS], TENTH: sparse(400, 32_000)[OURS]}
 
 
 def linear() -> dict[str, Step]:
@@ -59,7 +71,13 @@ def linear() -> dict[str, Step]:
 
 
 def rows() -> Iterator[Row]:
-    yield Row("cross-entropy, logits", partial(sparse, 2048, 32_000), {"tf.nn": 3.5})
+    yield Row(
+        "cross-entropy, logits",
+        partial(sparse, 2048, 32_000),
+        {"tf.nn": 3.5},
+        traffic=12 * 2048 * 32_000,
+    )
+    yield Row("cross-entropy with ten times the rows, logits", more_rows, {TENTH: 1 / 12})
     yield Row("cross-entropy as a Keras loss, logits", keras_losses, {"Keras": 3.5})
     for shape in ((1_000_000, 2), (200_000, 10), (20_000, 100), (1, 16_000_000)):
         yield Row(

@@ -4,7 +4,7 @@ import ctypes
 import re
 from pathlib import Path
 
-from tf_ops.python.bench.row import Step
+from tf_ops.python.timing import Step
 
 
 def _status(field: str) -> int:

@@ -38,3 +38,28 @@ def recommender(rows: int = 1_000_000, seed: int = 0) -> keras.Model:
             keras.layers.Dense(1),
         ]
     )
+
+
+def transformer(vocabulary_size: int = 8000, length: int = 64, width: int = 256) -> keras.Model:
+    """Four blocks, and logits at every position."""
+    layers = keras.layers
+    tokens = keras.Input([length], dtype="int32")
+    x = layers.Embedding(vocabulary_size, width)(tokens)
+    for _ in range(4):
+        y = layers.LayerNormalization()(x)
+        x = x + layers.MultiHeadAttention(4, width // 4)(y, y, use_causal_mask=True)
+        y = layers.LayerNormalization()(x)
+        x = x + layers.Dense(width)(layers.Dense(4 * width, activation="relu")(y))
+    return keras.Model(tokens, layers.Dense(vocabulary_size)(x))
+
+
+def convolutional_net() -> keras.Model:
+    """Logits of ten classes, for 32 x 32 images."""
+    layers = keras.layers
+    model = keras.Sequential([keras.Input([32, 32, 3])])
+    for filters in (32, 64, 128):
+        model.add(layers.Conv2D(filters, 3, padding="same", activation="relu"))
+        model.add(layers.MaxPooling2D())
+    for layer in (layers.Flatten(), layers.Dense(256, activation="relu"), layers.Dense(10)):
+        model.add(layer)
+    return model

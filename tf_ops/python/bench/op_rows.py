@@ -8,8 +8,9 @@ import tensorflow as tf
 
 import tf_ops
 from tf_ops.python import private_tf
-from tf_ops.python.bench import workloads
-from tf_ops.python.bench.row import OURS, Row, Step
+from tf_ops.python.bench import torch_peers, workloads
+from tf_ops.python.bench.row import OURS, Row
+from tf_ops.python.timing import Step
 
 _WIDTH = 64
 _HYPERS = {"lr_power": -0.5, "global_step": 10, "rho": 0.9, "beta": 0.9, "epsilon": 0.1}
@@ -69,6 +70,7 @@ def scatter_add() -> dict[str, Step]:
     return {
         OURS: contestant(tf_ops.scatter_add),
         "TensorFlow": contestant(tf.compat.v1.scatter_add),
+        **torch_peers.index_add(workload),
     }
 
 

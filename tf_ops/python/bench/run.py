@@ -1,13 +1,18 @@
 """`python -m tf_ops bench`."""
 
+import dataclasses
+import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import keras
 import tensorflow as tf
 
 from tf_ops.python import library
-from tf_ops.python.bench import fit_rows, loss_rows, memory, op_rows, optimizer_rows
-from tf_ops.python.bench.row import OURS, Row, median_seconds
+from tf_ops.python.bench import chart as charts
+from tf_ops.python.bench import fit_rows, loss_rows, op_rows, optimizer_rows, torch_peers
+from tf_ops.python.bench.measure import Result, measure
+from tf_ops.python.bench.row import OURS, Row
 from tf_ops.python.errors import UsageError
 
 
@@ -15,7 +20,9 @@ def all_rows() -> list[Row]:
     return [*optimizer_rows.rows(), *loss_rows.rows(), *fit_rows.rows(), *op_rows.rows()]
 
 
-def run(patterns: Sequence[str], seconds: float) -> None:
+def run(
+    patterns: Sequence[str], seconds: float, json_file: Path | None, chart: Path | None
+) -> None:
     rows = [
         row
         for row in all_rows()
@@ -23,38 +30,42 @@ def run(patterns: Sequence[str], seconds: float) -> None:
     ]
     if not rows:
         raise UsageError(f"No row matches. The rows are: {'; '.join(r.name for r in all_rows())}.")
-    print(
+    for path in filter(None, (json_file, chart)):
+        if not path.parent.is_dir() or path.is_dir():
+            raise UsageError(f"Cannot write {path}: it is a folder, or its folder is missing.")
+    if chart:
+        charts.check_available()
+    setting = (
         f"TensorFlow {tf.__version__}, Keras {keras.__version__}, {library.ISA}, "
-        f"{library.num_threads()} threads. Medians of steps taken in turns,\n"
-        "and the extra peak memory of one step."
+        f"{library.num_threads()} threads{'' if torch_peers.INSTALLED else ', no PyTorch'}"
     )
-    missed = sum(report(row, seconds / 10 if row.brief else seconds) for row in rows)
-    print(f"\nTargets missed: {missed}.")
+    print(f"{setting}.\nMedian step, first step, extra peak memory, and time over ours.")
+    results = []
+    for row in rows:
+        results.append(measure(row, seconds / 10 if row.brief else seconds))
+        show(results[-1])
+        if json_file:  # After each row, so that an interrupted run keeps its figures.
+            report = {"setting": setting, "rows": [dataclasses.asdict(each) for each in results]}
+            json_file.write_text(json.dumps(report, indent=1))
+    verdicts = [met for r in results for c in r.contestants.values() for met in c.targets.values()]
+    print(f"\nTargets met: {sum(verdicts)} of {len(verdicts)}.")
+    if chart:
+        charts.draw(results, chart)
 
 
-def report(row: Row, seconds: float) -> int:
-    """Times and prints one row, and returns how many of its targets were missed."""
-    keras.backend.clear_session()
-    steps = row.contestants()
-    times = median_seconds(steps, seconds)
-    peaks = {name: memory.extra_peak_bytes(step) for name, step in steps.items()}
-    print(f"\n{row.name}")
-    verdicts: list[bool] = []
-    for name, time in times.items():
-        line = f"  {name:<18}{time * 1e3:>10.3f} ms{peaks[name] / 1e6:>7.0f} MB"
-        targets = {}
-        if name != OURS:
-            line += f"{time / times[OURS]:>9.2f}x"
-            if name in row.targets:
-                targets[f"{row.targets[name]:.3g}x"] = time / times[OURS] >= row.targets[name]
-            if row.memory_share:
-                targets[f"{row.memory_share:.0%} of the memory"] = (
-                    peaks[OURS] <= row.memory_share * peaks[name]
-                )
-        verdicts += targets.values()
-        print(
-            line,
-            *(f"  target {t}: {'met' if met else 'MISSED'}" for t, met in targets.items()),
-            flush=True,
+def show(result: Result) -> None:
+    print(f"\n{result.name}")
+    for name, figures in result.contestants.items():
+        line = (
+            f"  {name:<17}{figures.seconds * 1e3:>10.3f} ms{figures.first_seconds:>7.2f} s"
+            f"{figures.peak_bytes / 1e6:>7.0f} MB"
         )
-    return verdicts.count(False)
+        if name != OURS:
+            line += f"{figures.ratio:>8.2f}x"
+        elif result.rate and result.bandwidth:
+            share = f"{result.rate / result.bandwidth:.0%} of {result.bandwidth / 1e9:.0f}"
+            line += f"  {result.rate / 1e9:.0f} GB/s ({share})"
+        verdicts = (
+            f" target {t}: {'met' if ok else 'MISSED'}" for t, ok in figures.targets.items()
+        )
+        print(line, *verdicts, flush=True)

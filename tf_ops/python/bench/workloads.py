@@ -1,5 +1,6 @@
 """The tensors that the benchmark's rows work on. All are float32."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ import tensorflow as tf
 from tf_ops.python.step import Gradient
 
 Shape = tuple[int, ...]
+SPARSE_IDS, SPARSE_WIDTH = 65_536, 64
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ def dense(shapes: list[Shape]) -> Workload:
     return Workload(shapes, [normal(shape) for shape in shapes])
 
 
-def bert() -> Workload:
+def bert() -> list[Shape]:
     """BERT-base: 199 weights, 109 M parameters."""
 
     def linear(inputs: int, outputs: int) -> list[Shape]:
@@ -37,10 +39,10 @@ def bert() -> Workload:
 
     norm: list[Shape] = [(768,), (768,)]
     layer = 4 * linear(768, 768) + norm + linear(768, 3072) + linear(3072, 768) + norm
-    return dense([(30522, 768), (512, 768), (2, 768), *norm, *12 * layer, *linear(768, 768)])
+    return [(30522, 768), (512, 768), (2, 768), *norm, *12 * layer, *linear(768, 768)]
 
 
-def resnet() -> Workload:
+def resnet() -> list[Shape]:
     """ResNet-50: 161 weights, 25.6 M parameters."""
 
     def convolution(size: int, inputs: int, outputs: int) -> list[Shape]:
@@ -53,7 +55,7 @@ def resnet() -> Workload:
             shapes += convolution(1, channels, width) + convolution(3, width, width)
             shapes += convolution(1, width, 4 * width)
             channels = 4 * width
-    return dense([*shapes, (2048, 1000), (1000,)])
+    return [*shapes, (2048, 1000), (1000,)]
 
 
 def small(pairs: int = 250) -> Workload:
@@ -67,17 +69,22 @@ def zipf_ids(rows: int, shape: Shape, seed: int = 0) -> np.ndarray:
     return random.choice(random.permutation(rows), shape, p=weights / weights.sum())
 
 
-def sparse(rows: int = 1_000_000, ids: int = 65_536) -> Workload:
-    """A table of width 64. The ids always come from its first million rows."""
-    indices = tf.constant(zipf_ids(min(rows, 1_000_000), (ids,)))
+def sparse(rows: int = 1_000_000, ids: int = SPARSE_IDS) -> Workload:
+    """One table. The ids always come from its first million rows."""
+    indices, shape = tf.constant(zipf_ids(min(rows, 1_000_000), (ids,))), (rows, SPARSE_WIDTH)
     return Workload(
-        [(rows, 64)], [tf.IndexedSlices(normal((ids, 64)), indices, tf.constant([rows, 64]))]
+        [shape], [tf.IndexedSlices(normal((ids, SPARSE_WIDTH)), indices, tf.constant(shape))]
     )
 
 
+def parameters(name: str) -> int:
+    shapes: dict[str, list[Shape]] = {"bert": bert(), "resnet": resnet(), "small": 250 * [(33, 32)]}
+    return sum(map(math.prod, shapes.get(name, [(1_000_000, SPARSE_WIDTH)])))
+
+
 BY_NAME: dict[str, Callable[[], Workload]] = {
-    "bert": bert,
-    "resnet": resnet,
+    "bert": lambda: dense(bert()),
+    "resnet": lambda: dense(resnet()),
     "small": small,
     "sparse": sparse,
     "sparse, every row trained": lambda: replace(sparse(), trained=True),

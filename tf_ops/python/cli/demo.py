@@ -40,14 +40,16 @@ class Progress(keras.callbacks.Callback):
             self._bar.update(batch + 1, [("loss", logs["loss"])])
 
 
-def train(corpus: Corpus, steps: int, optimizer: Any, loss: Any) -> tuple[float, float, float]:
+def train(
+    corpus: Corpus, steps: int, optimizer: Any, loss: Any, seed: int = 0
+) -> tuple[float, float, float]:
     """Returns the mean training loss, the held-out loss and the median seconds a step."""
     batch = models.NEXT_TOKEN_BATCH
-    model = models.next_token(corpus.vocabulary_size)
+    model = models.next_token(corpus.vocabulary_size, seed)
     model.compile(optimizer, loss)
     timer = StepTimer()
     history = model.fit(
-        *corpus.examples(steps * batch, seed=0),
+        *corpus.examples(steps * batch, seed=seed),
         batch_size=batch,
         shuffle=False,
         verbose=0,

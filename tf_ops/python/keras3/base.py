@@ -9,11 +9,14 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python import clipping, distribute, private_keras, step
+from tf_ops.python.keras3 import rounding
 from tf_ops.python.keras3.exclusions import Exclusions, key, unwrap
 from tf_ops.python.overrides import overridden
 from tf_ops.python.step import Gradient, Rule, Update
 
 register = keras.saving.register_keras_serializable(package="tf_ops")
+
+OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")  # Those that stock lacks.
 
 
 class _Private:
@@ -22,6 +25,7 @@ class _Private:
     def __init__(self) -> None:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
+        self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
         self.warned: set[str] = set()
 
 
@@ -29,9 +33,23 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     """A subclass creates its slots in `build` as usual, and says which rule it is in `_rule`.
 
     A twin lists its stock class before this one, and so inherits arguments, slots and config.
+
+    Args:
+        lazy: Only the rows in a sparse gradient change.
+        state_dtype: "bfloat16" halves the slots, which then round stochastically.
+        stochastic_rounding: Whether bfloat16 weights round so, which lets small updates add up.
+        rounding_seed: Another seed gives other noise for both.
     """
 
-    def __init__(self, *args: Any, lazy: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        lazy: bool = False,
+        state_dtype: Any = None,
+        stochastic_rounding: bool = False,
+        rounding_seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
         if keras.backend.backend() != "tensorflow":
             raise RuntimeError(
                 f"tf_ops needs Keras's TensorFlow backend, not {keras.backend.backend()!r}. "
@@ -39,6 +57,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             )
         super().__init__(*args, **kwargs)
         self.lazy = lazy
+        self.state_dtype = rounding.check_state_dtype(state_dtype)
+        self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
         self._private = _Private()
         if lazy and not self._elementwise:
             raise ValueError(
@@ -80,14 +100,18 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def add_variable(
         self, shape: Any, initializer: Any = "zeros", dtype: Any = None, **kwargs: Any
     ) -> Any:
-        if dtype in ("float16", "bfloat16"):
-            dtype = "float32"
+        if self._private.slot_dtype or dtype in ("float16", "bfloat16"):
+            dtype = self._private.slot_dtype or "float32"
         return super().add_variable(shape, initializer, dtype, **kwargs)
 
     def add_variable_from_reference(
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
     ) -> Any:
-        slot = super().add_variable_from_reference(reference_variable, name, initializer)
+        self._private.slot_dtype = rounding.slot_dtype(self.state_dtype, reference_variable, name)
+        try:
+            slot = super().add_variable_from_reference(reference_variable, name, initializer)
+        finally:
+            self._private.slot_dtype = None
         self._private.slots[id(unwrap(reference_variable)), name or ""] = slot
         return slot
 
@@ -120,7 +144,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         exclusions = {option: each.to_config() for option, each in self._private.exclusions.items()}
         if exclusions == {"decay": Exclusions().to_config()}:
             exclusions = {}
-        extras = {"lazy": self.lazy, "exclusions": exclusions}
+        extras = {name: getattr(self, name) for name in OPTIONS} | {"exclusions": exclusions}
         return config | {name: value for name, value in extras.items() if value}
 
     @classmethod
@@ -151,8 +175,9 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def update_step(self, gradient: Gradient, variable: Any, learning_rate: Any) -> None:
         """The rule alone, for one variable."""
         var = self._built(variable)
-        rule = self._rule(unwrap(learning_rate), step.compute_dtype(var.dtype))
-        step.apply([Update(rule, var, gradient, [self._slot(var, name) for name in rule.slots])])
+        (rule,) = self._rules(unwrap(learning_rate), [var])
+        slots = [self._slot(var, name) for name in rule.slots]
+        step.apply([Update(rule, var, gradient, slots)], self._rounding_options([var]))
 
     def _has_own_step(self) -> bool:
         hooks = overridden(self, private_keras.STEP_HOOKS)
@@ -249,6 +274,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         lr = self._learning_rate_now()
         options = self._gradient_options(grads, variables, scale, squares)
         options |= self._decay_options(lr, variables) | self._average_options()
+        options |= self._rounding_options(variables)
         ops = self._apply_rules(lr, grads, variables, options)
         self._average_others(variables)
         return ops
@@ -305,19 +331,28 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             return False
         return private_keras.position(self, var) not in self._private.exclusions["decay"].positions
 
+    def _now(self, value: Any) -> Any:
+        """This step's value of a number, a variable, a schedule or a callable."""
+        if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
+            return value(private_keras.calls(self).value)
+        return unwrap(value() if callable(value) else value)
+
     def _weight_decay_now(self) -> tf.Tensor:
-        decay = self.weight_decay
-        if isinstance(decay, keras.optimizers.schedules.LearningRateSchedule):
-            decay = decay(private_keras.calls(self).value)
-        elif callable(decay):
-            decay = decay()
-        return tf.cast(unwrap(decay), tf.float64)  # A Python float rounds to float32, as in stock.
+        # A Python float rounds to float32, as in stock.
+        return tf.cast(self._now(self.weight_decay), tf.float64)
 
     def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
         if not self._has_decay():
             return {}
         decay = self._weight_decay_now() * tf.cast(lr, tf.float64)
         return {"decay": step.masked(decay, [self._decays(var) for var in variables])}
+
+    def _rounding_options(self, variables: list[tf.Variable]) -> dict[str, Any]:
+        parts = ["var"] * bool(self.stochastic_rounding) + ["slots"] * bool(self.state_dtype)
+        if not parts:
+            return {}
+        positions = [private_keras.position(self, var) for var in variables]
+        return rounding.options(parts, self.rounding_seed, positions, unwrap(self.iterations))
 
     def _average_options(self) -> dict[str, Any]:
         if not self.use_ema:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops.python import private_keras
 from tf_ops.python.keras3 import layerwise, muon, schedule_free, twins
-from tf_ops.python.keras3.base import FusedOptimizer
+from tf_ops.python.keras3.base import OPTIONS, FusedOptimizer
 from tf_ops.python.keras3.exclusions import Exclusions
 from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
 
@@ -41,6 +41,18 @@ def fuse(optimizer: Any) -> Any:
         for ours, theirs in zip(_state(twin), _state(optimizer), strict=True):
             ours.assign(tf.cast(theirs.value, ours.dtype))
     return twin
+
+
+def stock_twin(optimizer: Any) -> Any:
+    """A fresh stock optimizer with the settings of a stock one, or of one of ours."""
+    if hasattr(optimizer, "inner_optimizer"):
+        inner, scale = stock_twin(optimizer.inner_optimizer), optimizer.initial_scale
+        return keras.optimizers.LossScaleOptimizer(inner, scale, optimizer.dynamic_growth_steps)
+    cls: Any = {ours: stock for stock, ours in _TWINS.items()}.get(type(optimizer), type(optimizer))
+    if issubclass(cls, FusedOptimizer):
+        raise TypeError(f"{cls.__name__} has no twin in Keras.")
+    config = optimizer.get_config()
+    return cls.from_config({k: v for k, v in config.items() if k not in (*OPTIONS, "exclusions")})
 
 
 def _state(optimizer: Any) -> list[Any]:

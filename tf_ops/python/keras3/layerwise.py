@@ -77,5 +77,6 @@ class Adafactor(stock.Adafactor, FusedOptimizer):
                     moment=moment.handle,
                     grad=values,
                     scalars=scalars,
+                    bfloat16_moment=moment.dtype == tf.bfloat16,
                     indices=[] if indices is None else [indices],
                 )

@@ -7,8 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import step
+from tf_ops.python import private_keras, step
+from tf_ops.python.keras3 import rounding
 from tf_ops.python.keras3.base import FusedOptimizer, register
+from tf_ops.python.keras3.exclusions import unwrap
 from tf_ops.python.keras3.twins import adam_hypers, rounded
 from tf_ops.python.step import Gradient, PerVariable, Rule, Update, float64
 
@@ -112,11 +114,15 @@ class Muon(FusedOptimizer):
         }
         momenta = {i: self._slot(var, "momentum") for i, var in matrices.items()}
         accumulate = Rule("add", [], {"decay": 1 - self.momentum})
-        step.apply([Update(accumulate, momenta[i], dense[i]) for i in matrices])
+        noise = {}
+        if self.state_dtype:  # Here the momentum is the variable. The minus gives it its own noise.
+            places = [-1 - private_keras.position(self, var) for var in matrices.values()]
+            noise = rounding.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
+        step.apply([Update(accumulate, momenta[i], dense[i]) for i in matrices], noise)
 
         descend, updates = Rule("gradient_descent", [], {"lr": lr}), []
         for i, var in matrices.items():
-            momentum = tf.convert_to_tensor(step.local_values(momenta[i])[0])
+            momentum = tf.cast(step.local_values(momenta[i])[0], dense[i].dtype)
             direction = dense[i] + self.momentum * momentum if self.nesterov else momentum
             updates.append(self._make_update(descend, var, self._orthogonalize(direction)))
         rest = {name: value for name, value in options.items() if name not in _GRADIENT_OPTIONS}

@@ -46,7 +46,10 @@ class StandaloneOptimizer(FusedOptimizer):
         }
         for var in var_list:
             for slot in self._slot_order:
-                self._zeros_slot(var, slot, self._slot_suffix(slot))
+                self._make_slot(var, slot)
+
+    def _make_slot(self, var: tf.Variable, slot: str) -> None:
+        self._zeros_slot(var, slot, self._slot_suffix(slot))
 
     def _prepare(self) -> None:
         self._values = {name: self._call_if_callable(value) for name, value in self._hypers.items()}

@@ -5,8 +5,12 @@
 
 #include "tf_ops/kernels/array.h"
 #include "tf_ops/kernels/cpu/simd/vec.h"
+#include "tf_ops/kernels/rounding.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
+
+typedef uint16_t Shorts __attribute__((vector_size(Vec<float>::kLanes * 2)));
+typedef uint32_t Words __attribute__((vector_size(Vec<float>::kLanes * 4)));
 
 // A 16-bit format. Each converts one full vector.
 template <typename Half>
@@ -30,15 +34,20 @@ struct Format {
     }
   }
 
+  // To bfloat16: the upper half of round(bits).
+  template <typename Round>
+  TF_OPS_INLINE static void Cut(const float* from, uint16_t* to, Round round) {
+    Words words;
+    memcpy(&words, from, sizeof(words));
+    words = (words & 0x7fffffff) > 0x7f800000 ? words | 0x400000 : round(words);  // NaN stays NaN.
+    const Shorts shorts = __builtin_convertvector(words >> 16, Shorts);
+    memcpy(to, &shorts, sizeof(shorts));
+  }
+
   // Rounds to the nearest value, and to the even one of two.
   TF_OPS_INLINE static void Narrow(const float* from, uint16_t* to) {
     if constexpr (std::is_same_v<Half, Eigen::bfloat16>) {
-      Words words;
-      memcpy(&words, from, sizeof(words));
-      const Words rounded = words + 0x7fff + ((words >> 16) & 1);
-      words = (words & 0x7fffffff) > 0x7f800000 ? words | 0x400000 : rounded;  // NaN stays NaN.
-      const Shorts shorts = __builtin_convertvector(words >> 16, Shorts);
-      memcpy(to, &shorts, sizeof(shorts));
+      Cut(from, to, [](Words words) TF_OPS_BODY { return words + 0x7fff + ((words >> 16) & 1); });
     } else {
 #if defined(__AVX512F__)
       _mm256_storeu_epi16(to, _mm512_cvtps_ph(_mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
@@ -60,15 +69,18 @@ struct Format {
   }
 
   TF_OPS_INLINE static void Store(Vec<float> value, uint16_t* to, int lanes) {
+    Store(value, to, lanes,
+          [](const float* from, uint16_t* all) TF_OPS_BODY { Narrow(from, all); });
+  }
+
+  template <typename Convert>
+  TF_OPS_INLINE static void Store(Vec<float> value, uint16_t* to, int lanes, Convert convert) {
     float wide[kLanes];
     value.Store(wide);
     uint16_t padded[kLanes];
-    Narrow(wide, lanes < kLanes ? padded : to);
+    convert(wide, lanes < kLanes ? padded : to);
     if (lanes < kLanes) memcpy(to, padded, lanes * 2);
   }
-
-  typedef uint16_t Shorts __attribute__((vector_size(kLanes * 2)));
-  typedef uint32_t Words __attribute__((vector_size(kLanes * 4)));
 };
 
 // The same interface, for storage in the type of the arithmetic.
@@ -105,6 +117,24 @@ void StoreTile(const T* from, int64_t size, Array to) {
       format.Store(Vec<T>::Load(from + i, lanes), data + i, lanes);
     });
   });
+}
+
+template <typename T>
+void StoreTileStochastically(const T* from, int64_t size, Array to, uint32_t key,
+                             uint32_t position) {
+  if constexpr (std::is_same_v<T, float>) {
+    using BFloat16 = Format<Eigen::bfloat16>;
+    Words positions;
+    for (int lane = 0; lane < BFloat16::kLanes; ++lane) positions[lane] = position + lane;
+    const auto round = [&](Words bits)
+                           TF_OPS_BODY { return AddNoise(bits, Words{} + key, positions); };
+    ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
+      BFloat16::Store(Vec<T>::Load(from + i, lanes), to.As<uint16_t>() + i, lanes,
+                      [&](const float* wide, uint16_t* all)
+                          TF_OPS_BODY { BFloat16::Cut(wide, all, round); });
+      positions += BFloat16::kLanes;
+    });
+  }
 }
 
 }  // namespace tf_ops::cpu::TF_OPS_ISA

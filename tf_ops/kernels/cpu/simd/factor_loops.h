@@ -1,7 +1,7 @@
 // One row of Adafactor's two passes over a matrix.
 #pragma once
 
-#include "tf_ops/kernels/cpu/simd/vec.h"
+#include "tf_ops/kernels/cpu/simd/codec.h"
 #include "tf_ops/kernels/factor.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
@@ -20,9 +20,11 @@ double AddSquares(const T* grad, int64_t size, T grad_scale, T clip_value, doubl
 }
 
 template <typename T>
-void Multiply(const T* from, int64_t size, T factor, T* to) {
-  ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
-    (Vec<T>::Load(from + i, lanes) * factor).Store(to + i, lanes);
+void Multiply(const T* from, int64_t size, T factor, Array to) {
+  WithFormat<T>(to, [&](auto format, auto* data) TF_OPS_BODY {
+    ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
+      format.Store(Vec<T>::Load(from + i, lanes) * factor, data + i, lanes);
+    });
   });
 }
 

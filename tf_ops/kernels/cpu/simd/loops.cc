@@ -2,6 +2,7 @@
 #include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cpu/simd/codec.h"
 #include "tf_ops/kernels/cpu/simd/factor_loops.h"
+#include "tf_ops/kernels/cpu/simd/program_loop.h"
 #include "tf_ops/kernels/cpu/simd/rule_loops.h"
 #include "tf_ops/kernels/cpu/simd/softmax_loops.h"
 #include "tf_ops/kernels/cpu/simd/sums.h"
@@ -18,7 +19,8 @@ const RuleLoops<T>* LoopsOfRules(rules::List<Rules...>) {
 template <typename T>
 Loops<T> MakeLoops() {
   return {LoopsOfRules<T>(rules::All()),
-          {LoadTile<T, false>, LoadTile<T, true>, StoreTile<T>},
+          {InterpretRuns<T>, nullptr},
+          {LoadTile<T, false>, LoadTile<T, true>, StoreTile<T>, StoreTileStochastically<T>},
           kSoftmaxLoops<T>,
           SumSquares<T>,
           CountZeroBytes,

@@ -71,10 +71,26 @@ void MeasureRuns(const Operands<T>& operands, const Run<T>* runs, int count, Squ
   sums->direction += direction_squares.Sum();
 }
 
+template <typename T>
+void MeasureGradient(const Operands<T>& operands, const Run<T>* runs, int count, Squares* sums) {
+  using V = Vec<T>;
+  const Around<V> around(operands.features, operands.constants->options, CastTo<V>());
+  V squares = 0;
+  for (int r = 0; r < count; ++r) {
+    ForEachVec<T>(runs[r].size, [&](int64_t i, int lanes) TF_OPS_BODY {
+      const V grad = around.Gradient(V::Load(runs[r].grad + i, lanes));
+      squares = squares + grad * grad;
+    });
+  }
+  sums->direction += squares.Sum();
+}
+
 template <typename Rule, typename T>
 constexpr RuleLoops<T> LoopsOfRule() {
   if constexpr (kLayerwise<Rule>) {
     return {UpdateRuns<Rule, T>, MeasureRuns<Rule, T>};
+  } else if constexpr (kRowwise<Rule>) {
+    return {UpdateRuns<Rule, T>, MeasureGradient<T>};
   } else {
     return {UpdateRuns<Rule, T>, nullptr};
   }

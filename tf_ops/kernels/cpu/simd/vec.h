@@ -79,6 +79,7 @@ class Vec {
   TF_OPS_INLINE friend Vec Abs(Vec a) { return Of(Eigen::internal::pabs<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Exp(Vec a) { return Of(Eigen::internal::pexp<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Log(Vec a) { return Of(Eigen::internal::plog<Packet>(a.raw_)); }
+  TF_OPS_INLINE friend Vec Tanh(Vec a) { return Of(Eigen::internal::ptanh<Packet>(a.raw_)); }
 
   // Ftrl's exponent is nearly always 1/2, and a root is many times faster than a power.
   TF_OPS_INLINE friend Vec Pow(Vec a, Vec b) {

@@ -1,0 +1,50 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras_training import assert_same, fit, make_data, make_model, state_of
+
+import tf_ops
+
+
+@pytest.mark.parametrize("module", [keras, tf_ops])
+def test_training_goes_on_as_if_nothing_had_been_compared(module):
+    model, untouched = (fit(make_model(module.optimizers.Adam(0.01))) for _ in range(2))
+    optimizer = model.optimizer
+    result = tf_ops.compare(model, *make_data(), batch_size=8, seconds=0)
+    assert list(result.seconds) == ["stock", "tf_ops", "tf_ops, lazy=True"]
+    assert [path.split("/")[-2] for path in result.sparse] == ["table"]
+    assert f"{result.speedup:.2f}x" in repr(result)
+    assert model.optimizer is optimizer
+    assert model.get_metrics_result() == untouched.get_metrics_result()
+    assert_same(state_of(fit(model)), state_of(fit(untouched)), 0)
+
+
+def test_subclassed_model_with_a_regularized_table_and_a_dataset(monkeypatch):
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.table = keras.layers.Embedding(9, 4, embeddings_regularizer="l2")
+            self.norm, self.dropout = keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)
+
+        def call(self, ids, training=False):
+            x = self.dropout(self.norm(self.table(ids), training=training), training=training)
+            return keras.activations.softmax(x)
+
+    model, data = Model(), tf.data.Dataset.from_tensors(([1, 2, 2], [0, 3, 1]))
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model(np.array([1]))
+    before, calls = [var.numpy() for var in model.variables], []
+    ours = tf_ops.losses.SparseCategoricalCrossentropy
+    monkeypatch.setattr(ours, "call", lambda *a, call=ours.call: calls.append(1) or call(*a))
+    result = tf_ops.compare(model, data, seconds=0)
+    assert (result.sparse, len(result.dense_tables), len(calls)) == ([], 1, 1)
+    assert_same(model.variables, before, 0)
+    assert not model.optimizer.built
+
+
+def test_what_cannot_be_compared_is_named():
+    with pytest.raises(ValueError, match="compiled with an optimizer"):
+        tf_ops.compare(keras.Sequential(), [1.0])
+    with pytest.raises(TypeError, match="LAMB has no twin in Keras"):
+        tf_ops.compare(make_model(tf_ops.optimizers.LAMB()), *make_data())

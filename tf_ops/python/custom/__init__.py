@@ -1,0 +1,1 @@
+"""`@tf_ops.rule`: update rules written in Python."""

@@ -1,0 +1,89 @@
+"""A user's function as a rule: its slots, its hyperparameters and its program."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python import step
+from tf_ops.python.custom.trace import error_at, hyper_name, trace
+
+
+class Definition:
+    """Attributes:
+    slots: Each slot's initial value, in the order of the function's arguments.
+    defaults: Of the keyword arguments but `step`. `inspect.Parameter.empty` stands for none.
+    """
+
+    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float]) -> None:
+        self.function, self.name = function, function.__name__
+        parameters = inspect.signature(function).parameters.values()
+        arrays = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+        keywords = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
+        if (
+            len(arrays) + len(keywords) < len(parameters)
+            or len(arrays) < 2
+            or (sorted(arrays[2:]) != sorted(slots))
+        ):
+            self._refuse(
+                f"The arguments must be the variable, the gradient and the slots {list(slots)}, "
+                "and then, after a `*`, `step` and the hyperparameters."
+            )
+        if "name" in keywords:
+            self._refuse("`name` is the optimizer's name, so it cannot be a hyperparameter.")
+        for slot, value in slots.items():
+            if not isinstance(value, numbers.Real):
+                self._refuse(f"The initial value of slot {slot!r} must be a number, not {value!r}.")
+        self.slots = {name: float(slots[name]) for name in arrays[2:]}
+        self.defaults = {name: value for name, value in keywords.items() if name != "step"}
+        self._counts = "step" in keywords
+        self._programs: dict[Any, list[str]] = {}
+        self._program({name: value for name, value in self.defaults.items() if _is_flag(value)})
+
+    def complete(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Takes the rule's arguments out of `given`, and returns them with the defaults."""
+        values = {name: given.pop(name, default) for name, default in self.defaults.items()}
+        for name, value in values.items():
+            if value is inspect.Parameter.empty:
+                raise TypeError(f"The rule {self.name} needs the argument `{name}`.")
+        return values
+
+    def rule(self, values: Mapping[str, Any], count: Any) -> step.Rule:
+        """For one step, the `count`-th."""
+        flags = {name: value for name, value in values.items() if _is_flag(value)}
+        hypers = {name: value for name, value in values.items() if name not in flags}
+        hypers |= {"step": count} if self._counts else {}
+        named = {hyper_name(name): value for name, value in hypers.items()}
+        return step.Rule(self.name, list(self.slots), named, program=self._program(flags))
+
+    def _program(self, flags: dict[str, Any]) -> list[str]:
+        key = tuple(flags.items())
+        if key not in self._programs:
+            hypers = [name for name in self.defaults if name not in flags] + ["step"] * self._counts
+            lines = trace(self.function, list(self.slots), hypers, flags)
+            self._check(lines, hypers)
+            self._programs[key] = lines
+        return self._programs[key]
+
+    def _check(self, lines: list[str], hypers: list[str]) -> None:
+        """The op's shape function applies the kernel's limits."""
+        values = dict.fromkeys(map(hyper_name, hypers), 0.0)
+        with tf.Graph().as_default():
+            var, *slots = (tf.Variable(0.0) for _ in range(1 + len(self.slots)))
+            try:
+                step.apply(
+                    [step.Update(step.Rule(self.name, (), values, program=lines), var, 0.0, slots)]
+                )
+            except ValueError as error:
+                self._refuse(f"This rule is too large: {str(error).partition(' for ')[0]}")
+
+    def _refuse(self, problem: str) -> None:
+        code = self.function.__code__
+        raise error_at(code.co_filename, code.co_firstlineno, problem) from None
+
+
+def _is_flag(value: Any) -> bool:
+    """Such a value is not a number, so the function gets it as it is and may branch on it."""
+    return value is None or isinstance(value, bool | str)

@@ -1,0 +1,72 @@
+"""TensorFlow's elementwise ops, as the instructions of tf_ops/kernels/program.h."""
+
+import functools
+from collections.abc import Callable
+
+
+class Program:
+    """Each method returns the number of a value. Equal instructions share one."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    @property
+    def lines(self) -> list[str]:
+        return list(self._numbers)
+
+    def __call__(self, *words: str | int) -> int:
+        return self._numbers.setdefault(" ".join(map(str, words)), len(self._numbers))
+
+    def constant(self, number: float) -> int:
+        return self("constant", repr(float(number)))
+
+    def power(self, base: int, exponent: int) -> int:
+        """A general power takes many times as long as these."""
+        line = self.lines[exponent]
+        if line == "constant 2.0":
+            return self("mul", base, base)
+        if line == "constant -0.5":
+            return self("div", self.constant(1), self("sqrt", base))
+        return self("pow", base, exponent)
+
+    def negation(self, truth: int) -> int:
+        return self("equal", truth, self.constant(0))
+
+
+def _same(name: str) -> Callable[..., int]:
+    return lambda p, *operands: p(name, *operands)
+
+
+# By the op's type: a function of the program and of the op's inputs.
+OPERATIONS: dict[str, Callable[..., int]] = {
+    **{name: _same(name.lower()) for name in "Sqrt Abs Sign Exp Log Tanh Neg".split()},  # noqa: SIM905
+    **{name: _same(name.lower()) for name in ("Add", "Sub", "Mul", "Less", "Equal", "Select")},
+    "AddV2": _same("add"),
+    "RealDiv": _same("div"),
+    "Minimum": _same("min"),
+    "Maximum": _same("max"),
+    "LessEqual": _same("less_equal"),
+    "SelectV2": _same("select"),
+    "LogicalAnd": _same("min"),
+    "LogicalOr": _same("max"),
+    "LogicalNot": Program.negation,
+    "Pow": Program.power,
+    "Identity": lambda p, a: a,
+    "StopGradient": lambda p, a: a,
+    "ZerosLike": lambda p, a: p.constant(0),
+    "OnesLike": lambda p, a: p.constant(1),
+    "AddN": lambda p, *terms: functools.reduce(functools.partial(p, "add"), terms),
+    "Square": lambda p, a: p("mul", a, a),
+    "SquaredDifference": lambda p, a, b: p("mul", p("sub", a, b), p("sub", a, b)),
+    "Reciprocal": lambda p, a: p("div", p.constant(1), a),
+    "Rsqrt": lambda p, a: p.power(a, p.constant(-0.5)),
+    "DivNoNan": lambda p, a, b: p("select", b, p("div", a, b), p.constant(0)),
+    "Relu": lambda p, a: p("max", a, p.constant(0)),
+    "Sigmoid": lambda p, a: p("div", p.constant(1), p("add", p.constant(1), p("exp", p("neg", a)))),
+    "ClipByValue": lambda p, a, low, high: p("max", p("min", a, high), low),
+    "Greater": lambda p, a, b: p("less", b, a),
+    "GreaterEqual": lambda p, a, b: p("less_equal", b, a),
+    "NotEqual": lambda p, a, b: p.negation(p("equal", a, b)),
+    "IsNan": lambda p, a: p.negation(p("equal", a, a)),
+    "IsFinite": lambda p, a: p("less", p("abs", a), p.constant(float("inf"))),
+}

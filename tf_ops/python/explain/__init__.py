@@ -1,0 +1,1 @@
+"""`tf_ops.explain`: from any name to the source behind it."""
