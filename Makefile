@@ -1,55 +1,67 @@
-# Development tasks. Each sets up .venv and builds what it needs; library.mk does the compiling.
+# Development tasks; CONTRIBUTING.md lists them. Each sets up .venv and builds what it needs.
 
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell nproc)
-BIN := $(VENV)/bin
+TENSORFLOW ?= tensorflow>=2.20,<2.23
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest -q
+QUIET_MAKE := $(MAKE) --no-print-directory -s -j$(JOBS)
 CXX_FILES = $(shell find tf_ops tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
+NATIVE := gpu-check gpu-simulate thread-check arm-check
 
-.PHONY: build demo test bench gpu-check gpu-simulate lint format clean
+.PHONY: build demo test stress install-check bench lint format clean $(NATIVE)
 
 build: $(VENV)/installed
-	@$(MAKE) --no-print-directory -s -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
+	@$(QUIET_MAKE) -f library.mk PYTHON=$(BIN)/python
 
 demo: build
 	$(BIN)/python -m tf_ops demo $(ARGS)
 
-test: build
-	$(BIN)/python -m pytest -q -n $(JOBS) $(ARGS)
+test: build $(VENV)/tools
+	$(PYTEST) -n $(JOBS) $(ARGS)
+
+stress: build $(VENV)/tools
+	$(PYTEST) -m slow $(ARGS)
+
+install-check: build $(VENV)/tools
+	$(PYTEST) -m install $(ARGS)
 
 # PyTorch is an optional peer. Set TORCH_INDEX to nothing to take it from pip's usual sources.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
-bench: build
-	$(BIN)/python -m pip install --quiet matplotlib
-	-$(BIN)/python -m pip install --quiet $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
+bench: build $(VENV)/tools
+	$(PIP) matplotlib
+	-$(PIP) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
 	$(BIN)/python -m tf_ops bench $(ARGS)
 
-# Needs nvcc and a GPU, but not TensorFlow. RUNNER=compute-sanitizer runs the check under that.
-gpu-check:
-	@$(MAKE) --no-print-directory -s -f tests/gpu/check.mk -j$(JOBS) check
+$(NATIVE):
+	@$(QUIET_MAKE) -f tests/native/native.mk $@
 
-# The same check on the host, under AddressSanitizer. Needs CUDA's headers, but no GPU.
-gpu-simulate:
-	@$(MAKE) --no-print-directory -s -f tests/gpu/check.mk -j$(JOBS) simulate
-
-lint: $(VENV)/installed
+lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
-format: $(VENV)/installed
+format: $(VENV)/tools
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CXX_FILES)
 
 clean:
-	rm -rf build tf_ops/python/libtf_ops.so tf_ops/python/gen_*.py
+	rm -rf build tf_ops/python/libtf_ops.so tf_ops/python/build_info.json tf_ops/python/gen_*.py
 
 # The library is compiled before pip would do it, so that progress is visible.
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "setuptools>=77" "tensorflow>=2.20,<2.23"
-	@$(MAKE) --no-print-directory -s -f library.mk -j$(JOBS) PYTHON=$(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[dev]"
+	$(PIP) "setuptools>=77" "$(TENSORFLOW)"
+	@$(QUIET_MAKE) -f library.mk PYTHON=$(BIN)/python
+	$(PIP) --no-build-isolation --editable .
 	@touch $@
+
+$(VENV)/tools: $(VENV)/installed
+	$(PIP) --no-build-isolation --editable ".[dev]"
+	@touch $@
+
+include build_support/other_builds.mk

@@ -13,7 +13,7 @@ CONFIG := $(BUILD)/config.mk
 all: $(WRAPPERS)
 
 # Sets TF_INCLUDE, TF_CXXFLAGS, TF_LDFLAGS, CUDA and NVCC. The file changes only when they do.
-$(shell $(PYTHON) build_support/configure.py $(CONFIG) >&2)
+$(shell CXX="$(CXX)" $(PYTHON) build_support/configure.py $(CONFIG) >&2)
 ifneq ($(.SHELLSTATUS),0)
 $(error The build cannot go on; see above)
 endif
@@ -27,9 +27,9 @@ ISA_avx2 := -mavx2 -mfma -mf16c
 ISA_avx512 := $(ISA_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 FLAGS := -std=c++17 -O2 -DNDEBUG -I. -DTF_OPS_CUDA=$(CUDA) -MMD -MP
-# What TensorFlow 2.22 deprecates is all that 2.20 has.
+# What TensorFlow 2.22 deprecates is all that 2.20 has. The map keeps this machine's paths out.
 HOST_FLAGS := -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -Wall -Wno-deprecated-declarations \
-  $(CXXFLAGS)
+  -ffile-prefix-map=$(TF_INCLUDE)/= $(CXXFLAGS)
 # A renamed Eigen per instruction set keeps the linker from sharing code between two of them. GCC
 # warns of uninitialised values in its own AVX-512 header, and of attributes on Eigen's packets.
 SIMD_FLAGS = -isystem $(TF_INCLUDE) $(ISA_$(1)) -DTF_OPS_ISA=$(1) -DEigen=Eigen_$(1) \

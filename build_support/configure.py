@@ -3,7 +3,6 @@
 Usage: configure.py CONFIG_MK
 """
 
-import importlib.util
 import os
 import re
 import shutil
@@ -11,16 +10,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-
-class BuildError(Exception):
-    """Something that the user must install or set before the library can be built."""
+from installed import REQUIREMENT, BuildError, seen_by
 
 
-def tensorflow_root() -> Path:
-    spec = importlib.util.find_spec("tensorflow")
-    if spec is None or spec.origin is None:
-        raise BuildError(f"{sys.executable} has no TensorFlow. Run: pip install tensorflow")
-    return Path(spec.origin).parent
+def check_compiler() -> None:
+    compiler = (os.environ.get("CXX") or "g++").split()[0]
+    if shutil.which(compiler) is None:
+        raise BuildError(
+            f"There is no C++ compiler named {compiler!r}. Install g++ (Debian: build-essential), "
+            "or set CXX to one."
+        )
 
 
 def find_nvcc(root: Path) -> Path | None:
@@ -82,7 +81,11 @@ def cuda_libraries(nvcc: Path) -> list[str]:
 
 
 def main(config: Path) -> None:
-    root = tensorflow_root()
+    check_compiler()
+    tensorflow = seen_by(sys.executable, dict(os.environ))
+    if tensorflow is None:
+        raise BuildError(f'{sys.executable} has no TensorFlow. Run: pip install "{REQUIREMENT}"')
+    root = tensorflow.root
     nvcc = find_nvcc(root)
     installed = (root / "__init__.py").stat().st_mtime_ns
     stamp = f"# For {root} ({installed}) and nvcc {nvcc}\n"

@@ -1,10 +1,11 @@
-"""Writes the `gen_*` modules from the ops that the library registers.
+"""Writes the `gen_*` modules from the ops that the library registers, and build_info.json.
 
 TensorFlow's own generator writes the functions, so they behave exactly like its own.
 
 Usage: generate_wrappers.py LIBRARY FOLDER
 """
 
+import json
 import os
 import re
 import sys
@@ -39,6 +40,7 @@ def tidy(source: str) -> str:
 
 
 def main(library: Path, folder: Path) -> None:
+    import tensorflow as tf
     from tensorflow.core.framework import op_def_pb2
     from tensorflow.python.client import pywrap_tf_session
     from tensorflow.python.framework import _pywrap_python_op_gen
@@ -52,6 +54,8 @@ def main(library: Path, folder: Path) -> None:
     for module, ops in lists.items():
         source = _pywrap_python_op_gen.GetPythonWrappers(ops.SerializeToString()).decode()
         (folder / f"{module}.py").write_text(tidy(source))
+    info = {"tensorflow": tf.__version__, "cxx11_abi": tf.sysconfig.CXX11_ABI_FLAG}
+    (folder / "build_info.json").write_text(json.dumps(info))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,10 @@ from typing import Any
 import tensorflow as tf
 
 PATH = Path(__file__).with_name("libtf_ops.so")
+_REBUILD = (
+    "To build it again, run `pip install --force-reinstall --no-deps --no-cache-dir .` in its "
+    "source folder, or `make build` in a checkout."
+)
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,32 @@ class RuleInfo:
     rowwise: bool
 
 
-def _load() -> dict[str, Any]:
-    if not PATH.exists():
-        raise ImportError(f"{PATH} is missing. Build it with `make build` in the checkout.")
-    tf.load_op_library(str(PATH))
-    describe = ctypes.CDLL(str(PATH)).tf_ops_describe
+def _check_tensorflow(info: dict[str, Any]) -> None:
+    """A library for another TensorFlow may lack symbols, or load and then crash."""
+    built, abi = info["tensorflow"], tf.sysconfig.CXX11_ABI_FLAG
+    if built.split(".")[:2] != tf.__version__.split(".")[:2] or info["cxx11_abi"] != abi:
+        raise ImportError(
+            f"tf_ops was built for TensorFlow {built} (C++11 ABI {info['cxx11_abi']}), but "
+            f"{tf.__version__} (C++11 ABI {abi}) is installed. {_REBUILD}"
+        )
+
+
+def load(path: Path) -> dict[str, Any]:
+    """Registers the library's ops, and returns its description of itself."""
+    info = path.with_name("build_info.json")
+    if not (path.exists() and info.exists()):
+        raise ImportError(
+            f"{path} is not built. In a checkout, run `make build`; to use an installed tf_ops, "
+            "start Python in another folder."
+        )
+    _check_tensorflow(json.loads(info.read_text()))
+    try:
+        tf.load_op_library(str(path))
+    except tf.errors.NotFoundError as error:
+        raise ImportError(
+            f"{path} does not load with TensorFlow {tf.__version__}. {_REBUILD}"
+        ) from error
+    describe = ctypes.CDLL(str(path)).tf_ops_describe
     describe.restype = ctypes.c_char_p
     description = json.loads(describe())
     forced = os.environ.get("TF_OPS_ISA")
@@ -40,7 +65,7 @@ def _load() -> dict[str, Any]:
     return description
 
 
-_description = _load()
+_description = load(PATH)
 
 ISA: str = _description["isa"]
 SUPPORTED_ISAS: list[str] = _description["isas"]

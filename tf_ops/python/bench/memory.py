@@ -1,8 +1,10 @@
-"""How much memory a step takes, as the operating system sees it."""
+"""How much memory a step takes."""
 
 import ctypes
 import re
 from pathlib import Path
+
+import tensorflow as tf
 
 from tf_ops.python.timing import Step
 
@@ -12,10 +14,25 @@ def _status(field: str) -> int:
     return 1024 * int(kilobytes)
 
 
+def resident_bytes() -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # Or a step could reuse freed memory unseen.
+    return _status("VmRSS")
+
+
 def extra_peak_bytes(step: Step) -> int:
-    """By how much one step raises the resident memory at its highest."""
-    ctypes.CDLL(None).malloc_trim(0)  # Or the step could reuse freed memory unseen.
+    """By how much one step raises the memory in use at its highest."""
+    before = resident_bytes()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _status("VmRSS")
+    pooled = _pooled()
     step()
-    return max(_status("VmHWM") - before, 0)
+    # TensorFlow may keep the memory of freed tensors, and then only it sees their reuse.
+    return max(_status("VmHWM") - before, _pooled("peak") - pooled, 0)
+
+
+def _pooled(figure: str = "current") -> int:
+    try:
+        value = tf.config.experimental.get_memory_info("CPU:0")[figure]
+        tf.config.experimental.reset_memory_stats("CPU:0")
+    except (ValueError, tf.errors.OpError):  # This allocator keeps nothing, and counts nothing.
+        return 0
+    return value

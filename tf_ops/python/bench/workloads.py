@@ -78,7 +78,7 @@ def sparse(rows: int = 1_000_000, ids: int = SPARSE_IDS) -> Workload:
 
 
 def parameters(name: str) -> int:
-    shapes: dict[str, list[Shape]] = {"bert": bert(), "resnet": resnet(), "small": 250 * [(33, 32)]}
+    shapes: dict[str, list[Shape]] = {"bert": bert(), "resnet": resnet(), "small": [(250, 33, 32)]}
     return sum(map(math.prod, shapes.get(name, [(1_000_000, SPARSE_WIDTH)])))
 
 

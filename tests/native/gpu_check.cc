@@ -1,7 +1,7 @@
 // Every CUDA loop against the CPU loop. With ON_GPU it runs on a GPU; without, on a simulated grid.
 #include <string>
 
-#include "tests/gpu/memory.h"
+#include "tests/native/memory.h"
 #include "tf_ops/kernels/cpu/apply.h"
 #include "tf_ops/kernels/cpu/cross_entropy.h"
 #include "tf_ops/kernels/cpu/factor.h"

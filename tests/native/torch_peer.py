@@ -1,4 +1,4 @@
-"""PyTorch's fused AdamW on the sizes of speed.cc, where PyTorch is installed."""
+"""PyTorch's fused AdamW on the sizes of gpu_speed.cc, where PyTorch is installed."""
 
 import importlib.util
 import statistics

@@ -1,7 +1,7 @@
 // AdamW on BERT-base's shapes, beside the card's copy bandwidth.
 #include <algorithm>
 
-#include "tests/gpu/memory.h"
+#include "tests/native/memory.h"
 
 namespace tf_ops {
 namespace {

@@ -1,0 +1,50 @@
+# Tests of libraries that are built another way. Each gets a copy of the sources under build/.
+
+.PHONY: matrix sanitize bazel-check
+
+KERNEL_TESTS := $(addprefix tests/test_,rules.py raw_ops.py cross_entropy.py scatter_add.py \
+  bad_input.py random_bad_input.py variables.py custom_rules.py compact_state.py)
+KERAS_TESTS := tests/test_keras_*.py $(addprefix tests/test_,compact_state.py compare.py \
+  custom_rules.py private_names.py)
+
+# Times are kept, so a later run rebuilds only what changed.
+copy_to = mkdir -p $(1) && git ls-files --cached --others --exclude-standard | tar -cT - | tar -xC $(1)
+
+MATRIX ?= 2.20 2.21 2.22
+OLDEST_KERAS := keras==3.12.0
+NEWEST_KERAS := keras==3.16.*
+
+matrix: $(MATRIX:%=matrix-%)
+
+matrix-%:
+	$(call copy_to,build/$@)
+	$(MAKE) -C build/$@ VENV=.venv TENSORFLOW='tensorflow==$*.*' .venv/tools
+	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test
+	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test ARGS='$(KERAS_TESTS)'
+
+# TensorFlow itself has no sanitizer, so Abseil's tables must keep their usual layout, and its
+# classes have no type information for the check of virtual calls.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
+sanitize: $(VENV)/tools thread-check
+	$(call copy_to,build/$@)
+	TF_OPS_CUDA=0 $(QUIET_MAKE) -C build/$@ -f library.mk PYTHON=$(BIN)/python LDFLAGS='$(SANITIZERS)' \
+	  CXXFLAGS='$(SANITIZERS) -O1 -DNDEBUG_SANITIZER -DTF_OPS_INLINE=inline -w'
+	cd build/$@ && ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0 \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  $(PYTEST) -n $(JOBS) --capture=sys -k 'not xla' $(KERNEL_TESTS)
+
+# Bazel 4 fetches rules that this build does not use. Debian's packages and a stub stand in for them.
+BAZEL ?= bazel
+STUB := $(abspath build/rules_cc)
+BAZEL_FLAGS ?= --experimental_repository_disable_download --override_repository=rules_cc=$(STUB) \
+  --override_repository=rules_java=/usr/share/bazel/tools/rules_java \
+  --override_repository=bazel_skylib=/usr/share/bazel/tools/skylib
+bazel-check: $(VENV)/tools
+	mkdir -p $(STUB)/cc && touch $(STUB)/WORKSPACE $(STUB)/cc/BUILD
+	printf 'def %s(**k): native.%s(**k)\n' $(foreach r,library binary toolchain toolchain_suite,cc_$(r) cc_$(r)) > $(STUB)/cc/defs.bzl
+	$(call copy_to,build/$@)
+	cd build/$@ && TF_OPS_PYTHON=$(BIN)/python $(BAZEL) --batch build $(BAZEL_FLAGS) \
+	  --spawn_strategy=local --jobs=$(JOBS) //:libtf_ops.so
+	cd build/$@ && install bazel-bin/libtf_ops.so tf_ops/python/ && \
+	  $(BIN)/python build_support/generate_wrappers.py tf_ops/python/libtf_ops.so tf_ops/python && \
+	  $(PYTEST) -n $(JOBS) $(KERNEL_TESTS)

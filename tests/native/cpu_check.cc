@@ -1,0 +1,208 @@
+// The CPU loops on several threads, against plain scalar code. It needs no TensorFlow, so it can
+// run under ThreadSanitizer and on an emulated processor.
+#include <algorithm>
+#include <cstdio>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "tf_ops/kernels/cpu/apply.h"
+#include "tf_ops/kernels/cpu/cross_entropy.h"
+#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/norms.h"
+#include "tf_ops/kernels/program.h"
+#include "tf_ops/kernels/rounding.h"
+#include "tf_ops/kernels/rules/all.h"
+#include "tf_ops/kernels/step.h"
+
+namespace tf_ops {
+namespace {
+
+using Floats = std::vector<float>;
+constexpr int64_t kRows = 2400, kWidth = 43, kSize = kRows * kWidth;  // Enough for two threads.
+
+std::mt19937 generator;
+std::vector<std::thread> threads;
+const cpu::Pool pool = {3, [](std::function<void()> work) { threads.emplace_back(work); }};
+int passed = 0, failed = 0;
+
+// Multiples of 1/64, whose sums do not depend on their order.
+Floats Random(int64_t size, int low, int high) {
+  Floats values(size);
+  for (float& x : values)
+    x = std::uniform_int_distribution<>(64 * low + 8, 64 * high - 8)(generator) / 64.0f;
+  return values;
+}
+
+// The bound of the parity tests for float32, relative to the largest value.
+void Compare(const std::string& name, const Floats& actual, const Floats& expected,
+             float tolerance = 1e-5) {
+  for (std::thread& thread : std::exchange(threads, {})) thread.join();
+  float scale = 0;
+  for (const float x : expected) scale = std::max(scale, std::abs(x));
+  const bool same =
+      std::equal(actual.begin(), actual.end(), expected.begin(),
+                 [&](float a, float b) { return std::abs(a - b) <= tolerance * scale; });
+  if (!same) printf("%s differs\n", name.c_str());
+  ++(same ? passed : failed);
+}
+
+// Slices with repeats, and their dense sum.
+struct Slices {
+  std::vector<int64_t> indices = std::vector<int64_t>(kRows);
+  Floats values = Random(kSize, -1, 1), sum = Floats(kSize);
+
+  Slices() {
+    for (int64_t& index : indices) index = generator() % kRows;
+    for (int64_t i = 0; i < kSize; ++i) sum[indices[i / kWidth] * kWidth + i % kWidth] += values[i];
+  }
+
+  Gradient Sparse() {
+    return {
+        Gradient::kSparse, {values.data()}, kRows, kWidth, {indices.data(), Type::kInt64}, kRows};
+  }
+  Gradient Dense() { return {Gradient::kDense, {sum.data()}, kRows, kWidth}; }
+};
+
+Job MakeJob(const RuleInfo& rule, Gradient grad, Floats* state) {
+  Job job;
+  job.rule = &rule;
+  job.targets.resize(1);
+  job.targets[0].grad = grad;
+  for (int s = 0; s < job.num_state(); ++s) job.targets[0].state[s] = {state[s].data()};
+  for (size_t i = 0; i < rule.scalars.size(); ++i) {
+    const std::string& name = rule.scalars[i].name;
+    job.scalars[i].fallback = name == "step"            ? 9
+                              : name == "sma_threshold" ? 5
+                              : name == "lr_power"      ? -0.3
+                                                        : 0.7;
+  }
+  return job;
+}
+
+template <typename Rule>
+void CheckRule(Slices& slices, bool sparse) {
+  using Scalar = Step<Rule, double>;
+  Floats state[Scalar::kAverage + 1];
+  for (int s = 0; s < Scalar::kAverage; ++s) state[s] = Random(kSize, s - (s > 0), s + (s == 0));
+  const Job job = MakeJob(*FindRule(Rule::kName), sparse ? slices.Sparse() : slices.Dense(), state);
+  double scalars[kMaxScalars];
+  for (int i = 0; i < kMaxScalars; ++i) scalars[i] = job.scalars[i].fallback;
+  Constants<double> constants = Prepare<Rule>(scalars);
+
+  const auto for_each_element = [&](auto body) {
+    const Scalar step({}, constants, CastTo<double>());
+    for (int64_t i = 0; i < kSize; ++i) {
+      typename Scalar::State values = {};
+      for (int s = 0; s < Scalar::kAverage; ++s) values[s] = state[s][i];
+      body(step, i, values);
+    }
+  };
+  double var = 0, direction = 0;
+  std::vector<double> row_squares(kRows);
+  for_each_element([&](const Scalar& step, int64_t i, auto& values) {
+    if constexpr (kLayerwise<Rule>)
+      direction += std::pow(step.Measure(true, slices.sum[i], values), 2);
+    var += values[0] * values[0];
+    row_squares[i / kWidth] += slices.sum[i] * slices.sum[i];
+  });
+  if constexpr (kLayerwise<Rule>)
+    constants.rate = Rate<Rule, double>(constants, var, direction, kSize);
+  Floats expected(kSize);
+  for_each_element([&](const Scalar& step, int64_t i, auto& values) {
+    if constexpr (kRowwise<Rule>) {
+      values[1] =
+          Rule::template Accumulate<double>(state[1][i / kWidth], row_squares[i / kWidth] / kWidth);
+    }
+    step.Update(true, slices.sum[i], values);
+    expected[i] = values[0];
+  });
+  cpu::Apply(job, pool);
+  Compare(Rule::kName, state[0], expected);
+}
+
+template <typename... Rules>
+void CheckRules(Slices& slices, rules::List<Rules...>) {
+  for (const bool sparse : {false, true}) (CheckRule<Rules>(slices, sparse), ...);
+}
+
+void CheckSums(Slices& slices) {
+  for (const Repeats repeats : {Repeats::kSum, Repeats::kInOrder}) {
+    Floats var(kSize);
+    Job job = MakeJob(*FindRule("add"), slices.Sparse(), &var);
+    job.repeats = repeats;
+    job.features.absent_rows = AbsentRows::kSkip;
+    cpu::Apply(job, pool);
+    Compare("scatter", var, slices.sum, 0);
+    double squares, expected = 0;
+    for (const float x : slices.sum) expected += x * x;
+    cpu::SquaredNorms(job.targets, 1, &squares, pool);
+    Compare("norm", {float(squares)}, {float(expected)});
+  }
+}
+
+void CheckProgram(Slices& slices) {
+  std::string error;
+  const auto rule =
+      ParseProgram("", {"var", "grad", "tanh 1", "log 0", "max 2 3", "result 4"}, &error);
+  Floats var = Random(kSize, 0, 3), expected(kSize);
+  for (int64_t i = 0; i < kSize; ++i)
+    expected[i] = std::max(std::tanh(slices.sum[i]), std::log(var[i]));
+  cpu::Apply(MakeJob(*rule, slices.Dense(), &var), pool);
+  Compare("program", var, expected);
+}
+
+void CheckRounding(Slices& slices) {
+  std::vector<uint16_t> var(kSize, 0x4200);  // 32, where bfloat16 has steps of 1/4.
+  Floats actual(kSize), expected(kSize);
+  Job job = MakeJob(*FindRule("add"), slices.Dense(), &actual);
+  job.targets[0].state[0] = {var.data(), Type::kBFloat16};
+  job.features.stochastic = 1;
+  cpu::Apply(job, pool);
+  cpu::ActiveLoops<float>().codec.load(job.targets[0].state[0], kSize, actual.data());
+  for (uint32_t i = 0, bits; i < kSize; ++i) {
+    expected[i] = 32 + slices.sum[i];
+    memcpy(&bits, &expected[i], 4);
+    bits = AddNoise(bits, NoiseKey(0u, 0u, 0), i) & 0xffff0000;
+    memcpy(&expected[i], &bits, 4);
+  }
+  Compare("rounding", actual, expected, 0);
+}
+
+void CheckCrossEntropy(int64_t rows, int64_t classes) {
+  Floats logits = Random(rows * classes, -4, 4), loss(rows), grad = logits, wanted_loss(rows),
+         wanted_grad = logits;
+  std::vector<int64_t> labels(rows, 1);
+  for (int64_t row = 0; row < rows; ++row) {
+    float* x = &wanted_grad[row * classes];
+    double sum = 0;
+    for (int64_t c = 0; c < classes; ++c) sum += std::exp(x[c]);
+    wanted_loss[row] = std::log(sum) - x[1];
+    for (int64_t c = 0; c < classes; ++c) x[c] = std::exp(x[c]) / sum - (c == 1);
+  }
+  CrossEntropyJob job;
+  job.rows = rows;
+  job.classes = classes;
+  job.logits = {{logits.data()}, classes};
+  job.sparse_labels = {labels.data(), Type::kInt64};
+  job.loss = {loss.data()};
+  job.grad = {grad.data()};
+  cpu::CrossEntropy(job, pool);
+  Compare("loss", loss, wanted_loss);
+  Compare("loss gradient", grad, wanted_grad);
+}
+
+}  // namespace
+}  // namespace tf_ops
+
+int main() {
+  using namespace tf_ops;
+  Slices slices;
+  CheckRules(slices, rules::All());
+  CheckSums(slices);
+  CheckProgram(slices);
+  CheckRounding(slices);
+  for (const int64_t classes : {3, 1001, 300'000}) CheckCrossEntropy(300'000 / classes, classes);
+  printf("CPU loops: %d comparisons agree with scalar code, and %d do not.\n", passed, failed);
+  return failed != 0;
+}

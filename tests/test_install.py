@@ -1,0 +1,113 @@
+"""Building and installing as a user does, and what stops it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from processes import ROOT, python
+
+from tf_ops.python import library
+
+USE = """
+import pathlib, keras, numpy as np, tf_ops
+assert "site-packages" in tf_ops.__file__
+assert pathlib.Path(tf_ops.__file__).with_name("py.typed").exists()
+assert "struct RmsProp" in tf_ops.explain("apply_rms_prop")
+model = keras.Sequential([keras.layers.Dense(1)])
+model.compile(tf_ops.optimizers.Adam(0.1), "mse")
+losses = model.fit(np.eye(4), np.ones(4), epochs=20, verbose=0).history["loss"]
+assert losses[-1] < losses[0] / 4
+"""
+
+
+def run(*command, cwd, **environment):
+    others = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")}
+    result = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=others | environment, text=True, timeout=1800,
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+    )  # fmt: skip
+    assert result.returncode == 0, result.stdout[-6000:]
+    return result.stdout
+
+
+@pytest.mark.install
+@pytest.mark.parametrize(
+    ("source", "has"),
+    [
+        ("wheel", "tensorflow-cpu==2.21.*"),
+        ("sdist", "tensorflow-cpu==2.20.*"),
+        ("folder", "tensorflow==2.21.*"),
+        ("git", None),
+    ],
+)
+def test_install_works_outside_the_checkout_and_keeps_the_users_tensorflow(source, has, tmp_path):
+    """Of the last commit. Each is a new virtual environment, with pip's default isolation."""
+    clone, venv = tmp_path / "clone", tmp_path / "venv"
+    run("git", "clone", ROOT, clone, cwd=tmp_path)
+    run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
+    path = f"{venv}/bin:{os.environ['PATH']}"
+
+    def in_venv(*arguments):
+        return run(venv / "bin/python", *arguments, cwd=tmp_path, PATH=path)
+
+    def tensorflows():
+        return sorted(venv.glob("lib/*/site-packages/tensorflow*.dist-info"))
+
+    in_venv("-m", "pip", "install", "build", *[has] if has else [])
+    before, target = tensorflows(), {"folder": clone, "git": f"git+file://{clone}"}.get(source)
+    if target is None:  # Without a flag, `build` makes the wheel from the sdist.
+        in_venv("-m", "build", clone, *["--sdist"] * (source == "sdist"))
+        (target,) = clone.glob("dist/*.whl" if source == "wheel" else "dist/*.tar.gz")
+    in_venv("-m", "pip", "install", "--no-cache-dir", target)
+    assert tensorflows() == before if has else len(tensorflows()) == 1
+    if source == "wheel":
+        with zipfile.ZipFile(target) as wheel:
+            files = {name: wheel.read(name) for name in wheel.namelist()}
+        (metadata,) = (data for name, data in files.items() if name.endswith("/METADATA"))
+        assert f"Requires-Dist: {has}".encode() in metadata
+        traces = (os.fsencode(tmp_path), b"/site-packages/", b"build-via-sdist")
+        assert [name for name, data in files.items() if any(t in data for t in traces)] == []
+    shutil.rmtree(clone)
+    in_venv("-c", USE)
+    shutil.rmtree(venv)
+
+
+def configure(tmp_path, **environment):
+    script = ROOT / "build_support/configure.py"
+    return python(script, tmp_path / "config.mk", check=False, **environment).stderr
+
+
+def test_missing_compiler_stops_the_build_with_advice(tmp_path):
+    assert "no C++ compiler named 'g++-0'. Install g++" in configure(tmp_path, CXX="g++-0")
+
+
+def test_unsupported_tensorflow_stops_the_build_with_advice(tmp_path):
+    (tmp_path / "tensorflow-2.19.1.dist-info").mkdir()
+    (tmp_path / "tensorflow-2.19.1.dist-info/METADATA").write_text(
+        "Name: tensorflow\nVersion: 2.19.1"
+    )
+    message = configure(tmp_path, PYTHONPATH=str(tmp_path))
+    assert "has tensorflow 2.19.1, but only 2.20, 2.21, 2.22 are supported. Run: pip" in message
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"tensorflow": "2.15.0"}, "for TensorFlow 2.15.0"), ({"cxx11_abi": 0}, r"\(C\+\+11 ABI 0\)")],
+)
+def test_library_for_another_tensorflow_is_refused_before_loading(change, words, tmp_path):
+    info = json.loads(library.PATH.with_name("build_info.json").read_text())
+    (tmp_path / "build_info.json").write_text(json.dumps(info | change))
+    (tmp_path / "libtf_ops.so").write_text("Loading this would give another error.")
+    with pytest.raises(ImportError, match=rf"{words}.*but {info['tensorflow']}.*pip install"):
+        library.load(tmp_path / "libtf_ops.so")
+
+
+def test_library_that_does_not_load_gets_the_same_advice(tmp_path):
+    shutil.copy(library.PATH.with_name("build_info.json"), tmp_path)
+    (tmp_path / "libtf_ops.so").write_text("Not a library.")
+    with pytest.raises(ImportError, match=r"does not load.*pip install"):
+        library.load(tmp_path / "libtf_ops.so")

@@ -1,0 +1,102 @@
+"""Every op, with one input at a time made invalid at random: an error, and nothing written."""
+
+import zlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tf_ops import raw_ops
+from tf_ops.python import private_tf
+
+v1 = tf.compat.v1
+ROWS, WIDTH, IDS = 5, 3, np.array([4, 0])
+
+
+class Var(np.ndarray):
+    """The value of an input that is a variable."""
+
+
+def ones(*shape, dtype="float32"):
+    return np.ones(shape, dtype)
+
+
+def var(*shape, dtype="float32"):
+    return ones(*shape, dtype=dtype).view(Var)
+
+
+def valid_call(name):
+    """The inputs, and the attributes."""
+    slices, logits = ones(2, WIDTH), {"logits": ones(2, ROWS), "labels": IDS}
+    logits |= {"class_weights": ones(ROWS), "label_smoothing": ones(1)}
+    if name.endswith("ApplyRule"):
+        inputs = {"var": [var(ROWS, WIDTH)], "slots": [var(ROWS, WIDTH)], "grad": [slices]}
+        attributes = {"rule": "adagrad", "hyper_names": ["lr"], "sparse": [0]}
+        attributes |= {"average": [], "T": tf.float32} if name.startswith("Resource") else {}
+        return inputs | {"indices": [IDS], "hypers": [ones()]}, attributes
+    own = {
+        "CrossEntropy": logits,
+        "CrossEntropyGrad": logits | {"stats": ones(2, 2, dtype="float64"), "upstream": ones(2)},
+        "SoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": ones(2, ROWS)},
+        "SparseSoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": IDS},
+        "SquaredNorms": {"grad": [ones(2)], "indices": [IDS], "scale": ones(dtype="float64")},
+        "ResourceFactorMoment": {"row": var(ROWS), "column": var(WIDTH), "moment": var(ROWS, WIDTH)}
+        | {"grad": slices, "scalars": ones(4, dtype="float64"), "indices": [IDS]},
+    }
+    if name in own:
+        return own[name], {"rows": [ROWS]} if name == "SquaredNorms" else {}
+    names = [argument for argument, _ in private_tf.op_inputs(f"TfOps>{name}")]
+    resource = private_tf.op_inputs(f"TfOps>Resource{name.removeprefix('Resource')}")
+    grad = slices if "indices" in names else ones(ROWS, WIDTH)
+    given = {"grad": grad, "delta": grad, "updates": grad, "indices": IDS, "lr_power": -ones()}
+    given["global_step"] = ones(dtype="int64")
+    return {
+        argument: var(ROWS, WIDTH) if is_variable else given.get(argument, ones())
+        for argument, (_, is_variable) in zip(names, resource, strict=True)
+    }, {}
+
+
+def spoiled(value, random):
+    """No valid call has an axis of 7 or more."""
+    if value.shape == IDS.shape and value.dtype == IDS.dtype and random.random() < 0.5:
+        return random.permutation([0, random.choice([-1, ROWS, 2**31, -(2**62), 2**63 - 1])])
+    shape = random.integers(7, 12, random.integers(1, 4))
+    return np.ones(shape, value.dtype).view(type(value))
+
+
+def run(name, inputs, attributes):
+    """In a graph that knows no shapes, so that the kernel must do the checking."""
+    resource, variables, feeds = name.startswith("Resource"), {}, {}
+
+    def tensor(value):
+        fed = v1.placeholder(value.dtype)
+        feeds[fed] = np.asarray(value)
+        if not isinstance(value, Var):
+            return fed
+        variable = v1.Variable(fed, validate_shape=False, use_resource=resource)
+        variables[variable.ref()] = value
+        return variable.handle if resource else variable
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        result = getattr(raw_ops, name)(**tf.nest.map_structure(tensor, inputs), **attributes)
+        session.run(v1.global_variables_initializer(), feeds)
+        try:
+            session.run(result, feeds)
+        except tf.errors.InvalidArgumentError as error:
+            for variable, value in variables.items():
+                np.testing.assert_array_equal(session.run(variable.deref()), value)
+            return error.message
+    return None
+
+
+@pytest.mark.parametrize("name", [name for name in dir(raw_ops) if name[0].isupper()])
+def test_every_op_refuses_and_writes_nothing(name):
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    inputs, attributes = valid_call(name)
+    assert run(name, inputs, attributes) is None
+    for argument, value in 2 * list(inputs.items()):
+        bad = tf.nest.map_structure(lambda each: spoiled(each, random), value)
+        assert f"{name}: " in (run(name, inputs | {argument: bad}, attributes) or ""), (
+            argument,
+            bad,
+        )
