@@ -1,5 +1,6 @@
 // The OpKernel of every update op. It locks, checks and allocates, and only then writes.
 #include "tf_ops/kernels/cpu/apply.h"
+#include "tf_ops/kernels/cpu/huge_pages.h"
 #include "tf_ops/kernels/device.h"
 #include "tf_ops/kernels/gradients.h"
 #include "tf_ops/kernels/variables.h"
@@ -30,6 +31,9 @@ class UpdateKernel : public Kernel {
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));
     if (!device.is_gpu()) TF_RETURN_IF_ERROR(CheckValues(inputs));
     TF_RETURN_IF_ERROR(inputs.MakeWritable(device));
+    for (size_t i = 0; i < signature_.dtypes.size() && !device.is_gpu(); ++i) {
+      huge_pages_.Visit(i, inputs.input(i).data(), inputs.input(i).TotalBytes());
+    }
     device.Apply(MakeJob(inputs));
     if (num_outputs() > 0) context->forward_ref_input_to_ref_output(0, 0);
     return absl::OkStatus();
@@ -79,6 +83,7 @@ class UpdateKernel : public Kernel {
   }
 
   Signature signature_;
+  cpu::HugePageMover huge_pages_;
 };
 
 [[maybe_unused]] const bool registered = [] {

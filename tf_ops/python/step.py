@@ -12,6 +12,8 @@ from tf_ops.python import devices, gen_training_ops, private_tf
 AbsentRows = Literal["update", "no_decay", "slots_only", "skip"]
 Gradient = Any  # A tf.Tensor or tf.IndexedSlices; under a strategy, one for each device.
 
+_MAX_GROUP = 512  # TensorFlow's graph optimizer takes time in the square of an op's inputs.
+
 
 @dataclass(frozen=True)
 class PerVariable:
@@ -94,10 +96,11 @@ def apply(updates: Sequence[Update], options: Mapping[str, Any] | None = None) -
 
     # An update must wait for the whole backward pass. While that still holds a read of a variable,
     # writing the variable would copy it.
-    grads = [local.grad for group in groups.values() for _, local in group]
-    waits = [] if len(groups) == 1 else [split(g)[0] for g in grads if g is not None]
+    grads = [split(u.grad)[0] for group in groups.values() for _, u in group if u.grad is not None]
+    parts = [g[i : i + _MAX_GROUP] for g in groups.values() for i in range(0, len(g), _MAX_GROUP)]
+    waits = [] if len(parts) == 1 or tf.executing_eagerly() else [tf.group(grads)]
     with tf.control_dependencies(waits):
-        return [_apply_group(group, len(updates), options or {}) for group in groups.values()]
+        return [_apply_group(part, len(updates), options or {}) for part in parts]
 
 
 def split(grad: Gradient) -> tuple[tf.Tensor, tf.Tensor | None]:

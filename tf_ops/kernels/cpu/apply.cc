@@ -50,10 +50,7 @@ class Updater {
 
  private:
   void Update(int64_t begin, int64_t end) {
-    plan_.Run(begin, end, [&](int64_t i) {
-      if (rowwise_) Accumulate(plan_.tasks()[i]);
-      RunTask(plan_.tasks()[i], true, loops_.update);
-    });
+    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], true, loops_.update); });
   }
 
   void SetRates(int64_t begin, int64_t end, std::vector<Squares>& squares) {
@@ -82,41 +79,46 @@ class Updater {
     const Target& target = job_.targets[task.target];
     Operands<T> operands = OperandsOf(task);
     Tiles<T> tiles(job_, target, *operands.constants);
+    Squares sums;
+    const auto accumulate = [&](const cpu::Run<T>* runs, int count) {
+      Accumulate(task, runs, count, sums);
+    };
+    // Where a run may be part of a row, the rows' sums need a pass of their own.
+    const bool one_pass = task.kind != Task::kElements && target.grad.width <= kLongestWholeRow;
+    if (rowwise_ && !one_pass) Walk<T>(plan_, task, target, accumulate);
     const auto visit = [&](const cpu::Run<T>* runs, int count) {
+      if (rowwise_ && one_pass) accumulate(runs, count);
       if (!tiles.needed()) return loop(operands, runs, count);
       for (int i = 0; i < count; ++i) tiles.Run(operands, runs[i], write, loop);
     };
     const bool skip_resting = task.kind == Task::kAllRows && job_.rule->rests_at_zero &&
                               operands.constants->options.decay == 0 && !job_.features.average;
-    if (!skip_resting) return Walk<T>(plan_, task, target, rowwise_ ? 0 : num_state_, visit);
-    Walk<T>(plan_, task, target, num_state_, [&](const cpu::Run<T>* runs, int count) {
+    if (!skip_resting) return Walk<T>(plan_, task, target, visit, num_state_, rowwise_);
+    const auto visit_awake = [&](const cpu::Run<T>* runs, int count) {
       for (int i = 0; i < count; ++i) {
         SkipResting(target.state + 1, num_state_ - 1, runs[i], [&](cpu::Run<T> part, bool dense) {
           operands.streaming = dense;
           visit(&part, 1);
         });
       }
-    });
+    };
+    Walk<T>(plan_, task, target, visit_awake, num_state_);
   }
 
-  // The pass of a row-wise rule that comes before its update. The task holds whole rows.
-  void Accumulate(const Task& task) const {
-    const Target& target = job_.targets[task.target];
+  // For a row-wise rule. A row that is not yet complete leaves its sum in `sums`.
+  void Accumulate(const Task& task, const cpu::Run<T>* runs, int count, Squares& sums) const {
     const Operands<T> operands = OperandsOf(task);
-    const int64_t width = target.grad.width;
-    Squares sums;
-    Walk<T>(plan_, task, target, 1, [&](const cpu::Run<T>* runs, int count) {
-      for (const cpu::Run<T>* run = runs; run != runs + count; ++run) {
-        if (run->grad == nullptr) continue;
-        ForEachRow(run->offset, run->size, width, [&](int64_t row, int64_t start, int64_t size) {
-          const cpu::Run<T> part = {run->offset + start, size, run->grad + start};
-          loops_.measure(operands, &part, 1, &sums);
-          if (part.offset + size < (row + 1) * width) return;
-          T& slot = operands.state[1][row];
-          slot = job_.rule->accumulate(slot, std::exchange(sums.direction, 0) / width);
-        });
-      }
-    });
+    const int64_t width = job_.targets[task.target].grad.width;
+    for (const cpu::Run<T>* run = runs; run != runs + count; ++run) {
+      if (run->grad == nullptr) continue;
+      ForEachRow(run->offset, run->size, width, [&](int64_t row, int64_t start, int64_t size) {
+        const cpu::Run<T> part = {run->offset + start, size, run->grad + start};
+        loops_.measure(operands, &part, 1, &sums);
+        if (part.offset + size < (row + 1) * width) return;
+        T& slot = operands.state[1][row];
+        slot = job_.rule->accumulate(slot, std::exchange(sums.direction, 0) / width);
+      });
+    }
   }
 
   Operands<T> OperandsOf(const Task& task) const {

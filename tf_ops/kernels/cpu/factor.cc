@@ -23,7 +23,7 @@ void SumSquares(const FactorJob& job, const Pool& pool, double* by_row, double* 
     }
   };
   for (const Task& task : plan.tasks()) {
-    Walk<T>(plan, task, targets[0], 0,
+    Walk<T>(plan, task, targets[0],
             [&](const Run<T>* runs, int count) { std::for_each(runs, runs + count, add_run); });
   }
 }

@@ -1,21 +1,32 @@
 // Asks Linux for 2 MiB pages. It may refuse, which costs only speed.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <cstdint>
+#include <mutex>
+#include <vector>
 
 namespace tf_ops::cpu {
 
-inline void Advise(const void* data, int64_t bytes, int advice) {
-  constexpr uintptr_t kHugePage = 2 << 20;
-  const auto start = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (start + kHugePage - 1) & -kHugePage, end = (start + bytes) & -kHugePage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, advice);
-}
-
 // For memory that is not yet touched. A large fresh output otherwise spends more time in page
 // faults than in arithmetic.
-inline void PreferHugePages(const void* data, int64_t bytes) { Advise(data, bytes, MADV_HUGEPAGE); }
+void PreferHugePages(const void* data, int64_t bytes);
+
+// Moves the variables that an op keeps updating to huge pages. A table's rows are then found
+// without a walk through the page tables each. That costs about as much as one copy, so it is done
+// once, and only for a buffer that a second step has found in the same place.
+class HugePageMover {
+ public:
+  // For the op's i-th variable, while its lock is held.
+  void Visit(size_t i, const void* data, int64_t bytes);
+
+ private:
+  struct Seen {
+    const void* data = nullptr;
+    bool moved = false;
+  };
+
+  std::mutex mutex_;
+  std::vector<Seen> seen_;
+};
 
 }  // namespace tf_ops::cpu

@@ -79,8 +79,8 @@ struct Loops {
   Codec<T> codec;
   SoftmaxLoops<T> softmax;
   double (*sum_squares)(const Run<T>* runs, int count, T scale);
-  // How many of `size` bytes at the start of `data` are zero, in whole blocks of 128.
-  int64_t (*count_zero_bytes)(const char* data, int64_t size);
+  // How many of `size` bytes are zero at the start of all the arrays, in whole blocks of 128.
+  int64_t (*count_zero_bytes)(const char* const* arrays, int num_arrays, int64_t size);
   // Adds each clipped square to its column's sum, and returns the sum of them all.
   double (*add_squares)(const T* grad, int64_t size, T grad_scale, T clip_value, double* by_column);
   void (*multiply)(const T* from, int64_t size, T factor, Array to);

@@ -8,7 +8,7 @@ namespace {
 template <typename T>
 double SumTask(const Plan& plan, const Task& task, const Target& target, double scale) {
   double sum = 0;
-  Walk<T>(plan, task, target, 0, [&](const Run<T>* runs, int count) {
+  Walk<T>(plan, task, target, [&](const Run<T>* runs, int count) {
     sum += ActiveLoops<T>().sum_squares(runs, count, scale);
   });
   return sum;

@@ -15,14 +15,12 @@ void SkipResting(const Array* slots, int num_slots, Run<T> run, const Visit& vis
   if (run.grad != nullptr) return visit(run, false);
   constexpr int64_t kShortest = 64, kLongest = 2048;
   const auto count_zero_bytes = ActiveLoops<T>().count_zero_bytes;
+  const int bytes = SizeOf(slots[0].type);  // The same for all slots.
   const int64_t end = run.offset + run.size;
   for (int64_t offset = run.offset, stretch = kShortest; offset < end;) {
-    int64_t resting = end - offset;
-    // From the last slot, as a rule's second moment stays above zero far longer than its first.
-    for (int s = num_slots - 1; s >= 0 && resting > 0; --s) {
-      const int bytes = SizeOf(slots[s].type);
-      resting = count_zero_bytes((slots[s] + offset).As<char>(), resting * bytes) / bytes;
-    }
+    const char* starts[kMaxSlots];
+    for (int s = 0; s < num_slots; ++s) starts[s] = (slots[s] + offset).As<char>();
+    const int64_t resting = count_zero_bytes(starts, num_slots, (end - offset) * bytes) / bytes;
     // Look less often where nothing rests.
     stretch = resting > 0 ? kShortest : std::min(2 * stretch, kLongest);
     const Run<T> part = {offset + resting, std::min(stretch, end - offset - resting), nullptr};

@@ -13,13 +13,15 @@ TF_OPS_INLINE void PrefetchRow(Array array, int64_t offset, int64_t width) {
   const char* start = (array + offset).As<char>();
   const int64_t bytes = std::min<int64_t>(width * SizeOf(array.type), 512);
   for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(start + byte);
+  // GCC takes a function that only prefetches for one without effect, and drops the calls to it.
+  asm volatile("");
 }
 
 // Calls visit(slice, row) for the slices of a kOwnedSlices task, in order, and prefetch(slice, row)
 // a few slices before.
 template <typename Prefetch, typename Visit>
 void ForEachOwnedSlice(const Gradient& grad, const Task& task, Prefetch prefetch, Visit visit) {
-  constexpr int kBlock = 1024, kAhead = 12;
+  constexpr int kBlock = 1024, kAhead = 24;
   const int shift = grad.width < 16 ? 4 : 0;  // Narrow rows in one cache line get one owner.
   int64_t slices[kBlock];
   for (int64_t next = 0; next < grad.count;) {
@@ -37,13 +39,20 @@ void ForEachOwnedSlice(const Gradient& grad, const Task& task, Prefetch prefetch
   }
 }
 
+// A run of a sparse gradient holds whole rows, unless they are longer than this.
+inline constexpr int64_t kLongestWholeRow = 2048;
+
 // Calls visit(runs, count) with batches of the task's runs, in order.
 template <typename T, typename Visit>
 class Walker {
  public:
-  // The first `num_state` arrays of the target are prefetched.
-  Walker(const Target& target, int num_state, Visit visit)
-      : target_(target), grad_(target.grad), num_state_(num_state), visit_(visit) {}
+  // The first `num_state` arrays of the target are prefetched. A row slot is the second of them.
+  Walker(const Target& target, int num_state, bool row_slot, Visit visit)
+      : target_(target),
+        grad_(target.grad),
+        num_state_(num_state),
+        row_slot_(row_slot),
+        visit_(visit) {}
 
   void Walk(const Task& task, const SortedSlices* sorted) {
     if (task.kind == Task::kOwnedSlices) {
@@ -60,8 +69,8 @@ class Walker {
 
  private:
   static constexpr int kBatch = 8;   // Few, so that arithmetic overlaps the prefetches.
-  static constexpr int kAhead = 16;  // In slices.
-  static constexpr int64_t kScratch = 2048;
+  static constexpr int kAhead = 24;  // In slices.
+  static constexpr int64_t kScratch = kLongestWholeRow;
 
   void WalkOwnedSlices(const Task& task) {
     ForEachOwnedSlice(
@@ -113,8 +122,10 @@ class Walker {
   }
 
   void PrefetchState(int64_t row) const {
-    for (int s = 0; s < num_state_; ++s)
-      PrefetchRow(target_.state[s], row * grad_.width, grad_.width);
+    for (int s = 0; s < num_state_; ++s) {
+      const int64_t width = row_slot_ && s == 1 ? 1 : grad_.width;
+      PrefetchRow(target_.state[s], row * width, width);
+    }
   }
 
   // Adds a run whose gradient lies in one piece.
@@ -157,6 +168,7 @@ class Walker {
   const Target& target_;
   const Gradient grad_;
   const int num_state_;
+  const bool row_slot_;
   const Visit visit_;
   const Codec<T> codec_ = ActiveLoops<T>().codec;
   int count_ = 0;
@@ -166,8 +178,9 @@ class Walker {
 };
 
 template <typename T, typename Visit>
-void Walk(const Plan& plan, const Task& task, const Target& target, int num_state, Visit visit) {
-  Walker<T, Visit>(target, num_state, visit).Walk(task, plan.sorted(task));
+void Walk(const Plan& plan, const Task& task, const Target& target, Visit visit, int num_state = 0,
+          bool row_slot = false) {
+  Walker<T, Visit>(target, num_state, row_slot, visit).Walk(task, plan.sorted(task));
 }
 
 }  // namespace tf_ops::cpu

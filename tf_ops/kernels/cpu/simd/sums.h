@@ -20,16 +20,18 @@ double SumSquares(const Run<T>* runs, int count, T scale) {
   return (sum + other).Sum();
 }
 
-inline int64_t CountZeroBytes(const char* data, int64_t size) {
+inline int64_t CountZeroBytes(const char* const* arrays, int num_arrays, int64_t size) {
   constexpr int kBlock = 128, kBytes = sizeof(Vec<float>);
   typedef uint64_t Words __attribute__((vector_size(kBytes), aligned(1), may_alias));
   int64_t count = 0;
   for (; count + kBlock <= size; count += kBlock) {
     Words any = {};
+    for (int a = 0; a < num_arrays; ++a) {  // Side by side, several streams arrive sooner.
 #pragma GCC unroll 8
-    for (int i = 0; i < kBlock; i += kBytes) {
-      if (i % 64 == 0) __builtin_prefetch(data + count + i + 2048);
-      any |= *reinterpret_cast<const Words*>(data + count + i);
+      for (int i = 0; i < kBlock; i += kBytes) {
+        if (i % 64 == 0) __builtin_prefetch(arrays[a] + count + i + 4096);
+        any |= *reinterpret_cast<const Words*>(arrays[a] + count + i);
+      }
     }
 #if defined(__AVX512F__)
     if (_mm512_test_epi64_mask(__m512i(any), __m512i(any))) break;
