@@ -23,8 +23,10 @@ matrix-%:
 	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test ARGS='$(KERAS_TESTS)'
 
 # TensorFlow itself has no sanitizer, so Abseil's tables must keep their usual layout, and its
-# classes have no type information for the check of virtual calls.
-SANITIZERS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
+# classes have no type information for the check of virtual calls. With the checks for null
+# pointers, GCC cannot compile Abseil; AddressSanitizer reports their use anyway.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all \
+  -fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute
 sanitize: $(VENV)/tools thread-check
 	$(call copy_to,build/$@)
 	TF_OPS_CUDA=0 $(QUIET_MAKE) -C build/$@ -f library.mk PYTHON=$(BIN)/python LDFLAGS='$(SANITIZERS)' \
@@ -37,7 +39,7 @@ sanitize: $(VENV)/tools thread-check
 BAZEL ?= bazel
 STUB := $(abspath build/rules_cc)
 BAZEL_FLAGS ?= --experimental_repository_disable_download --override_repository=rules_cc=$(STUB) \
-  --override_repository=rules_java=/usr/share/bazel/tools/rules_java \
+  --override_repository=rules_java=/usr/share/bazel/rules/java \
   --override_repository=bazel_skylib=/usr/share/bazel/tools/skylib
 bazel-check: $(VENV)/tools
 	mkdir -p $(STUB)/cc && touch $(STUB)/WORKSPACE $(STUB)/cc/BUILD

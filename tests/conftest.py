@@ -32,3 +32,10 @@ def backend(request):
 def mirrored():
     """One for the whole process: TensorFlow's collectives do not survive a second."""
     return tf.distribute.MirroredStrategy(["/CPU:0", "/CPU:1"])
+
+
+@pytest.fixture(params=["mirrored", "central"])
+def strategy(request, mirrored):
+    if request.param == "mirrored":
+        return mirrored
+    return tf.distribute.experimental.CentralStorageStrategy(["/CPU:0", "/CPU:1"], "/CPU:0")

@@ -138,7 +138,25 @@ def test_resumes_to_the_bit_and_never_misreads_another_dtype(file, tmp_path):
     assert_same(state_of(fit(resumed)), state_of(fit(model)), 0)
 
 
-def test_dtypes_that_cannot_work_are_refused():
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_16_bit_weights_with_averaging_and_accumulation_in_fit(dtype):
+    layer = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones", dtype=dtype)
+    model = keras.Sequential([keras.Input([1]), layer])
+    optimizer = optimizers.SGD(0.25, use_ema=True, ema_momentum=0.5, gradient_accumulation_steps=2)
+    model.compile(optimizer, "mae")
+    model.fit(np.ones([4, 1]), np.zeros([4, 1]), batch_size=1, verbose=0)
+    assert wide(layer.kernel) == (0.75 + 0.5) / 2
+
+
+def test_options_that_cannot_work_are_refused():
+    class Own(optimizers.Adam):
+        def update_step(self, *arguments):
+            super().update_step(*arguments)
+
+    with pytest.raises(ValueError, match="needs the fused step"):
+        Run(Own(**COMPACT)).train([0])
+    with pytest.raises(ValueError, match="not float16"):
+        Run(optimizers.Adam(stochastic_rounding=True), "float16")
     with pytest.raises(ValueError, match="too little range"):
         optimizers.Adam(state_dtype="float16")
     with pytest.raises(ValueError, match="cannot go with float64"):

@@ -43,8 +43,29 @@ def test_subclassed_model_with_a_regularized_table_and_a_dataset(monkeypatch):
     assert not model.optimizer.built
 
 
+@pytest.mark.parametrize("run_eagerly", [False, True])
+def test_our_own_options_are_the_ones_timed(monkeypatch, run_eagerly):
+    decay, seen = keras.optimizers.schedules.CosineDecay(0.1, 9), set()
+    optimizer = tf_ops.optimizers.AdamW(
+        lambda: 0.1, decay, lazy=True, state_dtype="bfloat16", loss_scale_factor=8.0
+    )
+    cls, build = type(optimizer), type(optimizer).build
+    monkeypatch.setattr(cls, "build", lambda o, v: seen.add((o.lazy, o.state_dtype)) or build(o, v))
+    result = tf_ops.compare(make_model(optimizer, run_eagerly=run_eagerly), *make_data(), seconds=0)
+    assert (seen, len(result.sparse), result.batch_size) == ({(True, "bfloat16")}, 1, 32)
+
+
+def test_report_says_when_it_needs_our_loss_scale_optimizer():
+    model = make_model(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD()))
+    assert "These times need ours" in repr(tf_ops.compare(model, *make_data(), seconds=0))
+
+
 def test_what_cannot_be_compared_is_named():
     with pytest.raises(ValueError, match="compiled with an optimizer"):
         tf_ops.compare(keras.Sequential(), [1.0])
+    model = make_model("sgd")
+    model.second = keras.optimizers.SGD()
+    with pytest.raises(ValueError, match=r"`model\.second` is one too"):
+        tf_ops.compare(model, *make_data())
     with pytest.raises(TypeError, match="LAMB has no twin in Keras"):
         tf_ops.compare(make_model(tf_ops.optimizers.LAMB()), *make_data())

@@ -1,6 +1,8 @@
 """`@tf_ops.rule`, and the kernel that interprets its programs."""
 
 import inspect
+import math
+import pickle
 
 import keras
 import numpy as np
@@ -155,6 +157,35 @@ def test_flags_float32_helpers_and_names_that_keras_also_has():
     assert signum.keras.from_config(config).get_config() == config
 
 
+def test_arguments_without_defaults_tuples_and_the_dtype():
+    @tf_ops.rule(slots={"average": 1.0})
+    def picky(var, grad, average, *, nesterov, clip=None, betas=(0.5, 0.25), learning_rate=1.0):
+        tiny = np.finfo(var.dtype.as_numpy_dtype).tiny
+        grad = tf.clip_by_value(grad / (abs(grad) + tiny), -clip, clip)
+        return var - learning_rate * (betas[0] if nesterov else betas[1]) * grad, average
+
+    var = tf.Variable([0.0, 0.0])
+    optimizer = picky.keras(np.float32(2), nesterov=np.True_, clip=1.0, use_ema=True)
+    optimizer.clip = 0.25
+    optimizer.apply([tf.constant([0.0, 3.0])], [var])
+    np.testing.assert_array_equal(var, [0, -0.25])
+
+
+def test_decay_that_would_not_mean_what_it_says_is_refused():
+    with pytest.raises(TypeError, match="has no argument `learning_rate`"):
+        tf_ops.rule(lambda var, grad, *, lr=0.1: var - lr * grad).keras(weight_decay=0.1)
+    own = tf_ops.rule(lambda var, grad, *, weight_decay=0.1: var - weight_decay * var).keras()
+    with pytest.raises(ValueError, match="the rule's own"):
+        own.exclude_from_weight_decay(var_names=["bias"])
+
+
+def test_variable_as_a_hyperparameter_does_not_disturb_saving(tmp_path):
+    model = fit(make_model(my_adamax.keras(beta_1=keras.Variable(0.5))))
+    model.save(tmp_path / "model.keras")
+    assert_same(state_of(keras.saving.load_model(tmp_path / "model.keras")), state_of(model), 0)
+    assert pickle.loads(pickle.dumps(my_adamax.keras(beta_1=0.5))).beta_1 == 0.5
+
+
 def test_function_is_traced_once_and_terms_stay_out_of_the_loop():
     calls = []
 
@@ -178,7 +209,7 @@ def test_on_a_gpu_it_runs_through_xla(monkeypatch):
     assert_close(var, [0.5], ONE_STEP[tf.float32])
 
 
-STATE = tf.Variable(1.0, dtype="float64")
+STATE = tf.Variable(1.0)
 
 
 def sums(var, grad):
@@ -212,6 +243,16 @@ def draws(var, grad):
     return var - noise
 
 
+def looks_at_the_rank(var, grad):
+    matrix = var.shape.rank == 2  # This line.
+    return var - grad if matrix else var
+
+
+def uses_math(var, grad, *, step):
+    rate = 1 / math.sqrt(step)  # This line.
+    return var - rate * grad
+
+
 def has_a_slot(var, grad, m):  # This line.
     return var, m
 
@@ -231,6 +272,8 @@ def too_long(var, grad):  # This line.
         (measures, "Size is not supported"),
         (reads, "cannot read a variable"),
         (draws, "not supported|elementwise"),
+        (looks_at_the_rank, "cannot look at a shape"),
+        (uses_math, "use TensorFlow's functions"),
         (has_a_slot, "arguments must be"),
         (too_long, "more than the 256 instructions"),
     ],

@@ -9,13 +9,6 @@ from reference import MANY_STEPS, wide
 from tf_ops import optimizers
 
 
-@pytest.fixture(params=["mirrored", "central"])
-def strategy(request, mirrored):
-    if request.param == "mirrored":
-        return mirrored
-    return tf.distribute.experimental.CentralStorageStrategy(["/CPU:0", "/CPU:1"], "/CPU:0")
-
-
 def assert_copies_agree(variables):
     for variable in variables:
         for copy in getattr(variable.value, "values", ()):

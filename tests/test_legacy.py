@@ -86,7 +86,7 @@ def test_options_equal_the_twin(name, arguments):
     assert_same(ours, theirs, CLOSE)
 
 
-EXCLUDE = {"exclude_from_weight_decay": ["ias$"]}
+EXCLUDE = {"exclude_from_weight_decay": ["bias:0"]}
 WARM_UP = {"total_steps": 10, "warmup_proportion": 0.3, "min_lr": 0.01}
 ADDONS = [
     ("LazyAdam", {}, ref.lazy_adam, {"epsilon": 1e-7}, {}),
@@ -236,13 +236,14 @@ def test_one_op_updates_all_variables_unless_a_hook_is_replaced():
 
 
 @pytest.mark.parametrize("name", ["Nadam", "AdamW", "LAMB", "RectifiedAdam"])
-def test_two_replicas_equal_one_device(name, mirrored):
+def test_two_replicas_equal_one_device(name, strategy):
     arguments = {"learning_rate": 0.05, "clipnorm": 0.5} | (EXCLUDE if "A" in name[:2] else {})
-    with mirrored.scope():
+    with strategy.scope():
         model = make_model(make(name, **arguments))
     assert_same(fit(model).weights, fit(make_model(make(name, **arguments))).weights, CLOSE)
     for weight in model.weights:
-        np.testing.assert_array_equal(*weight.values)
+        for copy in getattr(weight, "values", ()):
+            np.testing.assert_array_equal(copy, weight)
 
 
 def test_constraint_with_a_sparse_gradient_is_refused_before_any_write():

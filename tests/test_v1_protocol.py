@@ -42,9 +42,9 @@ def test_float16_weights_train_with_float32_slots(cls, mode):
 
 
 @every_class
-def test_two_replicas_equal_one_device(cls, mirrored):
+def test_two_replicas_equal_one_device(cls, strategy):
     arguments = next(variants(cls))
-    with mirrored.scope():
+    with strategy.scope():
         run = Eager(cls, arguments)
 
     def replica(ids):
@@ -53,19 +53,20 @@ def test_two_replicas_equal_one_device(cls, mirrored):
         )
 
     one = Eager(cls, arguments)
-    step = tf.function(lambda ids: mirrored.run(replica, [ids]), autograph=False)
+    step = tf.function(lambda ids: strategy.run(replica, [ids]), autograph=False)
     for i in range(3):
         ids = tf.constant(ids_of(i)[:6])
         one.step(ids)
         halves = tf.reshape(ids, [2, 3])
         step(
-            mirrored.experimental_distribute_values_from_function(
+            strategy.experimental_distribute_values_from_function(
                 lambda c, h=halves: h[c.replica_id_in_sync_group]
             )
         )
     assert_same(run.train([]), one.train([]))
     for var in [*run.variables, *run.optimizer.variables(), run.global_step]:
-        np.testing.assert_array_equal(*var.values)
+        for copy in getattr(var, "values", ()):
+            np.testing.assert_array_equal(copy, var)
 
 
 @pytest.mark.parametrize("use_resource", [False, True])

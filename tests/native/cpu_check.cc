@@ -70,12 +70,13 @@ Job MakeJob(const RuleInfo& rule, Gradient grad, Floats* state) {
   job.targets.resize(1);
   job.targets[0].grad = grad;
   for (int s = 0; s < job.num_state(); ++s) job.targets[0].state[s] = {state[s].data()};
+  // No round number, or a moment could cancel to zero, where rounding would decide its sign.
   for (size_t i = 0; i < rule.scalars.size(); ++i) {
     const std::string& name = rule.scalars[i].name;
     job.scalars[i].fallback = name == "step"            ? 9
                               : name == "sma_threshold" ? 5
                               : name == "lr_power"      ? -0.3
-                                                        : 0.7;
+                                                        : 0.7071;
   }
   return job;
 }

@@ -16,9 +16,9 @@ AbsentRows ParseAbsentRows(const std::string& name) {
   return name == "skip" ? AbsentRows::kSkip : AbsentRows::kUpdate;
 }
 
-// Slots and gradients have their variable's dtype, or float32 where that is wider.
+// Slots and gradients are float64 if their variable is, and only then.
 absl::Status CheckCompanion(absl::string_view name, DataType dtype, DataType var) {
-  if (dtype == var || (dtype == tensorflow::DT_FLOAT && var != tensorflow::DT_DOUBLE)) {
+  if ((dtype == tensorflow::DT_DOUBLE) == (var == tensorflow::DT_DOUBLE)) {
     return absl::OkStatus();
   }
   return Invalid(name, " has dtype ", DataTypeString(dtype), ", but var has dtype ",
@@ -41,8 +41,7 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
   if (signature.rule->accumulate != nullptr && slot_dtype != wide) {
     return Invalid("the slot of a row-wise rule must have dtype ", DataTypeString(wide), ".");
   }
-  const bool compact = slot_dtype == tensorflow::DT_BFLOAT16 && wide == tensorflow::DT_FLOAT;
-  if (num_slots > 0 && !compact) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
+  if (num_slots > 0) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
 
   signature.features.average = num_averages > 0;
   signature.variables.resize(count);
@@ -138,7 +137,7 @@ grad: One gradient per variable, or an empty list for zeros. For a sparse gradie
 indices: The row numbers of each sparse gradient. Slices with the same number are summed.
 hypers: Scalars, or vectors with one value per variable.
 T: The dtype of the variables.
-Tslots: The dtype of the slots, either T or, unless T is float64, float32 or bfloat16.
+Tslots: The dtype of the slots. Like the gradients, they are float64 if and only if T is.
 rule: The name of a built-in rule, such as "adam", or any name for `program`.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
   grad_scale, clip_value, decay, average_weight, overwrite_average, rounding_seed and

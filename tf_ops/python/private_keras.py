@@ -8,6 +8,7 @@ from typing import Any
 from keras.src import backend
 from keras.src.backend.common import masking
 from keras.src.losses import loss
+from keras.src.trainers import data_adapters
 
 from tf_ops.python.overrides import overridden
 
@@ -104,6 +105,12 @@ def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
 
 def optimizer_map(multi_optimizer: Any) -> Any:
     return multi_optimizer._optimizer_map
+
+
+def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:
+    """What `fit` would first pass to `train_step`, without shuffling."""
+    adapter = data_adapters.get_data_adapter(x, y, batch_size=batch_size)
+    return next(iter(adapter.get_tf_dataset()))
 
 
 @contextmanager

@@ -8,7 +8,16 @@ from typing import Any
 import keras
 
 from tf_ops.python.custom.definition import Definition
-from tf_ops.python.custom.optimizers import KerasOptimizer, V1Optimizer
+from tf_ops.python.custom.optimizers import KerasOptimizer, V1Optimizer, argument_property
+from tf_ops.python.keras3.state import OPTIONS
+
+# What two unlike stock optimizers both take.
+_BASE_OPTIONS = set.intersection(
+    *(
+        set(inspect.signature(cls).parameters)
+        for cls in (keras.optimizers.SGD, keras.optimizers.Lion)
+    )
+)
 
 
 class CustomRule:
@@ -24,10 +33,21 @@ class CustomRule:
             raise TypeError(f"`tf_ops.rule` decorates a plain function, not {function!r}.")
         functools.update_wrapper(self, function)
         self._function = function
-        members = {"_definition": Definition(function, slots), "__module__": __name__}
+        definition = Definition(function, slots)
+
+        def subclass(base: type, attribute: str, members: dict[str, Any]) -> Any:
+            """Named so that pickle finds it."""
+            names = {
+                "__module__": function.__module__,
+                "__qualname__": f"{function.__qualname__}.{attribute}",
+            }
+            return type(function.__name__, (base,), members | names | {"_definition": definition})
+
+        taken = {*dir(KerasOptimizer), *_BASE_OPTIONS, *OPTIONS, "built"}
+        properties = {name: argument_property(name) for name in definition.defaults.keys() - taken}
         register = keras.saving.register_keras_serializable(package="tf_ops.rules")
-        self.keras: Any = register(type(function.__name__, (KerasOptimizer,), members))
-        self.v1: Any = type(function.__name__, (V1Optimizer,), members)
+        self.keras = register(subclass(KerasOptimizer, "keras", properties))
+        self.v1 = subclass(V1Optimizer, "v1", {})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
@@ -40,8 +60,8 @@ def rule(
 
     The function is `(var, grad, *slots, *, step, **hyperparameters)`, and returns the new variable
     and slots. It may use elementwise TensorFlow operations only. `step`, which is optional, counts
-    from 1. A keyword whose value is a bool, a string or None is passed as it is, and Python may
-    branch on it.
+    from 1. A keyword whose value is a bool, a string, a tuple or None is passed as it is, and
+    Python may branch on it.
 
     Args:
         function: For `@tf_ops.rule` without parentheses.

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops.python import step
@@ -40,7 +41,9 @@ class Definition:
         self.defaults = {name: value for name, value in keywords.items() if name != "step"}
         self._counts = "step" in keywords
         self._programs: dict[Any, list[str]] = {}
-        self._program({name: value for name, value in self.defaults.items() if _is_flag(value)})
+        # Other rules can be tried only once an optimizer gives them their values.
+        if not any(v is None or v is inspect.Parameter.empty for v in self.defaults.values()):
+            self.complete({})
 
     def complete(self, given: dict[str, Any]) -> dict[str, Any]:
         """Takes the rule's arguments out of `given`, and returns them with the defaults."""
@@ -48,21 +51,22 @@ class Definition:
         for name, value in values.items():
             if value is inspect.Parameter.empty:
                 raise TypeError(f"The rule {self.name} needs the argument `{name}`.")
+        self._program(_flags(values), tf.float32)
         return values
 
-    def rule(self, values: Mapping[str, Any], count: Any) -> step.Rule:
-        """For one step, the `count`-th."""
-        flags = {name: value for name, value in values.items() if _is_flag(value)}
+    def rule(self, values: Mapping[str, Any], count: Any, dtype: tf.DType) -> step.Rule:
+        """For one step, the `count`-th, with arithmetic in `dtype`."""
+        flags = _flags(values)
         hypers = {name: value for name, value in values.items() if name not in flags}
         hypers |= {"step": count} if self._counts else {}
         named = {hyper_name(name): value for name, value in hypers.items()}
-        return step.Rule(self.name, list(self.slots), named, program=self._program(flags))
+        return step.Rule(self.name, list(self.slots), named, program=self._program(flags, dtype))
 
-    def _program(self, flags: dict[str, Any]) -> list[str]:
-        key = tuple(flags.items())
+    def _program(self, flags: dict[str, Any], dtype: tf.DType) -> list[str]:
+        key = repr(flags), dtype
         if key not in self._programs:
             hypers = [name for name in self.defaults if name not in flags] + ["step"] * self._counts
-            lines = trace(self.function, list(self.slots), hypers, flags)
+            lines = trace(self.function, list(self.slots), hypers, flags, dtype)
             self._check(lines, hypers)
             self._programs[key] = lines
         return self._programs[key]
@@ -84,6 +88,7 @@ class Definition:
         raise error_at(code.co_filename, code.co_firstlineno, problem) from None
 
 
-def _is_flag(value: Any) -> bool:
-    """Such a value is not a number, so the function gets it as it is and may branch on it."""
-    return value is None or isinstance(value, bool | str)
+def _flags(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not numbers, so that the function gets them as they are."""
+    kinds = bool | np.bool_ | str | tuple | list | None
+    return {name: value for name, value in values.items() if isinstance(value, kinds)}

@@ -1,7 +1,8 @@
 """The optimizer classes of a user's rule."""
 
+import numbers
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -21,10 +22,25 @@ def _with_rate(learning_rate: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     return kwargs if learning_rate is _OWN else kwargs | {"learning_rate": learning_rate}
 
 
+@dataclass
+class _Arguments:
+    """Hides them from Keras, which would count a variable among them as state."""
+
+    values: dict[str, Any]
+
+
+def argument_property(name: str) -> property:
+    """Lets a Keras optimizer's argument be read and set as an attribute, as stock's can be."""
+    return property(
+        lambda self: self._arguments.values[name],
+        lambda self, value: self._arguments.values.update({name: value}),
+    )
+
+
 class KerasOptimizer(FusedOptimizer):
     """Takes the rule's arguments, and Keras's base options where the rule has none of that name.
 
-    Each of the rule's arguments is a number, a variable, a schedule or a callable.
+    `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
     """
 
     _definition: Definition
@@ -32,35 +48,47 @@ class KerasOptimizer(FusedOptimizer):
     def __init__(self, learning_rate: Any = _OWN, **kwargs: Any) -> None:
         kwargs = _with_rate(learning_rate, kwargs)
         values = self._definition.complete(kwargs)
-        if "learning_rate" in kwargs:
-            raise TypeError(f"The rule {self._definition.name} has no `learning_rate`.")
-        super().__init__(learning_rate=_as_rate(values.pop("learning_rate", 1.0)), **kwargs)
-        # As attributes, so that a callback can set them. Keras's own keep their names.
-        self._attributes = tuple((k, f"rule_{k}" if hasattr(self, k) else k) for k in values)
-        for name, attribute in self._attributes:
-            setattr(self, attribute, values[name])
+        if "learning_rate" not in values and {"learning_rate", "weight_decay"} & set(kwargs):
+            raise TypeError(
+                f"The rule {self._definition.name} has no argument `learning_rate`, which Keras's "
+                "`learning_rate` and `weight_decay` need."
+            )
+        rate = values.pop("learning_rate", 1.0)
+        rate = float(rate) if isinstance(rate, numbers.Real) else rate
+        super().__init__(learning_rate=rate, **kwargs)
+        self._arguments = _Arguments(values)
+
+    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
+        if "weight_decay" in self._definition.defaults:
+            raise ValueError(
+                "This `weight_decay` is the rule's own, so it holds for all variables."
+            )
+        super().exclude_from_weight_decay(var_list, var_names)
 
     def build(self, var_list: Sequence[Any]) -> None:
         if not self.built:
             super().build(var_list)
             self._rule_slots = [
-                self.add_optimizer_variables(var_list, name, keras.initializers.Constant(value))
+                self.add_optimizer_variables(
+                    var_list, _slot(name), keras.initializers.Constant(value)
+                )
                 for name, value in self._definition.slots.items()
             ]
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        values = {name: self._now(getattr(self, own)) for name, own in self._attributes}
+        values = {name: self._now(value) for name, value in self._arguments.values.items()}
         if "learning_rate" in self._definition.defaults:
             values["learning_rate"] = lr
-        return self._definition.rule(values, self._step(tf.float64))
+        rule = self._definition.rule(values, self._step(tf.float64), dtype)
+        return replace(rule, slots=list(map(_slot, rule.slots)))
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         if "learning_rate" not in self._definition.defaults:
-            del config["learning_rate"]
-        for name, attribute in self._attributes:
-            value = unwrap(getattr(self, attribute))
-            value = float(value) if tf.is_tensor(value) else value
+            del config["learning_rate"], config["weight_decay"]
+        for name, value in self._arguments.values.items():
+            if tf.is_tensor(unwrap(value)):
+                value = float(tf.convert_to_tensor(unwrap(value)))
             config[name] = keras.saving.serialize_keras_object(value)
         return config
 
@@ -71,8 +99,9 @@ class KerasOptimizer(FusedOptimizer):
         return super().from_config(config | values, custom_objects)
 
 
-def _as_rate(value: Any) -> Any:
-    return float(value) if isinstance(value, int) else value  # Keras refuses an integer.
+def _slot(name: str) -> str:
+    """Apart from Keras's own, such as "average"."""
+    return f"rule_{name}"
 
 
 class V1Optimizer(StandaloneOptimizer):
@@ -110,5 +139,8 @@ class V1Optimizer(StandaloneOptimizer):
 
     def _rule(self, variables: Variables) -> Rule:
         values = {name: self._values[name] for name in self._hypers}
-        rule = self._definition.rule(values, self._values["step"])
+        wide = all(var.dtype.base_dtype == tf.float64 for var in variables)
+        rule = self._definition.rule(
+            values, self._values["step"], tf.float64 if wide else tf.float32
+        )
         return replace(rule, absent_rows="skip") if self._lazy else rule

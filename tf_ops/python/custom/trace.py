@@ -3,8 +3,9 @@
 import dis
 import linecache
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import keras
@@ -32,21 +33,29 @@ def error_at(file: str, line: int, problem: str) -> RuleError:
 
 
 def trace(
-    function: Callable[..., Any], slots: Sequence[str], hypers: Sequence[str], fixed: dict[str, Any]
+    function: Any,
+    slots: Sequence[str],
+    hypers: Sequence[str],
+    fixed: dict[str, Any],
+    dtype: tf.DType,
 ) -> list[str]:
-    """The program of function(var, grad, *slots, **hypers, **fixed)."""
+    """The program of function(var, grad, *slots, **hypers, **fixed), for arithmetic in `dtype`."""
+    _refuse_shapes(function.__code__)
     try:
-        # In float64 Python's numbers keep all their digits. But they cannot meet a float32 tensor,
-        # such as that of `tf.where(condition, 1.0, 0.0)`.
-        try:
-            traced = _graph(function, len(slots), hypers, fixed, tf.float64)
-        except (TypeError, ValueError) as error:
-            if "float32" not in str(error):
-                raise
-            traced = _graph(function, len(slots), hypers, fixed, tf.float32)
-    except tf.errors.OperatorNotAllowedInGraphError as error:
-        problem = "Python cannot branch or loop on a tensor in a rule. Use `tf.where`."
-        raise _error_in(traceback.extract_tb(error.__traceback__), function, problem) from None
+        traced = _graph(function, len(slots), hypers, fixed, dtype)
+    except RuleError:
+        raise
+    except (TypeError, ValueError, NotImplementedError) as error:
+        if dtype == tf.float64 and "float32" in str(error):  # As from `tf.where(x, 1.0, 0.0)`.
+            return trace(function, slots, hypers, fixed, tf.float32)
+        if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
+            problem = "Python cannot branch or loop on a tensor in a rule. Use `tf.where`."
+        else:
+            problem = (
+                f"{str(error).rstrip('.')}. In a rule `step` and the hyperparameters are tensors "
+                "too, so use TensorFlow's functions, not those of `math` or NumPy."
+            )
+        raise _error_in(traceback.extract_tb(error.__traceback__), function, problem) from error
 
     program = Program()
     declared = [("var",), ("grad",), *(("slot", name) for name in slots)]
@@ -60,6 +69,17 @@ def trace(
                 raise _error_in(op.traceback, function, value)
             values[op.outputs[0].name] = value
     return [*program.lines, " ".join(["result", *(str(values[t.name]) for t in traced.outputs)])]
+
+
+def _refuse_shapes(code: CodeType) -> None:
+    """A test such as `var.shape.rank == 2` would leave no op behind, and silently be false."""
+    lines, line = dict(dis.findlinestarts(code)), code.co_firstlineno
+    for instruction in dis.get_instructions(code):
+        line = lines.get(instruction.offset) or line
+        is_attribute = instruction.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        if is_attribute and instruction.argval in ("shape", "get_shape", "ndim"):
+            problem = "A rule sees one element at a time, so it cannot look at a shape."
+            raise error_at(code.co_filename, line, problem)
 
 
 def _graph(

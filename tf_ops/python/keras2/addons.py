@@ -1,17 +1,15 @@
 """TensorFlow Addons' optimizers, with its arguments, slots and checkpoint keys."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 from tf_keras.optimizers import schedules
 
-from tf_ops.python import private_tf
+from tf_ops.python.decay_choice import DecayVarList, unmatched
 from tf_ops.python.keras2.base import FusedOptimizer, Values, Variables, register
 from tf_ops.python.keras2.twins import SGD, Adam
-from tf_ops.python.name_patterns import unmatched
 from tf_ops.python.schedules import warm_up_and_decay
 from tf_ops.python.step import Rule, compute_dtype, float64, masked
 
@@ -70,7 +68,7 @@ class _DecoupledDecay(_WithDecay):
         super().__init__(*args, **kwargs)
         self._set_weight_decay(weight_decay)
         self.exclude_from_weight_decay = exclusions
-        self._decayed: set[Any] | None = None
+        self._decay_list = DecayVarList()
 
     def minimize(
         self,
@@ -82,7 +80,7 @@ class _DecoupledDecay(_WithDecay):
         tape: tf.GradientTape | None = None,
     ) -> Any:
         """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
-        with self._decaying(decay_var_list):
+        with self._decay_list.given(decay_var_list or None):
             return super().minimize(loss, var_list, grad_loss, name, tape)
 
     def apply_gradients(
@@ -93,28 +91,17 @@ class _DecoupledDecay(_WithDecay):
         **kwargs: Any,
     ) -> Any:
         """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
-        with self._decaying(decay_var_list):
+        with self._decay_list.given(decay_var_list or None):
             return super().apply_gradients(grads_and_vars, name, **kwargs)
-
-    @contextmanager
-    def _decaying(self, variables: Variables | None) -> Iterator[None]:
-        if not variables:  # Addons takes an empty list for none.
-            yield
-            return
-        self._decayed = set(map(private_tf.variable_key, variables))
-        try:
-            yield
-        finally:
-            self._decayed = None
 
     def _rule(self, values: Values) -> Rule:
         return super()._rule(values).decaying_named_rows()
 
     def _options(self, values: Values, variables: Variables) -> dict[str, Any]:
-        if self._decayed is None:
-            decayed = unmatched(variables, self.exclude_from_weight_decay)
+        if self._decay_list.keys is None:
+            decayed = unmatched((var.name for var in variables), self.exclude_from_weight_decay)
         else:
-            decayed = [private_tf.variable_key(var) in self._decayed for var in variables]
+            decayed = [self._decay_list.allows(var) for var in variables]
         return {"decay": masked(values["wd_t"], decayed)}
 
 
@@ -199,8 +186,8 @@ class LAMB(_WithDecay, Adam):
         return replace(super()._rule(values), name="lamb")
 
     def _options(self, values: Values, variables: Variables) -> dict[str, Any]:
-        decayed = unmatched(variables, self.exclude_from_weight_decay)
-        adapted = unmatched(variables, self.exclude_from_layer_adaptation)
+        decayed = unmatched((var.name for var in variables), self.exclude_from_weight_decay)
+        adapted = unmatched((var.name for var in variables), self.exclude_from_layer_adaptation)
         return {"weight_decay": masked(values["wd_t"], decayed), "adapt": masked(1.0, adapted)}
 
 

@@ -1,16 +1,17 @@
 """Will it help my model?"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_ops.python import private_keras
 from tf_ops.python.keras3 import losses
-from tf_ops.python.keras3.fuse import fuse, stock_twin
+from tf_ops.python.keras3.fuse import stock_twin, unbuilt_twin
 from tf_ops.python.timing import Step, time_in_turns
 
 _STOCK, _OURS, _LAZY = "stock", "tf_ops", "tf_ops, lazy=True"
@@ -22,11 +23,15 @@ class Comparison:
     seconds: The median time of a training step, by contestant.
     sparse: The paths of the variables whose gradients arrive as slices.
     dense_tables: Those of the embedding tables whose gradients do not.
+    batch_size: Of the step that was timed.
+    has_stock_loss_scale: Whether Keras's LossScaleOptimizer was replaced by ours for the timing.
     """
 
     seconds: dict[str, float]
     sparse: list[str]
     dense_tables: list[str]
+    batch_size: int
+    has_stock_loss_scale: bool
 
     @property
     def speedup(self) -> float:
@@ -37,11 +42,18 @@ class Comparison:
             f"{name:<18}{time * 1e3:>10.2f} ms a step{self.seconds[_STOCK] / time:>8.2f}x"
             for name, time in self.seconds.items()
         ]
-        lines.append(f"Sparse gradients: {', '.join(self.sparse) or 'none'}")
+        lines.append(
+            f"Batch of {self.batch_size}. Sparse gradients: {', '.join(self.sparse) or 'none'}"
+        )
         if self.dense_tables:
             lines.append(
                 f"Tables with a dense gradient: {', '.join(self.dense_tables)}. The usual causes "
                 "are tied weights, a regularizer and a mixed-precision policy."
+            )
+        if self.has_stock_loss_scale:
+            lines.append(
+                "Keras's LossScaleOptimizer makes every gradient dense. These times need ours: "
+                "compile with tf_ops.optimizers.fuse(model.optimizer)."
             )
         return "\n".join(lines)
 
@@ -52,23 +64,28 @@ def compare(
     """Times a compiled model's training step with stock Keras and with tf_ops.
 
     Our optimizer is timed and, if the model's one loss is a cross-entropy, our loss. The model's
-    weights, metrics and optimizer are left as they were. Both optimizers start afresh.
+    weights, metrics and optimizer are left as they were. All optimizers start afresh.
 
     Args:
         model: Compiled, with an optimizer that has a twin, or with that twin.
-        x: One batch of inputs, or a dataset whose first batch is taken.
-        y: The batch's targets.
-        batch_size: If given, only this many of the examples are used.
+        x: Inputs as for `fit`. Only the first batch is used.
+        y: Targets as for `fit`.
+        batch_size: As for `fit`, so 32 by default. Give the one that you train with.
         seconds: About how long to keep timing.
     """
     if not isinstance(model, keras.Model) or getattr(model, "optimizer", None) is None:
         raise ValueError("`model` must be a Keras 3 model that was compiled with an optimizer.")
     if model.distribute_strategy.num_replicas_in_sync > 1:
         raise ValueError("Compare a model that was made outside a distribution strategy.")
-    data = next(iter(x)) if isinstance(x, tf.data.Dataset) else (x,) if y is None else (x, y)
-    data = tf.nest.map_structure(lambda array: _to_tensor(array[:batch_size]), data)
+    for name, value in vars(model).items():
+        if isinstance(value, keras.optimizers.Optimizer) and name != "optimizer":
+            raise ValueError(
+                f"Only `model.optimizer` can be compared, but `model.{name}` is one too."
+            )
+    data = private_keras.first_batch(x, y, batch_size)
+    inputs = keras.utils.unpack_x_y_sample_weight(data)[0]
     if not model.built:
-        model(keras.utils.unpack_x_y_sample_weight(data)[0])
+        model(inputs)
     stock = stock_twin(model.optimizer)
     sparse: list[str] = []
 
@@ -77,36 +94,28 @@ def compare(
         sparse[:] = [var.path for grad, var in pairs if isinstance(grad, tf.IndexedSlices)]
         type(stock).apply(stock, grads, variables)
 
-    ours, stock.apply = fuse(stock), apply
+    stock.apply, our_loss = apply, _loss_twin(model.loss, losses)
     with _restoring(model):
         steps = {
             _STOCK: _step(model, data, stock, _loss_twin(model.loss, keras.losses)),
-            _OURS: _step(model, data, ours, _loss_twin(model.loss, losses)),
+            _OURS: _step(model, data, unbuilt_twin(model.optimizer), our_loss),
         }
-        if sparse and (lazy := _lazy_twin(ours)):
-            steps[_LAZY] = _step(model, data, lazy, _loss_twin(model.loss, losses))
+        if model.run_eagerly:  # Nothing was traced, so only a step shows the gradients.
+            steps[_STOCK]()
+        if sparse and not getattr(model.optimizer, "lazy", False):
+            with suppress(ValueError):  # Not every optimizer or option goes with it.
+                steps[_LAZY] = _step(
+                    model, data, unbuilt_twin(model.optimizer, lazy=True), our_loss
+                )
         timings = time_in_turns(steps, seconds)
     tables = [var.path for var in model.trainable_variables if var.name == "embeddings"]
     return Comparison(
         {name: timing.median for name, timing in timings.items()},
         sparse,
         [path for path in tables if path not in sparse],
+        tf.nest.flatten(inputs)[0].shape[0],
+        type(model.optimizer) is keras.optimizers.LossScaleOptimizer,
     )
-
-
-def _to_tensor(array: Any) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(array)
-    return tf.cast(tensor, keras.config.floatx()) if tensor.dtype == tf.float64 else tensor
-
-
-def _lazy_twin(optimizer: Any) -> Any:
-    """None where there is no such thing."""
-    if hasattr(optimizer, "inner_optimizer") or not hasattr(optimizer, "lazy"):
-        return None
-    try:
-        return type(optimizer).from_config(optimizer.get_config() | {"lazy": True})
-    except ValueError:
-        return None
 
 
 def _loss_twin(loss: Any, module: Any) -> Any:
@@ -121,13 +130,16 @@ def _loss_twin(loss: Any, module: Any) -> Any:
 
 def _step(model: keras.Model, data: Any, optimizer: Any, loss: Any) -> Step:
     optimizer.build(model.trainable_variables)
-    function = tf.function(
-        lambda batch: model.train_step(batch), jit_compile=bool(model.jit_compile)
-    )
-    with private_keras.compiled_with(model, optimizer, loss):
-        traced = function.get_concrete_function(data)
+
+    def train_step(batch: Any) -> Any:
+        with private_keras.compiled_with(model, optimizer, loss):
+            return model.train_step(batch)
+
+    run = train_step
+    if not model.run_eagerly:
+        run = tf.function(run, jit_compile=bool(model.jit_compile)).get_concrete_function(data)
     # Reading the results waits for a GPU.
-    return lambda: [result.numpy() for result in tf.nest.flatten(traced(data))]
+    return lambda: [np.asarray(result) for result in tf.nest.flatten(run(data))]
 
 
 @contextmanager

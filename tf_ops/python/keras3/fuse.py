@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from tf_ops.python import private_keras
 from tf_ops.python.keras3 import layerwise, muon, schedule_free, twins
-from tf_ops.python.keras3.base import OPTIONS, FusedOptimizer
+from tf_ops.python.keras3.base import FusedOptimizer
 from tf_ops.python.keras3.exclusions import Exclusions
 from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
+from tf_ops.python.keras3.state import OPTIONS
 
 _TWINS: dict[type, Any] = {
     getattr(keras.optimizers, name): cls
@@ -34,7 +35,7 @@ def fuse(optimizer: Any) -> Any:
         raise TypeError("Expected an optimizer, its name or its config, but received None.")
     strategy = private_keras.strategy(optimizer)
     with contextlib.nullcontext() if strategy is tf.distribute.get_strategy() else strategy.scope():
-        twin = _unbuilt_twin(optimizer)
+        twin = unbuilt_twin(optimizer)
         if optimizer.built:
             twin.build(private_keras.built_variables(optimizer))
         # An optimizer that is not built still has a counter and a learning rate.
@@ -51,8 +52,17 @@ def stock_twin(optimizer: Any) -> Any:
     cls: Any = {ours: stock for stock, ours in _TWINS.items()}.get(type(optimizer), type(optimizer))
     if issubclass(cls, FusedOptimizer):
         raise TypeError(f"{cls.__name__} has no twin in Keras.")
-    config = optimizer.get_config()
-    return cls.from_config({k: v for k, v in config.items() if k not in (*OPTIONS, "exclusions")})
+    config = {k: v for k, v in _config(optimizer).items() if k not in (*OPTIONS, "exclusions")}
+    # Stock cannot take a schedule of decay, nor scale a sparse gradient.
+    if isinstance(config.get("weight_decay"), dict):
+        config["weight_decay"] = float(optimizer._weight_decay_now())
+    return cls.from_config(config | {"loss_scale_factor": None})
+
+
+def _config(optimizer: Any) -> dict[str, Any]:
+    rate = private_keras.learning_rate_source(optimizer)
+    # A function would not survive serialization.
+    return optimizer.get_config() | ({"learning_rate": rate} if callable(rate) else {})
 
 
 def _state(optimizer: Any) -> list[Any]:
@@ -65,10 +75,11 @@ def _state(optimizer: Any) -> list[Any]:
     return list({id(variable): variable for variable in found}.values())
 
 
-def _unbuilt_twin(optimizer: Any) -> Any:
+def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
+    """A fresh optimizer of ours with the settings of a stock one, or of one of ours."""
     cls = type(optimizer)
     if cls in (keras.optimizers.LossScaleOptimizer, LossScaleOptimizer):
-        inner = _unbuilt_twin(optimizer.inner_optimizer)
+        inner = unbuilt_twin(optimizer.inner_optimizer, **changes)
         # Ours needs to see inside the step, which it cannot for a MultiOptimizer.
         wrapper = LossScaleOptimizer if isinstance(inner, FusedOptimizer) else cls
         return wrapper(
@@ -79,10 +90,7 @@ def _unbuilt_twin(optimizer: Any) -> Any:
     if not isinstance(optimizer, FusedOptimizer) and cls not in _TWINS:
         names = ", ".join(sorted(stock.__name__ for stock in _TWINS))
         raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
-    config = optimizer.get_config()
-    if callable(rate := private_keras.learning_rate_source(optimizer)):
-        config["learning_rate"] = rate  # A function would not survive serialization.
-    twin = _TWINS.get(cls, cls).from_config(config)
+    twin = _TWINS.get(cls, cls).from_config(_config(optimizer) | changes)
     if cls in _TWINS:
         twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
     return twin
@@ -92,7 +100,7 @@ def _multi_twin(optimizer: Any) -> Any:
     routes = private_keras.optimizer_map(optimizer)
     if not isinstance(routes, keras.optimizers.OptimizerMap):
         raise TypeError("Only a MultiOptimizer with an OptimizerMap can be fused as a whole.")
-    inner = {id(each): _unbuilt_twin(each) for each in optimizer.optimizers}
+    inner = {id(each): unbuilt_twin(each) for each in optimizer.optimizers}
     fused = keras.optimizers.OptimizerMap(
         inner[id(routes.default_optimizer)], {key: inner[id(each)] for key, each in routes.items()}
     )

@@ -1,6 +1,6 @@
 """The twins of Keras 3's elementwise optimizers. Each inherits its arguments from stock.
 
-All also take `lazy=True`, with which only the rows in a sparse gradient change.
+All also take the options of `OptimizerState`, such as `lazy=True`.
 """
 
 from collections.abc import Sequence

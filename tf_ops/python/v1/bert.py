@@ -1,14 +1,19 @@
 """The optimizers of BERT's and ALBERT's training code, with their arguments and slot names."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python.name_patterns import unmatched
+from tf_ops.python.decay_choice import unmatched
 from tf_ops.python.step import Gradient, Rule, float64, masked
 from tf_ops.python.v1.base import Variables
 from tf_ops.python.v1.standalone import STEP, StandaloneOptimizer
+
+
+def _names(variables: Variables) -> list[str]:
+    return [re.sub(r"(/replica_\d+)?:\d+$", "", var.name) for var in variables]
 
 
 class _BertStyleOptimizer(StandaloneOptimizer):
@@ -46,7 +51,7 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
 
     def _rule(self, variables: Variables) -> Rule:
         decay = float64(self._values["lr"]) * float64(self._values["decay"])
-        decay = masked(decay, unmatched(variables, self.exclude_from_weight_decay))
+        decay = masked(decay, unmatched(_names(variables), self.exclude_from_weight_decay))
         hypers = self._values | {"decay": decay, "beta1_power": 0.0, "beta2_power": 0.0}
         return Rule("adam", self._slot_order, hypers)
 
@@ -112,7 +117,9 @@ class LAMBOptimizer(_BertStyleOptimizer):
             hypers[f"{beta}_power"] = (
                 0.0 if step is None else float64(hypers[beta]) ** float64(step)
             )
-        decayed = unmatched(variables, self.exclude_from_weight_decay)
+        decayed = unmatched(_names(variables), self.exclude_from_weight_decay)
         hypers["weight_decay"] = masked(hypers["weight_decay"], decayed)
-        hypers["adapt"] = masked(1.0, unmatched(variables, self.exclude_from_layer_adaptation))
+        hypers["adapt"] = masked(
+            1.0, unmatched(_names(variables), self.exclude_from_layer_adaptation)
+        )
         return Rule("lamb", self._slot_order, hypers)

@@ -1,14 +1,14 @@
 """Decoupled weight decay (Loshchilov and Hutter, 2019) for any v1 optimizer."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import private_tf, step
+from tf_ops.python import step
+from tf_ops.python.decay_choice import DecayVarList
 from tf_ops.python.overrides import RESOURCE_HOOKS, overridden
 from tf_ops.python.step import Gradient, Rule, Update
 from tf_ops.python.v1 import twins
@@ -28,11 +28,11 @@ class _Decay(StockOptimizer):
     def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._weight_decay = weight_decay
-        self._decayed: set[Any] | None = None
+        self._decay_list = DecayVarList()
 
     def minimize(self, *args: Any, decay_var_list: Variables | None = None, **kwargs: Any) -> Any:
         """As the base class's. Only `decay_var_list` decays, if it is given."""
-        with self._decaying(decay_var_list):
+        with self._decay_list.given(decay_var_list):
             return super().minimize(*args, **kwargs)
 
     def apply_gradients(
@@ -44,26 +44,12 @@ class _Decay(StockOptimizer):
         **kwargs: Any,
     ) -> Any:
         """As the base class's. Only `decay_var_list` decays, if it is given."""
-        with self._decaying(decay_var_list):
+        with self._decay_list.given(decay_var_list):
             return super().apply_gradients(grads_and_vars, global_step, name, **kwargs)
-
-    @contextmanager
-    def _decaying(self, variables: Variables | None) -> Iterator[None]:
-        if variables is None:
-            yield
-            return
-        self._decayed = set(map(private_tf.variable_key, variables))
-        try:
-            yield
-        finally:
-            self._decayed = None
 
     def _prepare(self) -> None:
         super()._prepare()
         self._decay_value = step.float64(self._call_if_callable(self._weight_decay))
-
-    def _decays(self, var: tf.Variable) -> bool:
-        return self._decayed is None or private_tf.variable_key(var) in self._decayed
 
 
 class _FusedDecay(_Decay):
@@ -71,7 +57,7 @@ class _FusedDecay(_Decay):
 
     def _rule(self, variables: Variables) -> Rule:
         rule = super()._rule(variables)
-        decay = step.masked(self._decay_value, [self._decays(var) for var in variables])
+        decay = step.masked(self._decay_value, [self._decay_list.allows(var) for var in variables])
         return replace(rule, hypers=rule.hypers | {"decay": decay}).decaying_named_rows()
 
 
@@ -79,7 +65,7 @@ class _SeparateDecay(_Decay):
     """Decays in an op of its own, before each of the base class's hooks."""
 
     def _after_decay(self, grad: Gradient, var: tf.Variable, update: Callable[[], Any]) -> Any:
-        if not self._decays(var):
+        if not self._decay_list.allows(var):
             return update()
         rule = Rule("keep", [], {"decay": self._decay_value}, "skip")
         with tf.control_dependencies(step.apply([Update(rule, var, grad)])):
