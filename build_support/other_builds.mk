@@ -14,12 +14,15 @@ MATRIX ?= 2.20 2.21 2.22
 OLDEST_KERAS := keras==3.12.0
 NEWEST_KERAS := keras==3.16.*
 
+# These take longest, and do not depend on the versions.
+PORTABLE := --deselect tests/test_instruction_sets.py --deselect tests/test_cluster.py::test_example
+
 matrix: $(MATRIX:%=matrix-%)
 
 matrix-%:
 	$(call copy_to,build/$@)
 	$(MAKE) -C build/$@ VENV=.venv TENSORFLOW='tensorflow==$*.*' .venv/tools
-	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test
+	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test ARGS="$(PORTABLE)"
 	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test ARGS='$(KERAS_TESTS)'
 
 # TensorFlow itself has no sanitizer, so Abseil's tables must keep their usual layout, and its
@@ -27,13 +30,14 @@ matrix-%:
 # pointers, GCC cannot compile Abseil; AddressSanitizer reports their use anyway.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all \
   -fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute
+RUNTIMES = $(foreach name,asan stdc++,$(shell $(CXX) -print-file-name=lib$(name).so))
+SANITIZED = env LD_PRELOAD="$(RUNTIMES)" \
+  ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0
 sanitize: $(VENV)/tools thread-check
 	$(call copy_to,build/$@)
-	TF_OPS_CUDA=0 $(QUIET_MAKE) -C build/$@ -f library.mk PYTHON=$(BIN)/python LDFLAGS='$(SANITIZERS)' \
-	  CXXFLAGS='$(SANITIZERS) -O1 -DNDEBUG_SANITIZER -DTF_OPS_INLINE=inline -w'
-	cd build/$@ && ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0 \
-	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -n $(JOBS) --capture=sys -k 'not xla' $(KERNEL_TESTS)
+	TF_OPS_CUDA=0 $(QUIET_MAKE) -C build/$@ -f library.mk PYTHON='$(SANITIZED) $(BIN)/python' \
+	  LDFLAGS='$(SANITIZERS)' CXXFLAGS='$(SANITIZERS) -O1 -DNDEBUG_SANITIZER -DTF_OPS_INLINE=inline -w'
+	cd build/$@ && $(SANITIZED) $(PYTEST) -n $(JOBS) --capture=sys -k 'not xla' $(KERNEL_TESTS)
 
 # Bazel 4 fetches rules that this build does not use. Debian's packages and a stub stand in for them.
 BAZEL ?= bazel

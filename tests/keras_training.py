@@ -14,7 +14,9 @@ CLASSES = {
     for name in optimizers.__all__
     if inspect.isclass(cls := getattr(optimizers, name)) and name != "LossScaleOptimizer"
 }
-TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name)]
+# These two follow Keras 3.16. Keras 3.12 has another Muon, and no ScheduleFreeAdamW.
+NEWER = {"Muon", "ScheduleFreeAdamW"} if int(keras.__version__.split(".")[1]) < 16 else set()
+TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name) and name not in NEWER]
 SHAPES = {"embeddings": (11, 6), "kernel": (6, 5), "bias": (5,), "filters": (2, 3, 4), "gain": ()}
 
 # Values, away from the defaults, that bring in more of a rule.

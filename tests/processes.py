@@ -12,10 +12,10 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def python(*arguments, check=True, cwd=ROOT, **environment):
-    """Runs a new interpreter, which can import the tests' modules."""
+    """Runs a new interpreter, which can import this tree's tf_ops and the tests' modules."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")} | environment,
+        env=os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT}/tests"} | environment,
         cwd=cwd,
         capture_output=True,
         text=True,

@@ -7,7 +7,9 @@ import pytest
 import tensorflow as tf
 from keras_training import (
     CLASSES,
+    NEWER,
     SHAPES,
+    TWINS,
     Run,
     assert_same,
     fit,
@@ -101,6 +103,11 @@ def test_exclusions_match_names_then_paths_and_survive_saving(tmp_path):
         "table/embeddings",
         "hidden/kernel",
     }
+
+
+def test_exclusions_after_the_build_are_refused():
+    with pytest.raises(ValueError, match="before the optimizer is built"):
+        Run(optimizers.AdamW()).optimizer.exclude_from_weight_decay(var_names=["bias"])
 
 
 def test_exclusion_that_matches_nothing_warns():
@@ -245,10 +252,7 @@ NO_TWIN = [
 
 
 def test_every_class_without_a_twin_has_a_reference():
-    newer = {"ScheduleFreeAdamW"}  # Has a twin, though not in Keras 3.12.
-    assert {n for n in CLASSES if not hasattr(keras.optimizers, n)} - newer == {
-        c[0] for c in NO_TWIN
-    }
+    assert set(CLASSES) - set(TWINS) - NEWER == {case[0] for case in NO_TWIN}
 
 
 @pytest.mark.parametrize(("name", "arguments", "function", "options", "bias"), NO_TWIN)

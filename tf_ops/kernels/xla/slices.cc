@@ -20,9 +20,24 @@ XlaOp ScatterRows(XlaOp table, const Slices& slices, const xla::XlaComputation& 
   return xla::Scatter(table, slices.indices, slices.values, combine, dims);
 }
 
+// Where the number of slices depends on the data, pads them to its bound with zeros at index -1.
+// TensorFlow 2.20 computes SumRepeats wrongly on a dynamic shape.
+Slices WithStaticCount(const Slices& slices) {
+  const auto pad = [](XlaOp array, int filler) {
+    if (!ShapeOf(array).is_dynamic_dimension(0)) return array;
+    const XlaOp whole = xla::RemoveDynamicDimension(array, 0);
+    const xla::Shape rows = xla::ShapeUtil::ChangeElementType(ShapeOf(whole), xla::S32);
+    const XlaOp real =
+        xla::Lt(xla::Iota(array.builder(), rows, 0), xla::GetDimensionSize(array, 0));
+    return xla::Select(real, whole, xla::ScalarLike(whole, filler));
+  };
+  return {pad(slices.indices, -1), pad(slices.values, 0)};
+}
+
 }  // namespace
 
-Slices SumRepeats(const Slices& slices) {
+Slices SumRepeats(const Slices& given) {
+  const Slices slices = WithStaticCount(given);
   xla::XlaBuilder* builder = slices.indices.builder();
   const xla::Shape shape = ShapeOf(slices.indices);
   const int64_t count = xla::ShapeUtil::ElementsIn(shape);

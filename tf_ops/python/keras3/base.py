@@ -49,7 +49,7 @@ class FusedOptimizer(OptimizerState):
 
     def update_step(self, gradient: Gradient, variable: Any, learning_rate: Any) -> None:
         """The rule alone, for one variable."""
-        var = self._built(variable)
+        var = self._own_variable(variable)
         (rule,) = self._rules(unwrap(learning_rate), [var])
         slots = [self._slot(var, name) for name in rule.slots]
         step.apply([Update(rule, var, gradient, slots)], self._rounding_options([var]))
@@ -83,7 +83,7 @@ class FusedOptimizer(OptimizerState):
         private_keras.check_known(self, variables)
         return private_keras.drop_missing_gradients(self, grads, variables)
 
-    def _built(self, variable: Any) -> tf.Variable:
+    def _own_variable(self, variable: Any) -> tf.Variable:
         """The tf.Variable that the optimizer was built with, given any handle on it."""
         return unwrap(private_keras.built_variables(self)[private_keras.position(self, variable)])
 
@@ -98,7 +98,7 @@ class FusedOptimizer(OptimizerState):
                     "table, Keras's LossScaleOptimizer (use ours) and an `embeddings_regularizer` "
                     "(`weight_decay` with `lazy=True` regularizes only the rows in use)."
                 )
-        built = [self._built(variable) for variable in variables]
+        built = [self._own_variable(variable) for variable in variables]
         return [_convert(grad, var.dtype) for grad, var in zip(grads, built, strict=True)], built
 
     def _take_step(self, grads: list[Gradient], variables: list[tf.Variable]) -> None:

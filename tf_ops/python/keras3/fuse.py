@@ -1,6 +1,7 @@
 """From a stock optimizer to its twin."""
 
 import contextlib
+import inspect
 from typing import Any
 
 import keras
@@ -13,11 +14,18 @@ from tf_ops.python.keras3.exclusions import Exclusions
 from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.keras3.state import OPTIONS
 
+
+def _defaults(cls: type) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
+
+
+# The Muon of an older Keras is another algorithm, as its arguments show.
 _TWINS: dict[type, Any] = {
     getattr(keras.optimizers, name): cls
     for module in (twins, layerwise, muon, schedule_free)
     for name, cls in vars(module).items()
     if isinstance(cls, type) and issubclass(cls, FusedOptimizer) and hasattr(keras.optimizers, name)
+    if _defaults(cls) == _defaults(getattr(keras.optimizers, name))
 }
 
 

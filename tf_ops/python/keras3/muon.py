@@ -132,7 +132,7 @@ class Muon(FusedOptimizer):
         """Newton-Schulz steps that bring the singular values near 1, and then the scaling."""
         rows, columns = x.shape
         tall = rows > columns
-        x /= tf.norm(x) + 1e-7
+        x = x / (tf.norm(x) + 1e-7)
         for _ in range(self.ns_steps):
             gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)  # The smaller one.
             factor = self.muon_b * gram + self.muon_c * gram @ gram

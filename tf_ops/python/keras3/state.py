@@ -115,6 +115,8 @@ class OptimizerState(keras.optimizers.Optimizer):
             var_names: Regular expressions. One that is found in no variable's name, such as
                 `"kernel"`, is searched in their paths, such as `"dense_1/kernel"`.
         """
+        if self.built:  # Keras 3.12 does not notice.
+            raise ValueError("Call `exclude_from_weight_decay` before the optimizer is built.")
         super().exclude_from_weight_decay(var_list, var_names)
         self._private.exclusions["decay"] = Exclusions(map(key, var_list or []), var_names)
 
