@@ -64,7 +64,8 @@ def settings(root: Path, nvcc: Path | None) -> dict[str, str]:
     return {
         "TF_INCLUDE": str(include),
         "TF_CXXFLAGS": " ".join([*(f"-isystem {path}" for path in includes), *defines]),
-        "TF_LDFLAGS": " ".join(libraries + (cuda_libraries(nvcc) if nvcc else [])),
+        # CUDA's come first, or the linker would take the stubs that a GPU TensorFlow exports.
+        "TF_LDFLAGS": " ".join((cuda_libraries(nvcc) if nvcc else []) + libraries),
         "CUDA": "1" if nvcc else "0",
         "NVCC": str(nvcc or ""),
     }

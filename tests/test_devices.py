@@ -1,5 +1,7 @@
 """XLA and GPU matters beyond the parity tests, which take the backend as a parameter."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -32,6 +34,13 @@ def test_registrations(name):
             arg for arg, is_resource in private_tf.op_inputs(f"TfOps>{name}") if is_resource
         ]
         assert list(gpu.host_memory_arg) == resources
+
+
+def test_library_needs_no_cuda_symbol_from_outside():
+    """`tensorflow-cpu` has none, and a GPU TensorFlow's may be of another CUDA version."""
+    needed = subprocess.check_output(["nm", "-D", "--undefined-only", library.PATH], text=True)
+    assert "tensorflow" in needed
+    assert [line for line in needed.splitlines() if "cuda" in line.lower()] == []
 
 
 def test_late_import_and_auto_clustering():
