@@ -1,0 +1,1 @@
+"""What released versions promised, and the programs that recorded it."""

@@ -1,0 +1,133 @@
+"""Programs and files made with a released version keep working."""
+
+import json
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+from reference import ONE_STEP, assert_close, wide
+from tensorflow.core.framework import op_def_pb2
+from tensorflow.python.framework import op_def_registry
+
+from released import files, surface
+from tf_ops.python.cli.main import make_parser
+from tf_ops.python.library import RULES
+
+VERSIONS = sorted(Path(__file__).parent.glob("version_*"))
+every_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+
+
+def recorded(version, name):
+    return json.loads((version / f"{name}.json").read_text())
+
+
+def breaks_in_signature(old, new):
+    """The parameters that a call which fits the old ones could trip over."""
+    before, after = ([p for p in each if p[0] not in ":*"] for each in (old, new))
+    moved = [p for i, p in enumerate(before) if after[i : i + 1] != [p]]
+    stars = [{p.count("*") for p in each if p[0] == "*"} for each in (old, new)]
+    if 1 in stars[0]:  # A new positional parameter would take what *args took.
+        moved += after[len(before) :]
+    lost = [p for p in old if p[0] == ":" and p not in new and p[1:] not in new]
+    required = [p for p in new if p[0] != "*" and "=" not in p and not {p, f":{p}"} & set(old)]
+    return moved + lost + required + ["*" * count for count in stars[0] - stars[1]]
+
+
+def breaks_in_op(old, new):
+    found = [
+        field
+        for field in ("input_arg", "output_arg", "is_stateful")
+        if getattr(old, field) != getattr(new, field)
+    ]
+    now = {attr.name: attr for attr in new.attr}
+    for before in old.attr:
+        after = now.pop(before.name, op_def_pb2.OpDef.AttrDef())
+        allowed = [{*a.allowed_values.list.type, *a.allowed_values.list.s} for a in (before, after)]
+        if (
+            (before.type, before.default_value) != (after.type, after.default_value)
+            or after.minimum > before.minimum
+            or (allowed[1] and not allowed[1] >= allowed[0])
+            or (allowed[1] and not allowed[0])
+        ):
+            found.append(before.name)
+    return found + [name for name, attr in now.items() if not attr.HasField("default_value")]
+
+
+@every_version
+def test_every_name_takes_the_calls_that_it_took(version):
+    breaks = {}
+    for name, old in recorded(version, "signatures").items():
+        value = pkgutil.resolve_name(name)
+        if old is not None:
+            breaks[name] = breaks_in_signature(old, surface.parameters(value))
+    assert {name: found for name, found in breaks.items() if found} == {}
+
+
+@every_version
+def test_every_op_takes_the_nodes_that_it_took(version):
+    ops = text_format.Parse((version / "ops.pbtxt").read_text(), op_def_pb2.OpList()).op
+    now = {op.name: op for op in surface.ops().op}
+    breaks = {op.name: breaks_in_op(op, now[op.name]) for op in ops}
+    assert {name: found for name, found in breaks.items() if found} == {}
+
+
+@every_version
+def test_every_rule_keeps_its_slots_and_hyperparameters(version):
+    now = surface.rules(RULES)
+    for name, old in recorded(version, "rules").items():
+        assert now[name] == old, name
+
+
+@every_version
+def test_every_command_keeps_its_flags(version):
+    now = surface.commands(make_parser())
+    for name, words in recorded(version, "commands").items():
+        assert set(words) <= set(now[name]), name
+
+
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+@pytest.mark.parametrize("stored", files.FILES, ids=lambda stored: stored.name)
+@every_version
+def test_stored_file_gives_the_same_next_step(version, stored):
+    with np.load(version / "next_step.npz") as results:
+        expected = [results[key] for key in results if key.startswith(f"{stored.name}/")]
+    state = stored.resume(version / "files" / stored.name)
+    for i, (actual, wanted) in enumerate(zip(state, expected, strict=True)):
+        if actual.dtype == tf.bfloat16.as_numpy_dtype:
+            # The noise is the same, so a value can round the other way only if the last bits of
+            # its float32 form decide: one in about 2**15. Other noise would change a third.
+            assert np.sum(wide(actual) != wanted) <= 1, i
+            assert_close(actual, wanted, 2.0**-7, f"array {i}")  # One unit in the last place.
+        else:
+            assert_close(actual, wanted, ONE_STEP[tf.float32], f"array {i}")
+
+
+@pytest.mark.parametrize(
+    ("new", "is_break"),
+    [
+        (lambda a, b=1, d=0, *, c=2, e=3, **options: 0, False),
+        (lambda a, b=1, c=2, **kwargs: 0, False),
+        (lambda a, b=2, *, c=2, **kwargs: 0, True),
+        (lambda b=1, a=0, *, c=2, **kwargs: 0, True),
+        (lambda a, b=1, *, c=2: 0, True),
+        (lambda a, b=1, *, c=2, d, **kwargs: 0, True),
+        (lambda a, b=1, **kwargs: 0, True),
+    ],
+)
+def test_check_of_signatures_tells_breaks_from_growth(new, is_break):
+    old = surface.parameters(lambda a, b=1, *, c=2, **kwargs: 0)
+    assert bool(breaks_in_signature(old, surface.parameters(new))) == is_break
+
+
+def test_check_of_ops_tells_breaks_from_growth():
+    old, new = (op_def_registry.get("TfOps>ResourceScatterAdd"), op_def_pb2.OpDef())
+    new.CopyFrom(old)
+    new.attr.add(name="optional", type="bool").default_value.b = False
+    assert breaks_in_op(old, new) == []
+    new.attr.add(name="required", type="bool")
+    del new.attr[0].allowed_values.list.type[0]
+    del new.input_arg[-1]
+    assert breaks_in_op(old, new) == ["input_arg", "dtype", "required"]
