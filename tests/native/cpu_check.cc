@@ -18,6 +18,8 @@
 namespace tf_ops {
 namespace {
 
+static_assert(Hyper("epsilon", 1e-8).fallback == 1e-8 && !Hyper("lr").fallback);
+
 using Floats = std::vector<float>;
 constexpr int64_t kRows = 2400, kWidth = 43, kSize = kRows * kWidth;  // Enough for two threads.
 

@@ -46,10 +46,10 @@ struct Options {
   V rounding_step;
 };
 
-inline constexpr std::array kOptions = {
-    "grad_scale=1",        "clip_value=0",    "decay=0",        "average_weight=0",
-    "overwrite_average=0", "rounding_seed=0", "rounding_step=0"};
-inline constexpr int kNumOptions = kOptions.size();
+inline constexpr Hyper kOptions[] = {
+    {"grad_scale", 1},        {"clip_value", 0},    {"decay", 0},        {"average_weight", 0},
+    {"overwrite_average", 0}, {"rounding_seed", 0}, {"rounding_step", 0}};
+inline constexpr int kNumOptions = std::size(kOptions);
 inline constexpr int kMaxScalars = kNumOptions + kMaxHypers;
 
 // All that is constant while one variable takes one step.

@@ -8,12 +8,6 @@
 namespace tf_ops {
 namespace {
 
-ScalarInfo ParseScalar(const std::string& declaration) {
-  const size_t equals = declaration.find('=');
-  if (equals == std::string::npos) return {declaration, std::nullopt};
-  return {declaration.substr(0, equals), std::stoi(declaration.substr(equals + 1))};
-}
-
 std::string Dedent(const char* text) {
   std::istringstream lines(text);
   std::string result;
@@ -27,7 +21,7 @@ RuleInfo Describe(int index) {
   info.index = index;
   info.formula = Dedent(Rule::kFormula);
   info.slots.assign(Rule::kSlots.begin(), Rule::kSlots.end());
-  for (const char* hyper : Rule::kHypers) info.scalars.push_back(ParseScalar(hyper));
+  for (const Hyper hyper : Rule::kHypers) info.scalars.push_back({hyper.name, hyper.fallback});
   info.rests_at_zero = kRests<Rule>;
   info.prepare = Prepare<Rule, double>;
   if constexpr (kLayerwise<Rule>) info.rate = Rate<Rule, double>;
@@ -46,7 +40,7 @@ std::vector<RuleInfo> DescribeAll(rules::List<Rules...>) {
 RuleInfo EmptyRule(const std::string& name) {
   RuleInfo info{};
   info.name = name;
-  for (const char* option : kOptions) info.scalars.push_back(ParseScalar(option));
+  for (const Hyper option : kOptions) info.scalars.push_back({option.name, option.fallback});
   return info;
 }
 

@@ -2,7 +2,7 @@
 // and the XLA lowering all call this, each with its own value type V.
 //
 // A rule is a struct with:
-//   kName, kSlots, kHypers  Its names. "name=value" gives a hyperparameter a default.
+//   kName, kSlots, kHypers  Its names. {"name", value} gives a hyperparameter a default.
 //   kFormula                The rule in NumPy's notation. The docs show it and the tests run it.
 //   Terms<V>                The values that stay the same for a whole step.
 //   Prepare(hypers...)      Optional. Computes the terms, once a step and in float64. Without it
@@ -34,7 +34,7 @@ using TermsOf = typename Rule::template Terms<V>;
 template <typename Rule>
 inline constexpr int kNumSlots = Rule::kSlots.size();
 template <typename Rule>
-inline constexpr int kNumHypers = Rule::kHypers.size();
+inline constexpr int kNumHypers = std::size(Rule::kHypers);
 template <typename Rule>
 inline constexpr int kNumTerms = sizeof(TermsOf<Rule, double>) / sizeof(double);
 

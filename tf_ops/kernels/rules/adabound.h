@@ -9,8 +9,8 @@ struct AdaBound {
   static constexpr auto kName = "adabound";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
-  static constexpr std::array kHypers = {"lr",       "beta1", "beta2", "epsilon",
-                                         "final_lr", "gamma", "step"};
+  static constexpr Hyper kHypers[] = {"lr",       "beta1", "beta2", "epsilon",
+                                      "final_lr", "gamma", "step"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

@@ -9,7 +9,7 @@ struct Adadelta {
   static constexpr auto kName = "adadelta";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"accum", "accum_update"};
-  static constexpr std::array kHypers = {"lr", "rho", "epsilon"};
+  static constexpr Hyper kHypers[] = {"lr", "rho", "epsilon"};
   static constexpr auto kFormula = R"(
     accum = rho * accum + (1 - rho) * grad**2
     update = grad * sqrt(accum_update + epsilon) / sqrt(accum + epsilon)

@@ -9,7 +9,7 @@ namespace tf_ops::rules {
 struct Adafactor {
   static constexpr auto kName = "adafactor";
   static constexpr std::array kSlots = {"v"};
-  static constexpr std::array kHypers = {"lr", "beta2", "epsilon1", "epsilon2", "clip_threshold"};
+  static constexpr Hyper kHypers[] = {"lr", "beta2", "epsilon1", "epsilon2", "clip_threshold"};
   static constexpr auto kFormula = R"(
     v = beta2 * v + (1 - beta2) * (grad**2 + epsilon1)
     u = grad / sqrt(v)

@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 struct Adagrad {
   static constexpr auto kName = "adagrad";
   static constexpr std::array kSlots = {"accum"};
-  static constexpr std::array kHypers = {"lr", "epsilon=0"};
+  static constexpr Hyper kHypers[] = {"lr", {"epsilon", 0}};
   static constexpr auto kFormula = R"(
     accum += grad**2
     var -= lr * grad / (sqrt(accum) + epsilon))";

@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 struct AdagradDa {
   static constexpr auto kName = "adagrad_da";
   static constexpr std::array kSlots = {"gradient_accumulator", "gradient_squared_accumulator"};
-  static constexpr std::array kHypers = {"lr", "l1", "l2", "step"};
+  static constexpr Hyper kHypers[] = {"lr", "l1", "l2", "step"};
   static constexpr auto kFormula = R"(
     gradient_accumulator += grad
     gradient_squared_accumulator += grad**2

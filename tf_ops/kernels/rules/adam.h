@@ -9,8 +9,8 @@ struct Adam {
   static constexpr auto kName = "adam";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
-  static constexpr std::array kHypers = {"lr",      "beta1",       "beta2",
-                                         "epsilon", "beta1_power", "beta2_power"};
+  static constexpr Hyper kHypers[] = {"lr",      "beta1",       "beta2",
+                                      "epsilon", "beta1_power", "beta2_power"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

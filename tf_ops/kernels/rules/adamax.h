@@ -9,7 +9,7 @@ struct AdaMax {
   static constexpr auto kName = "adamax";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
-  static constexpr std::array kHypers = {"lr", "beta1", "beta2", "epsilon", "beta1_power"};
+  static constexpr Hyper kHypers[] = {"lr", "beta1", "beta2", "epsilon", "beta1_power"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = maximum(beta2 * v, abs(grad))

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cmath>
+#include <optional>
 #include <type_traits>
 
 #if defined(__CUDACC__)
@@ -15,6 +16,15 @@
 #endif
 
 namespace tf_ops {
+
+// A hyperparameter: `"lr"`, or with a default `{"epsilon", 1e-8}`.
+struct Hyper {
+  constexpr Hyper(const char* name) : name(name) {}
+  constexpr Hyper(const char* name, double fallback) : name(name), fallback(fallback) {}
+
+  const char* name;
+  std::optional<double> fallback;
+};
 
 // For a rule without slots or without hyperparameters.
 inline constexpr std::array<const char*, 0> kNone = {};

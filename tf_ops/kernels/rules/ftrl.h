@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 struct Ftrl {
   static constexpr auto kName = "ftrl";
   static constexpr std::array kSlots = {"accum", "linear"};
-  static constexpr std::array kHypers = {"lr", "l1", "l2", "lr_power", "l2_shrinkage=0"};
+  static constexpr Hyper kHypers[] = {"lr", "l1", "l2", "lr_power", {"l2_shrinkage", 0}};
   static constexpr auto kFormula = R"(
     growth = (accum + grad**2)**-lr_power - accum**-lr_power
     accum += grad**2

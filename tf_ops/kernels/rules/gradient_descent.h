@@ -7,7 +7,7 @@ namespace tf_ops::rules {
 struct GradientDescent {
   static constexpr auto kName = "gradient_descent";
   static constexpr auto kSlots = kNone;
-  static constexpr std::array kHypers = {"lr"};
+  static constexpr Hyper kHypers[] = {"lr"};
   static constexpr auto kFormula = "var -= lr * grad";
 
   template <typename V>

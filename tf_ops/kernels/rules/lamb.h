@@ -9,8 +9,9 @@ namespace tf_ops::rules {
 struct Lamb {
   static constexpr auto kName = "lamb";
   static constexpr std::array kSlots = {"m", "v"};
-  static constexpr std::array kHypers = {"lr",          "beta1",       "beta2",          "epsilon",
-                                         "beta1_power", "beta2_power", "weight_decay=0", "adapt=1"};
+  static constexpr Hyper kHypers[] = {
+      "lr",        "beta1", "beta2", "epsilon", "beta1_power", "beta2_power", {"weight_decay", 0},
+      {"adapt", 1}};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

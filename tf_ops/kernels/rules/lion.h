@@ -9,7 +9,7 @@ struct Lion {
   static constexpr auto kName = "lion";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m"};
-  static constexpr std::array kHypers = {"lr", "beta1", "beta2"};
+  static constexpr Hyper kHypers[] = {"lr", "beta1", "beta2"};
   static constexpr auto kFormula = R"(
     var -= lr * sign(beta1 * m + (1 - beta1) * grad)
     m = beta2 * m + (1 - beta2) * grad)";

@@ -9,7 +9,7 @@ struct Momentum {
   static constexpr auto kName = "momentum";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"accum"};
-  static constexpr std::array kHypers = {"lr", "momentum"};
+  static constexpr Hyper kHypers[] = {"lr", "momentum"};
   static constexpr auto kFormula = R"(
     accum = momentum * accum + grad
     var -= lr * accum)";

@@ -10,8 +10,8 @@ struct Nadam {
   static constexpr auto kName = "nadam";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
-  static constexpr std::array kHypers = {"lr",          "beta1", "beta2",   "epsilon",
-                                         "beta2_power", "mu",    "mu_next", "mu_product"};
+  static constexpr Hyper kHypers[] = {"lr",          "beta1", "beta2",   "epsilon",
+                                      "beta2_power", "mu",    "mu_next", "mu_product"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

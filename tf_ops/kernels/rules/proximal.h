@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 struct ProximalGradientDescent {
   static constexpr auto kName = "proximal_gradient_descent";
   static constexpr auto kSlots = kNone;
-  static constexpr std::array kHypers = {"lr", "l1", "l2"};
+  static constexpr Hyper kHypers[] = {"lr", "l1", "l2"};
   static constexpr auto kFormula = "var = shrink(var - lr * grad, lr * l1) / (1 + lr * l2)";
 
   template <typename V>

@@ -9,7 +9,7 @@ struct RmsProp {
   static constexpr auto kName = "rmsprop";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"ms", "mom"};
-  static constexpr std::array kHypers = {"lr", "rho", "momentum", "epsilon"};
+  static constexpr Hyper kHypers[] = {"lr", "rho", "momentum", "epsilon"};
   static constexpr auto kFormula = R"(
     ms = rho * ms + (1 - rho) * grad**2
     mom = momentum * mom + lr * grad / sqrt(ms + epsilon)
@@ -57,7 +57,7 @@ struct PlainRmsProp {
   static constexpr auto kName = "plain_rmsprop";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"ms"};
-  static constexpr std::array kHypers = {"lr", "rho", "epsilon=0", "outer_epsilon=0"};
+  static constexpr Hyper kHypers[] = {"lr", "rho", {"epsilon", 0}, {"outer_epsilon", 0}};
   static constexpr auto kFormula = R"(
     ms = rho * ms + (1 - rho) * grad**2
     var -= lr * grad / (sqrt(ms + epsilon) + outer_epsilon))";

@@ -10,7 +10,7 @@ namespace tf_ops::rules {
 struct ScheduleFree {
   static constexpr auto kName = "schedule_free";
   static constexpr std::array kSlots = {"z", "v"};
-  static constexpr std::array kHypers = {"lr", "beta2", "epsilon", "beta2_power", "step"};
+  static constexpr Hyper kHypers[] = {"lr", "beta2", "epsilon", "beta2_power", "step"};
   static constexpr auto kFormula = R"(
     v = beta2 * v + (1 - beta2) * grad**2
     z -= lr * grad / (sqrt(v / (1 - beta2_power)) + epsilon)

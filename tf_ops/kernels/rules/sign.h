@@ -9,7 +9,7 @@ struct AddSign {
   static constexpr auto kName = "add_sign";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m"};
-  static constexpr std::array kHypers = {"lr", "alpha", "sign_decay", "beta"};
+  static constexpr Hyper kHypers[] = {"lr", "alpha", "sign_decay", "beta"};
   static constexpr auto kFormula = R"(
     m = beta * m + (1 - beta) * grad
     var -= lr * (alpha + sign_decay * sign(grad) * sign(m)) * grad)";
@@ -37,7 +37,7 @@ struct AddSign {
 // PowerSign, from the same paper: the agreement is an exponent.
 struct PowerSign : AddSign {
   static constexpr auto kName = "power_sign";
-  static constexpr std::array kHypers = {"lr", "logbase", "sign_decay", "beta"};
+  static constexpr Hyper kHypers[] = {"lr", "logbase", "sign_decay", "beta"};
   static constexpr auto kFormula = R"(
     m = beta * m + (1 - beta) * grad
     var -= lr * exp(logbase * sign_decay * sign(grad) * sign(m)) * grad)";
