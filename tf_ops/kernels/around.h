@@ -36,8 +36,7 @@ class Around {
   TF_OPS_INLINE void Finish(Mask present, V before, V& var, V& average) const {
     if (features_.absent_rows == AbsentRows::kSlotsOnly) var = Select(present, var, before);
     if (features_.average) {
-      // Not Lerp: a weight of 1 must copy the variable exactly, whatever the average held.
-      average = (1 - average_weight_) * average + average_weight_ * var;
+      average = Average<V>{1 - average_weight_, average_weight_}.Next(average, var);
       var = Select(overwrite_average_ > V(0), average, var);
     }
   }

@@ -20,7 +20,8 @@ struct AdaBound {
 
   template <typename V>
   struct Terms {
-    V step_size, one_minus_beta1, one_minus_beta2, epsilon, low, high;
+    Average<V> first, second;
+    V step_size, epsilon, low, high;
   };
 
   template <typename S>
@@ -29,7 +30,7 @@ struct AdaBound {
     const auto adam = Adam::Prepare(lr, beta1, beta2, epsilon, Pow(beta1, step), Pow(beta2, step));
     const S low = final_lr * (1 - 1 / (gamma * step + 1)),
             high = final_lr * (1 + 1 / (gamma * step));
-    return {adam.step_size, adam.one_minus_beta1, adam.one_minus_beta2, epsilon, low, high};
+    return {adam.first, adam.second, adam.step_size, epsilon, low, high};
   }
 
   template <typename V>

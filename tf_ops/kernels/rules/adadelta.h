@@ -18,19 +18,20 @@ struct Adadelta {
 
   template <typename V>
   struct Terms {
-    V lr, one_minus_rho, epsilon;
+    Average<V> average;
+    V lr, epsilon;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S epsilon) {
-    return {lr, 1 - rho, epsilon};
+    return {Keeping(rho), lr, epsilon};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& accum, V& accum_update) {
-    accum = Lerp(accum, grad * grad, t.one_minus_rho);
-    const V update = grad * Sqrt((accum_update + t.epsilon) / (accum + t.epsilon));
-    accum_update = Lerp(accum_update, update * update, t.one_minus_rho);
+    accum = t.average.Next(accum, grad * grad);
+    const V update = grad * Sqrt(accum_update + t.epsilon) / Sqrt(accum + t.epsilon);
+    accum_update = t.average.Next(accum_update, update * update);
     var = var - t.lr * update;
   }
 };

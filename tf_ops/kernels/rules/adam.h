@@ -18,20 +18,22 @@ struct Adam {
 
   template <typename V>
   struct Terms {
-    V step_size, one_minus_beta1, one_minus_beta2, epsilon;
+    Average<V> first, second;
+    V step_size, epsilon;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta1_power,
                                         S beta2_power) {
-    return {lr * Sqrt(1 - beta2_power) / (1 - beta1_power), 1 - beta1, 1 - beta2, epsilon};
+    return {Keeping(beta1), Keeping(beta2), lr * Sqrt(1 - beta2_power) / (1 - beta1_power),
+            epsilon};
   }
 
   // Shared with every rule that keeps Adam's two moments.
   template <typename AnyTerms, typename V>
   TF_OPS_INLINE static void UpdateMoments(const AnyTerms& t, V grad, V& m, V& v) {
-    m = Lerp(m, grad, t.one_minus_beta1);
-    v = Lerp(v, grad * grad, t.one_minus_beta2);
+    m = t.first.Next(m, grad);
+    v = t.second.Next(v, grad * grad);
   }
 
   template <typename V>
@@ -53,7 +55,7 @@ struct NesterovAdam : Adam {
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m, V& v) {
     UpdateMoments(t, grad, m, v);
-    var = var - t.step_size * Lerp(m, grad, t.one_minus_beta1) / (Sqrt(v) + t.epsilon);
+    var = var - t.step_size * t.first.Next(m, grad) / (Sqrt(v) + t.epsilon);
   }
 };
 

@@ -17,17 +17,18 @@ struct AdaMax {
 
   template <typename V>
   struct Terms {
-    V step_size, one_minus_beta1, beta2, epsilon;
+    Average<V> first;
+    V step_size, beta2, epsilon;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta1_power) {
-    return {lr / (1 - beta1_power), 1 - beta1, beta2, epsilon};
+    return {Keeping(beta1), lr / (1 - beta1_power), beta2, epsilon};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m, V& v) {
-    m = Lerp(m, grad, t.one_minus_beta1);
+    m = t.first.Next(m, grad);
     v = Max(Abs(grad), t.beta2 * v);
     var = var - t.step_size * m / (v + t.epsilon);
   }

@@ -70,10 +70,24 @@ TF_OPS_INLINE V Sign(V x) {
   return Select(x > V(0), V(1), Select(x < V(0), V(-1), x));
 }
 
-// Moves `from` towards `to` by `weight` of the distance: one step of a moving average.
+// x * x, rounded by itself. The Select keeps a compiler from fusing the product into a later sum.
 template <typename V>
-TF_OPS_INLINE V Lerp(V from, V to, V weight) {
-  return from + (to - from) * weight;
+TF_OPS_INLINE V RoundedSquare(V x) {
+  return Select(x == x, x * x, x);
+}
+
+// The weights of a moving average. It is never computed as `old + (value - old) * take`, which
+// loses a small value after a large one, and turns an average that has overflowed into NaN.
+template <typename V>
+struct Average {
+  V keep, take;
+
+  TF_OPS_INLINE V Next(V old, V value) const { return keep * old + take * value; }
+};
+
+template <typename S>
+TF_OPS_INLINE Average<S> Keeping(S beta) {
+  return {beta, 1 - beta};
 }
 
 // Moves x towards zero by `amount`, and no further than zero.

@@ -20,14 +20,15 @@ struct Lamb {
 
   template <typename V>
   struct Terms {
-    V lr, one_minus_beta1, one_minus_beta2, m_weight, v_weight, epsilon, weight_decay, adapt;
+    Average<V> first, second;
+    V lr, m_weight, v_weight, epsilon, weight_decay, adapt;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta1_power,
                                         S beta2_power, S weight_decay, S adapt) {
-    return {lr,      1 - beta1,    1 - beta2, 1 / (1 - beta1_power), 1 / (1 - beta2_power),
-            epsilon, weight_decay, adapt};
+    return {Keeping(beta1),        Keeping(beta2), lr,           1 / (1 - beta1_power),
+            1 / (1 - beta2_power), epsilon,        weight_decay, adapt};
   }
 
   template <typename V>

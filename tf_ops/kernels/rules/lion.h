@@ -16,18 +16,19 @@ struct Lion {
 
   template <typename V>
   struct Terms {
-    V lr, one_minus_beta1, one_minus_beta2;
+    Average<V> direction, momentum;
+    V lr;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2) {
-    return {lr, 1 - beta1, 1 - beta2};
+    return {Keeping(beta1), Keeping(beta2), lr};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m) {
-    var = var - t.lr * Sign(Lerp(m, grad, t.one_minus_beta1));
-    m = Lerp(m, grad, t.one_minus_beta2);
+    var = var - t.lr * Sign(t.direction.Next(m, grad));
+    m = t.momentum.Next(m, grad);
   }
 };
 

@@ -20,14 +20,15 @@ struct Nadam {
 
   template <typename V>
   struct Terms {
-    V one_minus_beta1, one_minus_beta2, m_weight, grad_weight, v_weight, epsilon;
+    Average<V> first, second;
+    V m_weight, grad_weight, v_weight, epsilon;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta2_power, S mu,
                                         S mu_next, S mu_product) {
-    return {1 - beta1,
-            1 - beta2,
+    return {Keeping(beta1),
+            Keeping(beta2),
             lr * mu_next / (1 - mu_product * mu_next),
             lr * (1 - mu) / (1 - mu_product),
             1 / (1 - beta2_power),

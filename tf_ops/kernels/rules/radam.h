@@ -23,7 +23,8 @@ struct RAdam {
 
   template <typename V>
   struct Terms {
-    V step_size, one_minus_beta1, one_minus_beta2, root_weight, offset;
+    Average<V> first, second;
+    V step_size, root_weight, epsilon;
   };
 
   template <typename S>
@@ -33,14 +34,20 @@ struct RAdam {
     const S length = limit - 2 * step * power / (1 - power);
     const S r = Sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length));
     const auto trusted = length >= sma_threshold;
-    return {lr * Select(trusted, r, S(1)) / (1 - Pow(beta1, step)), 1 - beta1, 1 - beta2,
-            Select(trusted, 1 / Sqrt(1 - power), S(0)), Select(trusted, epsilon, S(1))};
+    return {Keeping(beta1), Keeping(beta2), lr * Select(trusted, r, S(1)) / (1 - Pow(beta1, step)),
+            Select(trusted, 1 / Sqrt(1 - power), S(0)), epsilon};
+  }
+
+  // Until v is trusted it plays no part, even if it has overflowed.
+  template <typename V>
+  TF_OPS_INLINE static V Divisor(const Terms<V>& t, V v) {
+    return Select(t.root_weight > V(0), Sqrt(v) * t.root_weight + t.epsilon, V(1));
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m, V& v) {
     Adam::UpdateMoments(t, grad, m, v);
-    var = var - t.step_size * m / (Sqrt(v) * t.root_weight + t.offset);
+    var = var - t.step_size * m / Divisor(t, v);
   }
 };
 
@@ -61,7 +68,7 @@ struct RAmsGrad : RAdam {
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m, V& v, V& vhat) {
     Adam::UpdateMoments(t, grad, m, v);
     vhat = Max(v, vhat);
-    var = var - t.step_size * m / (Sqrt(vhat) * t.root_weight + t.offset);
+    var = var - t.step_size * m / Divisor(t, vhat);
   }
 };
 

@@ -17,23 +17,25 @@ struct RmsProp {
 
   template <typename V>
   struct Terms {
-    V lr, one_minus_rho, momentum, epsilon;
+    Average<V> average;
+    V lr, momentum, epsilon;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S momentum, S epsilon) {
-    return {lr, 1 - rho, momentum, epsilon};
+    return {Keeping(rho), lr, momentum, epsilon};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& ms, V& mom) {
-    ms = Lerp(ms, grad * grad, t.one_minus_rho);
+    ms = t.average.Next(ms, grad * grad);
     mom = t.momentum * mom + t.lr * grad / Sqrt(ms + t.epsilon);
     var = var - mom;
   }
 };
 
-// RMSProp over the gradient's variance instead of its mean square (Graves, 2013).
+// RMSProp over the gradient's variance instead of its mean square (Graves, 2013). The square of
+// the mean is rounded as ms was, so that with a rho of zero they cancel exactly.
 struct CenteredRmsProp : RmsProp {
   static constexpr auto kName = "centered_rmsprop";
   static constexpr std::array kSlots = {"mg", "ms", "mom"};
@@ -45,9 +47,9 @@ struct CenteredRmsProp : RmsProp {
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& mg, V& ms, V& mom) {
-    mg = Lerp(mg, grad, t.one_minus_rho);
-    ms = Lerp(ms, grad * grad, t.one_minus_rho);
-    mom = t.momentum * mom + t.lr * grad / Sqrt(ms - mg * mg + t.epsilon);
+    mg = t.average.Next(mg, grad);
+    ms = t.average.Next(ms, grad * grad);
+    mom = t.momentum * mom + t.lr * grad / Sqrt(ms - RoundedSquare(mg) + t.epsilon);
     var = var - mom;
   }
 };
@@ -64,17 +66,18 @@ struct PlainRmsProp {
 
   template <typename V>
   struct Terms {
-    V lr, one_minus_rho, epsilon, outer_epsilon;
+    Average<V> average;
+    V lr, epsilon, outer_epsilon;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S epsilon, S outer_epsilon) {
-    return {lr, 1 - rho, epsilon, outer_epsilon};
+    return {Keeping(rho), lr, epsilon, outer_epsilon};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& ms) {
-    ms = Lerp(ms, grad * grad, t.one_minus_rho);
+    ms = t.average.Next(ms, grad * grad);
     var = var - t.lr * grad / (Sqrt(ms + t.epsilon) + t.outer_epsilon);
   }
 };
@@ -89,9 +92,9 @@ struct PlainCenteredRmsProp : PlainRmsProp {
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& mg, V& ms) {
-    mg = Lerp(mg, grad, t.one_minus_rho);
-    ms = Lerp(ms, grad * grad, t.one_minus_rho);
-    var = var - t.lr * grad / (Sqrt(ms - mg * mg + t.epsilon) + t.outer_epsilon);
+    mg = t.average.Next(mg, grad);
+    ms = t.average.Next(ms, grad * grad);
+    var = var - t.lr * grad / (Sqrt(ms - RoundedSquare(mg) + t.epsilon) + t.outer_epsilon);
   }
 };
 

@@ -18,19 +18,21 @@ struct ScheduleFree {
 
   template <typename V>
   struct Terms {
-    V lr, one_minus_beta2, v_weight, epsilon, z_weight;
+    Average<V> second;
+    V lr, v_weight, epsilon, z_weight;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta2, S epsilon, S beta2_power, S step) {
-    return {lr, 1 - beta2, 1 / (1 - beta2_power), epsilon, 1 / step};
+    return {Keeping(beta2), lr, 1 / (1 - beta2_power), epsilon, 1 / step};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& z, V& v) {
-    v = Lerp(v, grad * grad, t.one_minus_beta2);
+    v = t.second.Next(v, grad * grad);
     z = z - t.lr * grad / (Sqrt(v * t.v_weight) + t.epsilon);
-    var = Lerp(var, z, t.z_weight);
+    // Not an Average, whose weights would round to a sum other than 1 and make the mean drift.
+    var = var + (z - var) * t.z_weight;
   }
 };
 

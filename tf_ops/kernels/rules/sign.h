@@ -17,17 +17,18 @@ struct AddSign {
   // The rates for a gradient that agrees with m in sign, for one that does not, and for a zero m.
   template <typename V>
   struct Terms {
-    V agreeing, opposing, neutral, one_minus_beta;
+    V agreeing, opposing, neutral;
+    Average<V> average;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S alpha, S sign_decay, S beta) {
-    return {lr * (alpha + sign_decay), lr * (alpha - sign_decay), lr * alpha, 1 - beta};
+    return {lr * (alpha + sign_decay), lr * (alpha - sign_decay), lr * alpha, Keeping(beta)};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m) {
-    m = Lerp(m, grad, t.one_minus_beta);
+    m = t.average.Next(m, grad);
     const V along = Select(grad < V(0), -m, m);
     var =
         var - grad * Select(along > V(0), t.agreeing, Select(along < V(0), t.opposing, t.neutral));
@@ -44,7 +45,7 @@ struct PowerSign : AddSign {
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S logbase, S sign_decay, S beta) {
-    return {lr * Exp(logbase * sign_decay), lr * Exp(-logbase * sign_decay), lr, 1 - beta};
+    return {lr * Exp(logbase * sign_decay), lr * Exp(-logbase * sign_decay), lr, Keeping(beta)};
   }
 };
 
