@@ -91,8 +91,7 @@ class Updater {
       if (!tiles.needed()) return loop(operands, runs, count);
       for (int i = 0; i < count; ++i) tiles.Run(operands, runs[i], write, loop);
     };
-    const bool skip_resting = task.kind == Task::kAllRows && job_.rule->rests_at_zero &&
-                              operands.constants->options.decay == 0 && !job_.features.average;
+    const bool skip_resting = task.kind == Task::kAllRows && Rests(operands);
     if (!skip_resting) return Walk<T>(plan_, task, target, visit, num_state_, rowwise_);
     const auto visit_awake = [&](const cpu::Run<T>* runs, int count) {
       for (int i = 0; i < count; ++i) {
@@ -103,6 +102,19 @@ class Updater {
       }
     };
     Walk<T>(plan_, task, target, visit_awake, num_state_);
+  }
+
+  // Whether rows without a gradient, whose slots are zero, stay as they are. A rule may promise so
+  // only for ordinary values, not for an epsilon of zero or a scale of NaN. So one element tries.
+  bool Rests(Operands<T> operands) const {
+    if (!job_.rule->rests_at_zero || job_.features.average) return false;
+    if (operands.constants->options.decay != 0) return false;
+    std::array<T, kMaxState> state = {1};
+    const auto before = state;
+    for (int s = 0; s < num_state_; ++s) operands.state[s] = &state[s];
+    const cpu::Run<T> element = {0, 1, nullptr};
+    loops_.update(operands, &element, 1);
+    return state == before;
   }
 
   // For a row-wise rule. A row that is not yet complete leaves its sum in `sums`.
