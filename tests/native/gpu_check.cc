@@ -218,6 +218,9 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
   const Array extremes = arena.Make({-INFINITY, NAN}, type);
   memcpy(job.logits.at(1, classes - 1).data, extremes.data, SizeOf(type));
   memcpy(job.logits.at(2, 0).data, (extremes + 1).data, SizeOf(type));
+  // A row so far from zero that its stats do not suffice.
+  const Array masked = arena.Make({type == Type::kFloat16 ? -6e4 : -1e30}, type);
+  for (int64_t c = 0; c < classes; ++c) memcpy(job.logits.at(4, c).data, masked.data, SizeOf(type));
   if (sparse) job.sparse_labels = arena.Random(rows, Type::kInt32, 0, classes - 1);
   if (!sparse)
     job.dense_labels = stock ? Matrix{arena.Random(rows, type, 0, 0.02), 1, 0}

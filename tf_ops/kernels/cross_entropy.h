@@ -18,10 +18,29 @@ struct Matrix {
   }
 };
 
-// What the gradient needs to know of a row. A float32 log-sum-exp near 1e4 would be off by 5e-4.
+// What the gradient needs to know of a row: softmax = exp(logit - max - log_sum).
+struct Normalizer {
+  double max, log_sum;
+  double mass;  // The sum of the row's targets.
+};
+
+// The same as the op CrossEntropy returns it, with the first two added up.
 struct RowStats {
   double log_sum_exp;
-  double mass;  // The sum of the row's targets.
+  double mass;
+
+  // Far from zero, adding has rounded away more of log_sum than arithmetic in T would. The gradient
+  // must then sum the row again. The bounds keep that error below 2^-27 and 2^-46.
+  template <typename T>
+  TF_OPS_INLINE bool Suffices() const {
+    return !(Abs(log_sum_exp) >= (sizeof(T) == 4 ? 0x1p26 : 0x1p7));
+  }
+
+  template <typename T>
+  TF_OPS_INLINE Normalizer Split() const {
+    const T rounded = log_sum_exp;
+    return {rounded, log_sum_exp - rounded, mass};
+  }
 };
 
 // Arrays with null data are not in use.
@@ -40,6 +59,20 @@ struct CrossEntropyJob {
 
   TF_OPS_INLINE bool Ignored(int64_t row) const {
     return ignores && sparse_labels.data != nullptr && sparse_labels.Integer(row) == ignore_index;
+  }
+
+  // Whether the stats that were given spare the gradient a pass over the row.
+  template <typename T>
+  TF_OPS_INLINE bool Knows(int64_t row) const {
+    return loss.data == nullptr && stats[row].Suffices<T>();
+  }
+
+  // Writes the row's stats if they are an output. Returns what its gradient is to use.
+  TF_OPS_INLINE Normalizer Record(int64_t row, Normalizer found) const {
+    if (stats == nullptr) return {found.max, found.log_sum, 1};
+    if (loss.data)
+      stats[row] = Ignored(row) ? RowStats{0, 0} : RowStats{found.max + found.log_sum, found.mass};
+    return found;
   }
 };
 

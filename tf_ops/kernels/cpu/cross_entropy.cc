@@ -38,9 +38,8 @@ class Rows {
  private:
   // The gradient follows at once, while the row is in cache.
   void RunWide(int64_t row) const {
-    const RowStats stats =
-        job_.loss.data ? Finish(row, Sum(row, 0, job_.classes)) : job_.stats[row];
-    if (job_.grad.data) WriteGrad(row, 0, job_.classes, stats);
+    const Normalizer normalizer = Finish(row, Sum(row, 0, job_.classes));
+    if (job_.grad.data) WriteGrad(row, 0, job_.classes, normalizer);
   }
 
   void RunLong(const Pool& pool, int threads) const {
@@ -51,55 +50,51 @@ class Rows {
         body(i, i / segments, begin, std::min(job_.classes, begin + kSegment));
       });
     };
-    std::vector<RowStats> stats(job_.rows);
-    if (job_.loss.data) {
-      std::vector<Sums<double>> sums(job_.rows * segments);
-      for_each_segment([&](int64_t i, int64_t row, int64_t begin, int64_t end) {
-        sums[i] = Sum(row, begin, end);
-      });
-      for (int64_t row = 0; row < job_.rows; ++row) {
-        for (int64_t i = 1; i < segments; ++i) sums[row * segments].Merge(sums[row * segments + i]);
-        stats[row] = Finish(row, sums[row * segments]);
-      }
+    std::vector<Sums<double>> sums(job_.rows * segments);
+    std::vector<Normalizer> normalizers(job_.rows);
+    for_each_segment([&](int64_t i, int64_t row, int64_t begin, int64_t end) {
+      sums[i] = Sum(row, begin, end);
+    });
+    for (int64_t row = 0; row < job_.rows; ++row) {
+      for (int64_t i = 1; i < segments; ++i) sums[row * segments].Merge(sums[row * segments + i]);
+      normalizers[row] = Finish(row, sums[row * segments]);
     }
     if (!job_.grad.data) return;
     for_each_segment([&](int64_t, int64_t row, int64_t begin, int64_t end) {
-      WriteGrad(row, begin, end, job_.loss.data ? stats[row] : job_.stats[row]);
+      WriteGrad(row, begin, end, normalizers[row]);
     });
   }
 
+  // Empty for a row that needs none.
   Sums<double> Sum(int64_t row, int64_t begin, int64_t end) const {
     Sums<double> sums;
-    ForEachTile(row, begin, job_.Ignored(row) ? begin : end,
-                [&](int64_t, const LogitTile<T>& tile, int64_t hot) {
-                  loops_.sum_tile(tile, &sums);
-                  if (hot >= 0) sums.AddTarget(HotTarget(tile, hot), tile.logits[hot]);
-                });
+    if (job_.Ignored(row) || job_.Knows<T>(row)) return sums;
+    ForEachTile(row, begin, end, [&](int64_t, const LogitTile<T>& tile, int64_t hot) {
+      loops_.sum_tile(tile, &sums);
+      if (hot >= 0) sums.AddTarget(HotTarget(tile, hot), tile.logits[hot]);
+    });
     return sums;
   }
 
-  RowStats Finish(int64_t row, const Sums<double>& sums) const {
-    const double log_exp = std::log(sums.exp);
-    const T loss = job_.Ignored(row) ? 0 : sums.Loss(log_exp);
-    codec_.store(&loss, 1, job_.loss + row);
-    return Record(row, {sums.max + log_exp, sums.mass});
+  // Writes the row's loss and stats, if the job has a loss.
+  Normalizer Finish(int64_t row, const Sums<double>& sums) const {
+    if (job_.Knows<T>(row)) return job_.stats[row].Split<T>();
+    const double log_sum = std::log(sums.exp);
+    if (job_.loss.data) {
+      const T loss = job_.Ignored(row) ? 0 : sums.Loss(log_sum);
+      codec_.store(&loss, 1, job_.loss + row);
+    }
+    return job_.Record(row, {sums.max, log_sum, sums.mass});
   }
 
-  // Returns the stats as the gradient is to see them.
-  RowStats Record(int64_t row, RowStats stats) const {
-    if (job_.stats == nullptr) return {stats.log_sum_exp, 1};
-    return job_.stats[row] = job_.Ignored(row) ? RowStats{0, 0} : stats;
-  }
-
-  void WriteGrad(int64_t row, int64_t begin, int64_t end, RowStats stats) const {
+  void WriteGrad(int64_t row, int64_t begin, int64_t end, Normalizer normalizer) const {
     const Array out = job_.grad + row * job_.classes;
     if (job_.Ignored(row)) {
       std::fill((out + begin).As<char>(), (out + end).As<char>(), 0);
       return;
     }
-    // What rounding takes from the shift goes into the scale.
-    const T upstream = Upstream(row), shift = stats.log_sum_exp;
-    const T scale = upstream * stats.mass * std::exp(shift - stats.log_sum_exp);
+    const T upstream = Upstream(row), shift = normalizer.max;
+    const T scale = upstream * normalizer.mass * std::exp(-normalizer.log_sum);
     ForEachTile(row, begin, end, [&](int64_t column, const LogitTile<T>& tile, int64_t hot) {
       alignas(64) T buffer[kTile];
       T* grad = out.type == kTypeOf<T> ? out.As<T>() + column : buffer;
@@ -136,9 +131,11 @@ class Rows {
     } else {
       for (int64_t r = 0; r < count; ++r) {
         const RowStats stats = job_.stats[first + r];
+        Normalizer normalizer = {stats.log_sum_exp, 0, stats.mass};
+        if (!stats.Suffices<T>()) normalizer = Finish(first + r, Sum(first + r, 0, classes));
         for (int64_t i = r * classes; i < (r + 1) * classes; ++i)
-          values[i] = logits[i] - stats.log_sum_exp;
-        scales[r] = stats.mass;
+          values[i] = logits[i] - normalizer.max - normalizer.log_sum;
+        scales[r] = normalizer.mass;
       }
       loops_.exp(values, size);
     }
@@ -177,7 +174,7 @@ class Rows {
     }
     loops_.log(logs, count);
     for (int64_t r = 0; r < count; ++r) {
-      Record(first + r, {double{sums[r].max} + logs[r], sums[r].mass});
+      job_.Record(first + r, {sums[r].max, logs[r], sums[r].mass});
       logs[r] = job_.Ignored(first + r) ? 0 : sums[r].Loss(logs[r]);
     }
     codec_.store(logs, count, job_.loss + first);

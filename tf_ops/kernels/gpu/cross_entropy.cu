@@ -12,7 +12,7 @@ template <typename T>
 struct Rows {
   CrossEntropyJob job;
   Sums<T>* partials;
-  RowStats* stats;
+  Normalizer* normalizers;
 
   TF_OPS_INLINE int64_t segments() const { return CeilDiv(job.classes, kSegment); }
 
@@ -53,6 +53,7 @@ struct Rows {
 template <typename T>
 struct SumSegments : Rows<T> {
   TF_OPS_INLINE Sums<T> operator()(int64_t block, int thread) const {
+    if (this->job.template Knows<T>(block / this->segments())) return {};
     const int64_t begin = block % this->segments() * kSegment;
     return this->Sum(block / this->segments(), begin + thread * kQuad,
                      Min(begin + kSegment, this->job.classes), kThreads * kQuad);
@@ -62,19 +63,22 @@ struct SumSegments : Rows<T> {
 };
 
 template <typename T>
-struct WriteLoss : Rows<T> {
+struct FinishRows : Rows<T> {
   TF_OPS_INLINE void operator()(int64_t row) const {
     const CrossEntropyJob& job = this->job;
+    if (job.Knows<T>(row)) {
+      this->normalizers[row] = job.stats[row].Split<T>();
+      return;
+    }
     Sums<T> sums = job.classes <= kNarrow ? this->Sum(row, 0, job.classes, kQuad)
                                           : this->partials[row * this->segments()];
     for (int64_t i = 1; i < this->segments(); ++i)
       sums.Merge(this->partials[row * this->segments() + i]);
     const int64_t label = job.sparse_labels.data ? job.sparse_labels.Integer(row) : 0;
-    const T log_exp = label >= 0 && label < job.classes ? std::log(sums.exp) : T(NAN);
-    const bool ignored = job.Ignored(row);
-    Store(Quad<T>{{ignored ? 0 : sums.Loss(log_exp)}}, job.loss + row, 1);
-    this->stats[row] =
-        ignored ? RowStats{0, 0} : RowStats{double(sums.max) + log_exp, job.stats ? sums.mass : 1};
+    const T log_sum = label >= 0 && label < job.classes ? std::log(sums.exp) : T(NAN);
+    if (job.loss.data)
+      Store(Quad<T>{{job.Ignored(row) ? 0 : sums.Loss(log_sum)}}, job.loss + row, 1);
+    this->normalizers[row] = job.Record(row, {sums.max, log_sum, sums.mass});
   }
 };
 
@@ -84,15 +88,14 @@ struct WriteGrad : Rows<T> {
     const CrossEntropyJob& job = this->job;
     const int64_t per_row = CeilDiv(job.classes, kQuad), row = quad / per_row;
     const int64_t column = (quad - row * per_row) * kQuad;
-    const RowStats stats = this->stats[row];
-    const T high = stats.log_sum_exp, low = stats.log_sum_exp - high;
+    const Normalizer normalizer = this->normalizers[row];
+    const T max = normalizer.max, log_sum = normalizer.log_sum, mass = normalizer.mass;
     const T upstream = job.upstream.data ? job.upstream.As<T>()[row] : 1;
     const Quad<T> logits = this->Read(job.logits, row, column),
                   targets = this->Targets(row, column);
     Quad<T> grad = {};
     for (int i = 0; i < kQuad && !job.Ignored(row); ++i) {
-      grad.lane[i] =
-          upstream * (T(stats.mass) * Exp(logits.lane[i] - high - low) - targets.lane[i]);
+      grad.lane[i] = upstream * (mass * Exp(logits.lane[i] - max - log_sum) - targets.lane[i]);
     }
     Store(grad, job.grad + (row * job.classes + column), Lanes(column, job.classes));
   }
@@ -100,12 +103,12 @@ struct WriteGrad : Rows<T> {
 
 template <typename T>
 void Run(const CrossEntropyJob& job, const Device& device) {
-  Rows<T> rows = {job, nullptr, job.stats ? job.stats : Allocate<RowStats>(device, job.rows)};
-  if (job.loss.data && job.classes > kNarrow) {
+  Rows<T> rows = {job, nullptr, Allocate<Normalizer>(device, job.rows)};
+  if (job.classes > kNarrow) {
     rows.partials = Allocate<Sums<T>>(device, job.rows * rows.segments());
     LaunchReduction(device, job.rows * rows.segments(), SumSegments<T>{rows});
   }
-  if (job.loss.data) ForEach(device, job.rows, WriteLoss<T>{rows});
+  ForEach(device, job.rows, FinishRows<T>{rows});
   if (job.grad.data) ForEach(device, job.rows * CeilDiv(job.classes, kQuad), WriteGrad<T>{rows});
 }
 

@@ -33,28 +33,21 @@ class CrossEntropy {
         labels.builder(), xla::ShapeUtil::MakeShape(ShapeOf(labels).element_type(), dims_), last_);
     targets_ = Targets(Widen(xla::Eq(classes, Spread(labels))));
     valid_ = xla::And(xla::Ge(labels, like_labels(0)), xla::Lt(labels, like_labels(dims_[last_])));
-    if (!ignore_index.empty()) ignored_ = xla::Eq(labels, like_labels(ignore_index[0]));
+    if (ignore_index.empty()) return;
+    ignored_ = xla::Eq(xla::ConvertElementType(labels, xla::S64),
+                       xla::ConstantR0<int64_t>(builder(), ignore_index[0]));
   }
 
   std::vector<XlaOp> Outputs() const {
-    if (op_.backward) {
-      const XlaOp stats = in_.values[op_.kStats];
-      const auto column = [&](int i) {
-        return Sum(xla::SliceInDim(stats, i, i + 1, 1, last_), last_);
-      };
-      // The log-sum-exp as two numbers of the arithmetic's type, so that none of it is lost.
-      const XlaOp high =
-          xla::ReducePrecision(column(0), type_ == xla::F64 ? 11 : 8, type_ == xla::F64 ? 52 : 23);
-      const XlaOp softmax =
-          xla::Exp(logits_ - Spread(Widen(high)) - Spread(Widen(column(0) - high)));
-      const XlaOp grad =
-          Spread(in_.values[op_.kUpstream]) * (Spread(Widen(column(1))) * softmax - targets_);
-      return {Guard(grad, true)};
-    }
     const XlaOp max = xla::Reduce(logits_, xla::MinFiniteValue(builder(), type_),
                                   xla::CreateScalarMaxComputation(type_, builder()), {last_});
     const XlaOp shifted = logits_ - Spread(max), exp = xla::Exp(shifted), sum = Sum(exp, last_);
     const XlaOp mass = Sum(targets_, last_), log = xla::Log(sum);
+    if (op_.backward) {
+      // The stats may not suffice, so they go unused. XLA shares these sums with the loss's.
+      const XlaOp grad = Spread(mass / sum) * exp - targets_;
+      return {Guard(Spread(in_.values[op_.kUpstream]) * grad, true)};
+    }
     const XlaOp loss =
         Guard(mass * log + Sum(Gap(Value(targets_), Value(-shifted)).Like(sum), last_), false);
     if (op_.stock) return {loss, Guard(exp / Spread(sum) - targets_, true)};
