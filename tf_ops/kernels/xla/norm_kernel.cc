@@ -24,7 +24,9 @@ class SquaredNormsKernel : public Kernel {
     for (size_t i = 0; i < dtypes.size(); ++i) {
       const xla::PrimitiveType type = ComputeType(dtypes[i]);
       xla::XlaOp grad = xla::ConvertElementType(context->Input(i), type);
-      if ((*indices)[i] >= 0) grad = SumRepeats({context->Input((*indices)[i]), grad}).values;
+      if ((*indices)[i] >= 0) {
+        grad = ValuesInRange(SumRepeats({context->Input((*indices)[i]), grad}), rows[i]);
+      }
       const xla::XlaOp scale = xla::ConvertElementType(context->Input(num_inputs() - 1), type);
       squares.push_back(xla::Reshape(SumOfSquares(grad * scale), {1}));
     }

@@ -61,6 +61,14 @@ Slices SumRepeats(const Slices& given) {
           AddRows(xla::ZerosLike(slices.values), {runs, GatherRows(slices.values, order)})};
 }
 
+XlaOp ValuesInRange(const Slices& slices, int64_t rows) {
+  const XlaOp indices = xla::ConvertElementType(slices.indices, xla::S64);
+  const XlaOp inside = xla::And(xla::Ge(indices, xla::ScalarLike(indices, 0)),
+                                xla::Lt(indices, xla::ScalarLike(indices, rows)));
+  return xla::Select(xla::BroadcastInDim(inside, ShapeOf(slices.values).dimensions(), {0}),
+                     slices.values, xla::ZerosLike(slices.values));
+}
+
 XlaOp GatherRows(XlaOp table, XlaOp indices) {
   const xla::Shape shape = ShapeOf(table);
   std::vector<int64_t> slice_sizes = {1};

@@ -14,6 +14,9 @@ struct Slices {
 // The same sum with no index twice. Shapes are static, so the slices left over get index -1.
 Slices SumRepeats(const Slices& slices);
 
+// With zeros for the slices whose index is outside [0, rows).
+xla::XlaOp ValuesInRange(const Slices& slices, int64_t rows);
+
 xla::XlaOp GatherRows(xla::XlaOp table, xla::XlaOp indices);
 xla::XlaOp AddRows(xla::XlaOp table, const Slices& slices);
 xla::XlaOp ReplaceRows(xla::XlaOp table, const Slices& slices);
