@@ -84,3 +84,11 @@ def test_100_000_steps_do_not_grow_memory():
     before = resident_after(5000)
     # The smallest block that could leak at each step has 32 bytes, which would add 3.2 MB.
     assert resident_after(100_000) - before < 1e6
+
+
+@pytest.mark.parametrize("shape", [(4_000_000, 1), (1, 4_000_000), (4_000_000, 1, 1)], ids=str)
+def test_adafactor_makes_no_temporary_of_a_thin_matrixs_size(shape):
+    var, optimizer, grad = tf.Variable(tf.ones(shape)), optimizers.Adafactor(), tf.ones(shape)
+    for _ in range(3):  # The first two steps copy shared buffers, and move to huge pages.
+        optimizer.apply([grad], [var])
+    assert memory.extra_peak_bytes(lambda: optimizer.apply([grad], [var])) < 4_000_000  # A quarter.

@@ -9,7 +9,7 @@ template <typename T>
 struct Factor {
   FactorJob job;
   Source grad;
-  double *band_sums, *row_means;
+  double *band_sums, *row_means;  // The first is null where there is one band.
 
   TF_OPS_INLINE int64_t bands() const { return CeilDiv(job.rows, kBand); }
 
@@ -21,6 +21,15 @@ struct Factor {
       place = {1, offset, offset % grad.width, grad.Find(offset / grad.width)};
     return ClippedSquare<T>(grad.Read<T>(place, place.first).lane[0], job.scalars->grad_scale,
                             job.scalars->clip_value);
+  }
+
+  // Counts `i` through the columns of all the bands.
+  TF_OPS_INLINE double SumBand(int64_t i) const {
+    const int64_t matrix = i / job.columns / bands(), begin = i / job.columns % bands() * kBand;
+    double sum = 0;
+    for (int64_t r = begin; r < begin + kBand && r < job.rows; ++r)
+      sum += Square(matrix * job.rows + r, i % job.columns);
+    return sum;
   }
 };
 
@@ -56,25 +65,18 @@ struct AverageRows : Factor<T> {
 
 template <typename T>
 struct SumBands : Factor<T> {
-  TF_OPS_INLINE void operator()(int64_t i) const {
-    const FactorJob& job = this->job;
-    const int64_t matrix = i / job.columns / this->bands(),
-                  begin = i / job.columns % this->bands() * kBand;
-    double sum = 0;
-    for (int64_t r = begin; r < begin + kBand && r < job.rows; ++r)
-      sum += this->Square(matrix * job.rows + r, i % job.columns);
-    this->band_sums[i] = sum;
-  }
+  TF_OPS_INLINE void operator()(int64_t i) const { this->band_sums[i] = this->SumBand(i); }
 };
 
 template <typename T>
 struct UpdateColumns : Factor<T> {
   TF_OPS_INLINE void operator()(int64_t i) const {
     const FactorJob& job = this->job;
-    const double* sums =
-        this->band_sums + i / job.columns * this->bands() * job.columns + i % job.columns;
+    const int64_t first = i / job.columns * this->bands() * job.columns + i % job.columns;
     double sum = 0;
-    for (int64_t band = 0; band < this->bands(); ++band) sum += sums[band * job.columns];
+    for (int64_t band = 0; band < this->bands(); ++band) {
+      sum += this->band_sums ? this->band_sums[first + band * job.columns] : this->SumBand(i);
+    }
     job.column.As<T>()[i] = job.scalars->Blend(job.column.As<T>()[i], sum, job.rows);
   }
 };
@@ -94,11 +96,11 @@ template <typename T>
 void Run(const FactorJob& job, const Device& device) {
   const int64_t band_count = job.batch * CeilDiv(job.rows, kBand) * job.columns;
   const Factor<T> factor = {job, MakeSource(job.grad, Repeats::kSum, AbsentRows::kUpdate, device),
-                            Allocate<double>(device, band_count),
+                            job.rows > kBand ? Allocate<double>(device, band_count) : nullptr,
                             Allocate<double>(device, job.batch)};
   LaunchReduction(device, job.batch * job.rows, UpdateRows<T>{factor});
   LaunchReduction(device, job.batch, AverageRows<T>{factor});
-  ForEach(device, band_count, SumBands<T>{factor});
+  if (factor.band_sums) ForEach(device, band_count, SumBands<T>{factor});
   ForEach(device, job.batch * job.columns, UpdateColumns<T>{factor});
   ForEach(device, job.grad.size(), WriteMoment<T>{factor});
 }
