@@ -30,6 +30,7 @@ class UpdateKernel : public Kernel {
     TF_RETURN_IF_ERROR(inputs.Lock());
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));
     if (!device.is_gpu()) TF_RETURN_IF_ERROR(CheckValues(inputs));
+    if (signature_.check_only) return absl::OkStatus();
     TF_RETURN_IF_ERROR(inputs.MakeWritable(device));
     for (size_t i = 0; i < signature_.dtypes.size() && !device.is_gpu(); ++i) {
       huge_pages_.Visit(i, inputs.input(i).data(), inputs.input(i).TotalBytes());

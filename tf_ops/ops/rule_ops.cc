@@ -112,7 +112,9 @@ absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
   const auto& program = attrs("program").list().s();
   Signature signature;
   signature.features.absent_rows = ParseAbsentRows(absent_rows);
-  TF_RETURN_IF_ERROR(signature.SetRule(rule, {program.begin(), program.end()}));
+  signature.check_only = rule == "check" && program.empty();
+  TF_RETURN_IF_ERROR(
+      signature.SetRule(signature.check_only ? "keep" : rule, {program.begin(), program.end()}));
   if (signature.rule->rate != nullptr && absent_rows != "update") {
     return Invalid("rule \"", rule, "\" measures whole variables, so absent_rows must be ",
                    "\"update\", not \"", absent_rows, "\".");
@@ -138,7 +140,8 @@ indices: The row numbers of each sparse gradient. Slices with the same number ar
 hypers: Scalars, or vectors with one value per variable.
 T: The dtype of the variables.
 Tslots: The dtype of the slots. Like the gradients, they are float64 if and only if T is.
-rule: The name of a built-in rule, such as "adam", or any name for `program`.
+rule: The name of a built-in rule, such as "adam", or any name for `program`. With "check" the op
+  writes nothing; a step of several ops starts so, in order to fail before its first write.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
   grad_scale, clip_value, decay, average_weight, overwrite_average, rounding_seed and
   rounding_step.

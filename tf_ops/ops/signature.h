@@ -36,6 +36,7 @@ struct Signature {
   Repeats repeats = Repeats::kSum;
   bool per_variable_scalars = false;  // A hyperparameter may be a vector over the variables.
   bool scatter = false;               // Indices have any rank, and updates may be one scalar.
+  bool check_only = false;            // Nothing is written.
   std::vector<Variable> variables;
   std::vector<int> scalars;  // In the order of rule->scalars.
   std::vector<Limit> limits;

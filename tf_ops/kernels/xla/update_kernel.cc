@@ -22,6 +22,7 @@ class Update {
   absl::Status Lower() {
     TF_RETURN_IF_ERROR(in_.Read(context_, signature_.names, signature_.dtypes));
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return in_.shapes[i]; }));
+    if (signature_.check_only) return absl::OkStatus();
     if (signature_.scatter) return Scatter(signature_.variables[0]);
     const bool each =
         std::any_of(signature_.scalars.begin(), signature_.scalars.end(),
