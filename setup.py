@@ -50,5 +50,6 @@ setup(
     install_requires=[
         f"{tensorflow.distribution}=={tensorflow.minor}.*" if tensorflow else installed.REQUIREMENT,
         "keras>=3.12",
+        "charset-normalizer>=3",
     ],
 )

@@ -34,6 +34,19 @@ def test_every_encoding_gives_the_same_tokens(tmp_path, mark, encoding, line_end
     np.testing.assert_array_equal(corpus.ids, np.tile(np.arange(1, 13), 5))
 
 
+def test_text_from_windows_is_read(tmp_path):
+    text = "Die Straße war über Nacht völlig leer, und die Bäume standen schön im Regen.\r\n" * 5
+    ids = [corpus_of(tmp_path, text.encode(encoding)).ids for encoding in ("cp1252", "utf-8")]
+    np.testing.assert_array_equal(*ids)
+
+
+@pytest.mark.parametrize("text", ["नमस्ते दुनिया किताबें", "می\u200cخندم שָׁלוֹם x", "தமிழ் か\u3099 ọ̀rọ̀"])
+def test_word_keeps_its_marks(tmp_path, text):
+    np.testing.assert_array_equal(
+        corpus_of(tmp_path, f"{text}. ".encode() * 10).ids, [1, 2, 3] * 10
+    )
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
@@ -42,10 +55,9 @@ def test_every_encoding_gives_the_same_tokens(tmp_path, mark, encoding, line_end
         (b"too few words", "holds 3 words"),
         (bytes(1000), "is a binary file"),
         (np.arange(500, dtype="<i2").tobytes(), "is a binary file"),
-        (np.random.default_rng(0).bytes(1000), "is not UTF-8 or UTF-16"),
-        (TEXT.encode("cp1252", "ignore"), r"is not UTF-8 or UTF-16 text \(see byte 2\)"),
+        (np.random.default_rng(0).bytes(1000), "is a binary file"),
     ],
-    ids=["missing", "empty", "short", "zeros", "numbers", "noise", "cp1252"],
+    ids=["missing", "empty", "short", "zeros", "numbers", "noise"],
 )
 def test_unusable_file_gets_one_line(tmp_path, data, message):
     if data is not None:

@@ -1,6 +1,5 @@
 """Text as examples for a next-token model."""
 
-import codecs
 import re
 import sysconfig
 import unicodedata
@@ -8,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import charset_normalizer
 import numpy as np
 
 from tf_ops.python.errors import UsageError
@@ -16,16 +16,7 @@ CONTEXT = 8
 MAX_VOCABULARY = 32_000
 MIN_TOKENS = 2 * (CONTEXT + 1)
 
-# UTF-32's marks come first, because the little-endian one begins with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# A word, or one character of the scripts that put no spaces between words.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # The scripts that put no spaces between words.
 
 
 @dataclass(frozen=True)
@@ -37,7 +28,7 @@ class Corpus:
     def of(cls, path: Path | None = None) -> "Corpus":
         """The words of a file, or by default of the top level of Python's standard library."""
         text = read_text(path) if path else _standard_library()
-        tokens = _TOKEN.findall(unicodedata.normalize("NFC", text))
+        tokens = words(text)
         if len(tokens) < MIN_TOKENS:
             raise UsageError(
                 f"{path or 'The standard library'} holds {len(tokens)} words, and training needs "
@@ -57,6 +48,14 @@ class Corpus:
         return chosen[:, :-1], chosen[:, -1]
 
 
+def words(text: str) -> list[str]:
+    """Each word, or character of an unspaced script, with the marks and joiners that it carries."""
+    text = unicodedata.normalize("NFC", text)
+    marks = "\u200c\u200d" + "".join(c for c in set(text) if unicodedata.category(c)[0] == "M")
+    letter = rf"[^\W{_UNSPACED}]"
+    return re.findall(rf"[{_UNSPACED}][{marks}]*|{letter}(?:{letter}|[{marks}])*", text)
+
+
 def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
@@ -64,27 +63,10 @@ def read_text(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     if not data:
         raise UsageError(f"{path} is empty.")
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError as error:
-        raise UsageError(
-            f"{path} is not UTF-8 or UTF-16 text (see byte {error.start}). If it is text in "
-            "another encoding, save it as UTF-8."
-        ) from error
-    if "\0" in text or len(re.findall("[\x01-\x08\x0e-\x19]", text)) > len(text) / 100:
-        raise UsageError(f"{path} is a binary file, not text.")
-    return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in its spaces and line ends: their zero bytes are on one side.
-    even, odd = data[0::2].count(0), data[1::2].count(0)
-    if max(even, odd) > len(data) / 50 + 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"
+    text = charset_normalizer.from_bytes(data).best()
+    if text is None or "\0" in str(text):
+        raise UsageError(f"{path} is a binary file, or text in an unknown encoding. Try UTF-8.")
+    return str(text)
 
 
 def _standard_library() -> str:
