@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from reference import DTYPES, ONE_STEP, assert_close, sample, wide
 
-from tf_ops import nn, raw_ops
+from tf_ops import losses, nn, raw_ops
 
 Invalid = tf.errors.InvalidArgumentError
 dense_loss = nn.softmax_cross_entropy_with_logits
@@ -196,6 +196,32 @@ def test_extreme_logits(backend, classes, random):
         assert not np.any(grad[2, :-2])
 
 
+@pytest.mark.parametrize(
+    "dtype", [tf.float32, tf.float64, tf.bfloat16], ids=lambda dtype: dtype.name
+)
+@pytest.mark.parametrize("classes", [4, *CLASS_COUNTS[1:]])
+def test_common_offset_of_a_row_changes_nothing(backend, classes, dtype):
+    offsets = [0, dtype.min, dtype.max, -1e9, 2.0**25, -(2.0**27), 1e15, 100, -1e5]
+    logits = tf.cast(tf.constant(np.float64(offsets))[:, None] + np.zeros(classes), dtype)
+    labels = np.zeros(len(offsets), "int64")
+    one_hot = tf.one_hot(labels, classes, dtype=dtype)
+
+    def by_linear(labels, logits):
+        return nn.linear_cross_entropy(logits[:, :1], tf.ones([1, classes], dtype), labels)
+
+    wanted = reference(0 * one_hot, labels)
+    for loss, grad in [
+        loss_and_gradient(backend, sparse_loss, logits, labels),
+        loss_and_gradient(backend, dense_loss, logits, one_hot),
+        backend.compile(raw_ops.SoftmaxCrossEntropyWithLogits)(features=logits, labels=one_hot),
+    ]:
+        assert_close(loss, wanted[0], ONE_STEP[dtype])
+        assert_close(grad, wanted[1], ONE_STEP[dtype])
+        assert_close(grad[:, 1:], wanted[1][:, 1:], ONE_STEP[dtype])  # At their own scale too.
+    if dtype == tf.float32:  # Its gradient is the sum of the row's, which is zero.
+        assert np.abs(loss_and_gradient(backend, by_linear, logits, labels)[1]).max() < 1e-3
+
+
 @pytest.mark.parametrize("classes", CLASS_COUNTS)
 def test_nan_and_infinity_never_give_a_finite_loss(backend, classes):
     logits = np.zeros([7, classes], np.float32)
@@ -280,6 +306,55 @@ def test_evaluation_writes_nothing_of_the_logits_size_and_training_one_tensor():
 def test_bad_input_is_named(call, message):
     with pytest.raises(Invalid, match=message):
         call(tf.zeros([2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: sparse_loss([0, 1, 0], x), lambda x: dense_loss(tf.ones([2, 5]), x)]
+)
+def test_shapes_that_do_not_fit_raise_stocks_type_of_error(call):
+    for run in (call, tf.function(call)):
+        with pytest.raises(ValueError, match="labels has shape"):
+            run(tf.zeros([2, 4]))
+
+
+def test_ignore_index_beyond_the_labels_dtype_ignores_nothing(backend):
+    loss = backend.compile(lambda y: sparse_loss(y, tf.zeros([1, 2]), ignore_index=2**32 + 1))
+    assert_close(loss(tf.constant([1], tf.int32)), [np.log(2)], ONE_STEP[tf.float32])
+
+
+VECTORIZED = DIFFERENTIABLE | {
+    "weights that vary": lambda x, y: sparse_loss([3, 1, 0], x, class_weights=y[0]),
+    "labels that vary": lambda x, y: sparse_loss(tf.argmax(y, 1), x),
+    "raw, broadcast": lambda x, y: raw_ops.SoftmaxCrossEntropyWithLogits(features=x, labels=y[0])[
+        1
+    ],
+    "linear": lambda x, y: nn.linear_cross_entropy(x, tf.transpose(y), [2, 0, 1], chunk_size=2),
+    "keras": lambda x, y: losses.SparseCategoricalCrossentropy(True, -1)(
+        tf.constant([3, -1, 0]), x
+    ),
+}
+
+
+@pytest.mark.parametrize("loss", VECTORIZED.values(), ids=VECTORIZED)
+def test_per_example_gradients_and_jacobians_are_vectorized(loss, random):
+    def with_gradient(inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            value = loss(*inputs)
+        return value, tape.gradient(value, inputs[0])
+
+    inputs = sample((5, 3, 4), random), tf.cast(random.random((5, 3, 4)), tf.float32)
+    ours = tf.vectorized_map(with_gradient, inputs, fallback_to_while_loop=False)
+    one_by_one = [with_gradient(each) for each in zip(*inputs, strict=True)]
+    for actual, wanted in zip(ours, zip(*one_by_one, strict=True), strict=True):
+        assert_close(actual, tf.stack(wanted), ONE_STEP[tf.float32])
+
+    x, y = (each[0] for each in inputs)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        value = loss(x, y)
+    jacobians = (tape.jacobian(value, x, experimental_use_pfor=each) for each in (True, False))
+    assert_close(*jacobians, ONE_STEP[tf.float32])
 
 
 def test_label_out_of_range_gives_nan_under_xla():

@@ -75,6 +75,33 @@ def test_every_label_ignored():
     assert not np.any(tape.gradient(loss, logits))
 
 
+@pytest.mark.parametrize("label_dtype", ["int32", "float32"])
+@pytest.mark.parametrize(("dtype", "label"), [("bfloat16", 257), ("float16", 2049)])
+def test_labels_do_not_pass_through_a_narrow_float(dtype, label, label_dtype):
+    logits = 8 * np.eye(1, label + 43, label)
+    loss = losses.SparseCategoricalCrossentropy(True, ignore_class=label - 1, dtype=dtype)
+    value = loss(np.array([label, label - 1], label_dtype), np.tile(logits, [2, 1]))
+    assert value.dtype == dtype
+    assert_same([value], [np.log(1 + (label + 42) / np.exp(8))], ONE_STEP[tf.as_dtype(dtype)])
+
+
+def test_labels_beyond_float32s_integers():
+    label = 2**24 + 1
+    loss = losses.SparseCategoricalCrossentropy(from_logits=True)
+    assert loss(np.array([label]), tf.one_hot([label], label + 1, 99.0, 0.0)) == 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_count_of_examples_does_not_pass_through_float16(name, random):
+    loss, labels = getattr(losses, name)(True, dtype="float16"), labels_for(name, random, [70_000])
+    assert_same([loss(labels, tf.zeros([70_000, 5]))], [np.log(5)], ONE_STEP[tf.float16])
+    weights, mask = random.random(70_000), tf.constant(random.random(70_000) < 0.5)
+    scores = sample((70_000, 5), random)
+    scores._keras_mask = mask
+    wanted = getattr(keras.losses, name)(True)(labels, scores, weights)
+    assert_same([loss(labels, scores, weights)], [wanted], 2 * ONE_STEP[tf.float16])  # In and out.
+
+
 def test_dense_labels_must_have_the_logits_shape():
     with pytest.raises(ValueError, match=r"`y_true` has shape \(1, 4\)"):
         losses.CategoricalCrossentropy(True)(tf.ones([1, 4]), tf.ones([3, 4]))

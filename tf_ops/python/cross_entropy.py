@@ -5,8 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-import tf_ops.python.cross_entropy_gradients  # noqa: F401 (registers them)
+import tf_ops.python.cross_entropy_gradients  # Registers them.
+import tf_ops.python.cross_entropy_vectorized  # noqa: F401 (likewise)
 from tf_ops.python import devices, gen_nn_ops
+from tf_ops.python.errors import ArgumentError
 from tf_ops.python.step import compute_dtype
 
 
@@ -86,7 +88,12 @@ def sparse_softmax_cross_entropy_with_logits(
 
 def forward(logits: tf.Tensor, labels: tf.Tensor, **arguments: Any) -> tuple[tf.Tensor, tf.Tensor]:
     """The loss and the stats."""
-    return devices.run(gen_nn_ops.cross_entropy, None, logits=logits, labels=labels, **arguments)
+    try:
+        return devices.run(
+            gen_nn_ops.cross_entropy, None, logits=logits, labels=labels, **arguments
+        )
+    except tf.errors.InvalidArgumentError as error:  # For shapes, `tf.nn` raises a ValueError.
+        raise ArgumentError.saying(error.message) from None
 
 
 def options(

@@ -3,14 +3,18 @@
 tests/test_private_names.py fails when one of them moves.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_lib
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops import state_ops
+from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.training import optimizer as v1_optimizer
 
 _stock = tf.compat.v1.train
+STATE_OPS = state_ops
 
 # Where each stock optimizer's `_prepare` leaves its hyperparameters, by the rule's name for them.
 # Users' subclasses read and set the same attributes, so the twins inherit `_prepare`.
@@ -97,6 +101,25 @@ def op_inputs(name: str) -> list[tuple[str, bool]]:
 def skips_input(op: Any, position: int) -> bool:
     """In a gradient function: whether a tape has said that it does not need this input's."""
     return position in (getattr(op, "skip_input_indices", None) or ())
+
+
+class LoopInput(NamedTuple):
+    """An op's input under `tf.vectorized_map`. If it varies, its first axis is the iterations."""
+
+    tensor: tf.Tensor
+    varies: bool
+
+
+def register_vectorized(
+    name: str, convert: Callable[[tf.Operation, list[LoopInput], tf.Tensor], list[tf.Tensor]]
+) -> None:
+    """convert(op, inputs, [iterations]) returns the op's outputs for all iterations."""
+
+    @pfor.RegisterPFor(name)
+    def converter(call: Any) -> list[Any]:
+        inputs = [LoopInput(each.t, each.is_stacked) for each in call.inputs]
+        outputs = convert(call.op, inputs, call.pfor.loop_len_vector)
+        return [pfor.wrap(output, True) for output in outputs]
 
 
 def eagerly() -> Any:

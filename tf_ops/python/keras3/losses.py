@@ -1,5 +1,6 @@
 """The twins of Keras 3's cross-entropy losses. Reductions, weights and masks are stock's."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -7,13 +8,15 @@ import keras
 import tensorflow as tf
 from keras import losses as stock
 
-from tf_ops.python import private_keras
+from tf_ops.python import private_keras, warn
 from tf_ops.python.cross_entropy import (
     move_to_end,
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
 from tf_ops.python.keras3.base import register
+from tf_ops.python.ranges import FRACTION
+from tf_ops.python.step import compute_dtype
 
 
 def _logits(y_pred: tf.Tensor, from_logits: bool) -> tf.Tensor | None:
@@ -33,11 +36,36 @@ def _clipped_log(probabilities: tf.Tensor) -> tf.Tensor:
     return tf.math.log(tf.clip_by_value(probabilities, epsilon, 1 - epsilon))
 
 
-@register
-class CategoricalCrossentropy(stock.CategoricalCrossentropy):
-    """`keras.losses.CategoricalCrossentropy`, fused."""
+_EXACT_IN_FLOAT32 = 2**24
 
-    _warned = False
+
+class _ExactCounts(stock.Loss):
+    """Stock casts labels, and counts of examples, to the loss's dtype, which may not hold them."""
+
+    def _label_dtype(self, y_pred: Any) -> str:
+        return self.dtype
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        label_dtype = self._label_dtype(y_pred)
+        if label_dtype == self.dtype and self.dtype in ("float32", "float64"):
+            return super().__call__(y_true, y_pred, sample_weight)
+        masks = [private_keras.mask_of(y_pred)]
+        with keras.name_scope(self.name):
+            losses = self.call(_to_tensors(y_true, label_dtype), _to_tensors(y_pred, self.dtype))
+            masks = [mask for mask in (*masks, private_keras.mask_of(losses)) if mask is not None]
+            mask = functools.reduce(tf.logical_and, masks) if masks else None
+            wide = tf.cast(losses, compute_dtype(self.dtype))
+            loss = private_keras.reduce_losses(wide, sample_weight, mask, self.reduction)
+            return tf.cast(loss, self.dtype)
+
+
+def _to_tensors(values: Any, dtype: str) -> Any:
+    return keras.tree.map_structure(lambda x: keras.ops.convert_to_tensor(x, dtype), values)
+
+
+@register
+class CategoricalCrossentropy(stock.CategoricalCrossentropy, _ExactCounts):
+    """`keras.losses.CategoricalCrossentropy`, fused."""
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         y_true, y_pred = private_keras.to_same_rank(*map(tf.convert_to_tensor, (y_true, y_pred)))
@@ -48,18 +76,16 @@ class CategoricalCrossentropy(stock.CategoricalCrossentropy):
             return softmax_cross_entropy_with_logits(
                 y_true, logits, self.axis, label_smoothing=self.label_smoothing
             )
-        if not self._warned:
-            self._warned = True
-            warnings.warn(
-                "The loss receives probabilities without the softmax that made them, so Keras's "
-                "own code computes it. For tf_ops' kernel, pass logits and set `from_logits=True`.",
-                stacklevel=2,
-            )
+        warn.once(
+            self,
+            "The loss receives probabilities without the softmax that made them, so Keras's own "
+            "code computes it. For tf_ops' kernel, pass logits and set `from_logits=True`.",
+        )
         return super().call(y_true, y_pred)
 
 
 @register
-class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy):
+class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy, _ExactCounts):
     """`keras.losses.SparseCategoricalCrossentropy`, fused."""
 
     def __init__(
@@ -72,10 +98,18 @@ class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy):
         name: str = "sparse_categorical_crossentropy",
         dtype: Any = None,
     ) -> None:
+        FRACTION.check("label_smoothing", label_smoothing)
         # Keras 3.12 has no `label_smoothing` here, so this class keeps it.
         super().__init__(from_logits, ignore_class, reduction, axis, name=name, dtype=dtype)
         self.from_logits, self.ignore_class = from_logits, ignore_class
         self.axis, self.label_smoothing = axis, label_smoothing
+
+    def _label_dtype(self, y_pred: Any) -> str:
+        shape = tf.TensorShape(getattr(y_pred, "shape", None))
+        classes = shape[self.axis] if shape.rank else None
+        if max(classes or 0, abs(self.ignore_class or 0)) > _EXACT_IN_FLOAT32:
+            return "float64"
+        return compute_dtype(self.dtype).name
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"label_smoothing": self.label_smoothing}
@@ -103,3 +137,20 @@ class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy):
         if self.ignore_class is not None:
             private_keras.set_mask(losses, tf.not_equal(labels, self.ignore_class))
         return losses
+
+
+def get(identifier: Any) -> Any:
+    """As `keras.losses.get`, but a name, class or config gives our twin, if there is one."""
+    return identifier if isinstance(identifier, stock.Loss) else _twin_if_any(stock.get(identifier))
+
+
+def deserialize(name: Any, custom_objects: Any = None) -> Any:
+    """As `keras.losses.deserialize`, but it gives our twin, if there is one."""
+    return _twin_if_any(stock.deserialize(name, custom_objects))
+
+
+def _twin_if_any(loss: Any) -> Any:
+    for twin in (CategoricalCrossentropy, SparseCategoricalCrossentropy):
+        if type(loss) is getattr(stock, twin.__name__):
+            return twin.from_config(loss.get_config())
+    return loss
