@@ -2,6 +2,8 @@
 
 from tf_ops.python.keras2.addons import LAMB, SGDW, AdamW, LazyAdam, RectifiedAdam
 from tf_ops.python.keras2.twins import SGD, Adadelta, Adagrad, Adam, Adamax, Ftrl, Nadam, RMSprop
+from tf_ops.python.keras2.twins import stock as _stock
+from tf_ops.python.stock_names import from_stock
 
 __all__ = [
     "LAMB",
@@ -18,3 +20,4 @@ __all__ = [
     "RMSprop",
     "RectifiedAdam",
 ]
+__getattr__, __dir__ = from_stock(_stock, globals())

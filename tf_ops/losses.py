@@ -1,5 +1,14 @@
-"""Twins of the cross-entropy classes of `keras.losses`."""
+"""Stands in for `keras.losses`, with twins of its cross-entropy classes."""
 
-from tf_ops.python.keras3.losses import CategoricalCrossentropy, SparseCategoricalCrossentropy
+import keras
 
-__all__ = ["CategoricalCrossentropy", "SparseCategoricalCrossentropy"]
+from tf_ops.python.keras3.losses import (
+    CategoricalCrossentropy,
+    SparseCategoricalCrossentropy,
+    deserialize,
+    get,
+)
+from tf_ops.python.stock_names import from_stock
+
+__all__ = ["CategoricalCrossentropy", "SparseCategoricalCrossentropy", "deserialize", "get"]
+__getattr__, __dir__ = from_stock(keras.losses, globals())

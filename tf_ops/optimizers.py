@@ -1,7 +1,11 @@
 """Twins of the Keras 3 optimizers, and those that Keras lacks."""
 
+import sys
+
+import keras
+
 from tf_ops.python.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
-from tf_ops.python.keras3.fuse import fuse
+from tf_ops.python.keras3.fuse import deserialize, fuse, get
 from tf_ops.python.keras3.layerwise import Adafactor, Lamb
 from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.keras3.muon import Muon
@@ -19,6 +23,7 @@ from tf_ops.python.keras3.twins import (
     Nadam,
     RMSprop,
 )
+from tf_ops.python.stock_names import from_stock
 
 __all__ = [
     "LAMB",
@@ -41,5 +46,9 @@ __all__ = [
     "RectifiedAdam",
     "RowwiseAdagrad",
     "ScheduleFreeAdamW",
+    "deserialize",
     "fuse",
+    "get",
 ]
+__getattr__, __dir__ = from_stock(keras.optimizers, globals())
+sys.modules[f"{__name__}.schedules"] = keras.optimizers.schedules  # For `import` statements.

@@ -1,5 +1,8 @@
 """Twins of the `tf.compat.v1.train` optimizers, and those that TensorFlow 1 projects add."""
 
+import tensorflow as tf
+
+from tf_ops.python.stock_names import from_stock
 from tf_ops.python.v1.adam_family import (
     AdaBoundOptimizer,
     AdaMaxOptimizer,
@@ -53,3 +56,4 @@ __all__ = [
     "RMSPropOptimizer",
     "extend_with_decoupled_weight_decay",
 ]
+__getattr__, __dir__ = from_stock(tf.compat.v1.train, globals())

@@ -6,8 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import devices, gen_training_ops
-from tf_ops.python.step import Gradient, PerVariable, float64, local_values, split
+from tf_ops.python import batching, devices, gen_training_ops
+from tf_ops.python.step import Gradient, PerVariable, float64, kind_of, local_values, split
+
+_ANY_ROWS = 2**31  # For a variable whose shape is not fixed. The update checks the indices.
 
 
 def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: Any) -> tf.Tensor:
@@ -17,22 +19,33 @@ def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: An
         by_device[local_values(variable)[0].device].append(position)
     parts = []
     for device, positions in by_device.items():
-        pieces = {i: split(local_values(grads[i])[0]) for i in positions}
-        with tf.device(device):
-            parts.append(
-                devices.run(
-                    gen_training_ops.squared_norms,
-                    device,
-                    grad=[values for values, _ in pieces.values()],
-                    indices=[indices for _, indices in pieces.values() if indices is not None],
-                    scale=float64(scale),
-                    rows=[-1 if pieces[i][1] is None else variables[i].shape[0] for i in positions],
-                )
-            )
+        own_grads = [local_values(grads[i])[0] for i in positions]
+        own_variables = [variables[i] for i in positions]
+        for part in batching.cut(own_variables, list(map(kind_of, own_grads))):
+            parts.append(_squared_norms_on(device, own_grads[part], own_variables[part], scale))
     if len(parts) == 1:
         return parts[0]
     order = [position for positions in by_device.values() for position in positions]
     return tf.gather(tf.concat(parts, 0), sorted(range(len(order)), key=order.__getitem__))
+
+
+def _squared_norms_on(
+    device: str, grads: Sequence[Gradient], variables: Sequence[Any], scale: Any
+) -> tf.Tensor:
+    pieces = list(map(split, grads))
+    rows = [
+        -1 if indices is None else _ANY_ROWS if var.shape[0] is None else var.shape[0]
+        for (_, indices), var in zip(pieces, variables, strict=True)
+    ]
+    with tf.device(device):
+        return devices.run(
+            gen_training_ops.squared_norms,
+            device,
+            grad=[values for values, _ in pieces],
+            indices=[indices for _, indices in pieces if indices is not None],
+            scale=float64(scale),
+            rows=rows,
+        )
 
 
 def scale_each(squares: tf.Tensor, limit: Any, scale: Any) -> PerVariable:
@@ -48,4 +61,4 @@ def scale_all(squares: tf.Tensor, limit: Any, scale: Any) -> tf.Tensor:
 
 def _factor(norm: tf.Tensor, limit: Any) -> tf.Tensor:
     limit = float64(limit)
-    return limit / tf.maximum(norm, limit)
+    return tf.where(norm <= limit, float64(1.0), limit / norm)

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.private_tf import variable_key
+from tf_ops.python.threads import one_at_a_time
 
 
 def unmatched(names: Iterable[str], patterns: Sequence[str] | None) -> list[bool]:
@@ -20,17 +21,24 @@ class DecayVarList:
     """The `decay_var_list` of the call of `minimize` or `apply_gradients` that is under way."""
 
     def __init__(self) -> None:
-        self.keys: set[Any] | None = None
+        self._calls: list[set[Any]] = []  # Replicas enter and leave in any order.
+
+    @property
+    def keys(self) -> set[Any] | None:
+        return self._calls[-1] if self._calls else None
 
     @contextmanager
-    def given(self, variables: Sequence[tf.Variable] | None) -> Iterator[None]:
+    def given(self, optimizer: Any, variables: Sequence[tf.Variable] | None) -> Iterator[None]:
         """None keeps the list of an outer call."""
-        outer = self.keys
-        self.keys = outer if variables is None else set(map(variable_key, variables))
-        try:
+        if variables is None:
             yield
-        finally:
-            self.keys = outer
+            return
+        with one_at_a_time(optimizer):
+            self._calls.append(set(map(variable_key, variables)))
+            try:
+                yield
+            finally:
+                self._calls.pop()
 
     def allows(self, var: tf.Variable) -> bool:
         return self.keys is None or variable_key(var) in self.keys

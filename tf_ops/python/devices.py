@@ -14,14 +14,14 @@ def run(
     op: Callable[..., Any], device: str | None, has_cuda_kernel: bool = True, /, **arguments: Any
 ) -> Any:
     """Calls op(**arguments) for data on `device`. None stands for wherever TensorFlow likes."""
-    if (library.HAS_CUDA and has_cuda_kernel) or not _is_gpu(device) or private_tf.in_xla():
+    if (library.HAS_CUDA and has_cuda_kernel) or not is_gpu(device) or private_tf.in_xla():
         return op(**arguments)
     if has_cuda_kernel:
         _warn()
     return _compiled(op)(**arguments)
 
 
-def _is_gpu(device: str | None) -> bool:
+def is_gpu(device: str | None) -> bool:
     return bool(tf.config.get_visible_devices("GPU")) if device is None else "GPU" in device
 
 
@@ -29,7 +29,8 @@ def _is_gpu(device: str | None) -> bool:
 def _compiled(op: Callable[..., Any]) -> Callable[..., Any]:
     def call(**arguments: Any) -> Any:
         result = op(**arguments)
-        return None if isinstance(result, tf.Operation) else result
+        # A function cannot return an op, but its callers need something to wait for.
+        return tf.constant(True) if isinstance(result, tf.Operation) else result
 
     return tf.function(call, jit_compile=True, autograph=False)
 

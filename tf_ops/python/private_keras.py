@@ -1,10 +1,11 @@
 """Every use of a private Keras 3 name. tests/test_private_names.py fails when one of them moves."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import keras
 from keras.src import backend
 from keras.src.backend.common import masking
 from keras.src.losses import loss
@@ -15,13 +16,50 @@ from tf_ops.python.overrides import overridden
 # What a subclass may replace to change stock's step. A fused step would not call these.
 STEP_HOOKS = (
     "update_step",
-    "_backend_apply_gradients",
-    "_backend_update_step",
-    "_clip_gradients",
-    "_clip_by_norm",
+    "assign",
+    "assign_add",
+    "assign_sub",
+    "_all_reduce_sum_gradients",
     "_apply_weight_decay",
+    "_backend_apply_gradients",
+    "_backend_increment_gradient_accumulators",
+    "_backend_maybe_overwrite_model_variables",
+    "_backend_reset_gradient_accumulators",
+    "_backend_update_step",
+    "_clip_by_norm",
+    "_clip_gradients",
+    "_distributed_tf_update_step",
+    "_overwrite_model_variables_with_average_value",
     "_update_model_variables_moving_average",
+    "_rms",  # Adafactor's.
+    "_adamw_update_step",  # Muon's, like the next two.
+    "_muon_update_step",
+    "transpose_last_axis",
 )
+LOSS_SCALE_HOOKS = (
+    "check_finite",
+    "_common_apply",
+    "_stateful_handle_finite_grads",
+    "_stateful_handle_non_finite_grads",
+    "_tf_apply",
+    "_unscale_grads",
+)
+
+
+class DecayHooks(keras.optimizers.Optimizer):
+    """Makes Keras's own step, where it must run, decay what the fused step would."""
+
+    def _is_excluded(self, variable: Any) -> bool:
+        raise NotImplementedError
+
+    def _decay_alone(self, variables: list[Any], as_stock: Callable[[list[Any]], None]) -> None:
+        raise NotImplementedError
+
+    def _use_weight_decay(self, variable: Any) -> bool:
+        return not self._is_excluded(variable)
+
+    def _apply_weight_decay(self, variables: list[Any]) -> None:
+        self._decay_alone(variables, super()._apply_weight_decay)
 
 
 def name_scope(optimizer: Any) -> Any:
@@ -82,10 +120,19 @@ def decay_exclusions(optimizer: Any) -> tuple[set[Any], list[str]]:
     return keys, patterns[:-1]
 
 
-def decay_is_refused(optimizer: Any, variable: Any) -> bool:
-    """By a subclass's own `_use_weight_decay`, which stock calls with the tf.Variable."""
-    hook = "_use_weight_decay"
-    return bool(overridden(optimizer, [hook])) and not getattr(optimizer, hook)(variable)
+def decays(optimizer: Any, variable: Any) -> bool:
+    """A subclass may decide in its own hook, which stock calls with the tf.Variable."""
+    return bool(optimizer._use_weight_decay(variable))
+
+
+def has_own_overwrite(optimizer: Any) -> bool:
+    return bool(overridden(optimizer, ["_overwrite_model_variables_with_average_value"]))
+
+
+def muon_choice(optimizer: Any, variable: Any) -> bool | None:
+    """Whether a subclass's own hook gives the variable to AdamW. None if there is no such hook."""
+    hook = "_should_use_adamw"
+    return bool(getattr(optimizer, hook)(variable)) if overridden(optimizer, [hook]) else None
 
 
 def nadam_product(optimizer: Any) -> Any:
@@ -105,6 +152,11 @@ def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
 
 def optimizer_map(multi_optimizer: Any) -> Any:
     return multi_optimizer._optimizer_map
+
+
+def optimizer_of(multi_optimizer: Any, variable: Any) -> Any:
+    index = multi_optimizer._var_to_optimizer_idx[multi_optimizer._var_key(variable)]
+    return multi_optimizer.optimizers[index]
 
 
 def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:
@@ -129,6 +181,15 @@ def compiled_with(model: Any, optimizer: Any, loss: Any) -> Iterator[None]:
 def logits_behind(probabilities: Any) -> Any:
     """The input of the Keras softmax that gave this tensor, or None."""
     return getattr(probabilities, "_keras_logits", None)
+
+
+def mask_of(tensor: Any) -> Any:
+    return masking.get_keras_mask(tensor)
+
+
+def reduce_losses(losses: Any, sample_weight: Any, mask: Any, reduction: str | None) -> Any:
+    """In the dtype of the losses."""
+    return loss.reduce_weighted_values(losses, sample_weight, mask, reduction, losses.dtype.name)
 
 
 def set_mask(tensor: Any, mask: Any) -> None:

@@ -50,7 +50,11 @@ def has_momentum(optimizer: Any) -> bool:
 class WholeStep(stock.Optimizer):
     """Offers a subclass stock's one hook that sees all variables, once gradients are summed."""
 
-    def _takes_whole_step(self) -> bool:
+    def _before_updates(self, pairs: list[Any]) -> Any:
+        """The context for the hooks, where each variable gets an op of its own."""
+        raise NotImplementedError
+
+    def _takes_whole_step(self, pairs: list[Any]) -> bool:
         raise NotImplementedError
 
     def _take_step(self, pairs: list[Any], apply_state: Any) -> list[Any]:
@@ -60,9 +64,11 @@ class WholeStep(stock.Optimizer):
     def _distributed_apply(
         self, distribution: Any, grads_and_vars: Any, apply_state: Any, name: str | None
     ) -> Any:
-        if not self._takes_whole_step():
-            return super()._distributed_apply(distribution, grads_and_vars, apply_state, name)
+        pairs = list(grads_and_vars)
+        if not self._takes_whole_step(pairs):
+            with self._before_updates(pairs):
+                return super()._distributed_apply(distribution, pairs, apply_state, name)
         with tf.name_scope(name or self._name):
-            ops = self._take_step(list(grads_and_vars), apply_state)
+            ops = self._take_step(pairs, apply_state)
             with tf.control_dependencies(ops):
                 return self.iterations.assign_add(1, read_value=tf.executing_eagerly())

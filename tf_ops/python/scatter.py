@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.python import devices, gen_state_ops, private_tf
+from tf_ops.python import devices, gen_state_ops, private_tf, warn
 
 tf.no_gradient("TfOps>ScatterAdd")
 
@@ -31,6 +31,9 @@ def scatter_add(
     """
     if isinstance(ref, keras.Variable):
         ref = ref.value
+    if tf.is_tensor(ref) and ref.dtype.is_complex:
+        warn.once(scatter_add, "tf_ops' kernels lack complex numbers, so stock's scatter_add runs.")
+        return tf.compat.v1.scatter_add(ref, indices, updates, use_locking, name)
     if tf.is_tensor(ref) and private_tf.is_ref(ref):
         updates = tf.convert_to_tensor(updates, ref.dtype.base_dtype)
         return gen_state_ops.scatter_add(ref, indices, updates, use_locking, name)

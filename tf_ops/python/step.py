@@ -1,18 +1,18 @@
 """The update step that all front ends share: one op per group of like variables."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import tensorflow as tf
 
-from tf_ops.python import devices, gen_training_ops, private_tf
+from tf_ops.python import batching, devices, gen_training_ops, private_tf
+from tf_ops.python.errors import ArgumentError
 
 AbsentRows = Literal["update", "no_decay", "slots_only", "skip"]
 Gradient = Any  # A tf.Tensor or tf.IndexedSlices; under a strategy, one for each device.
-
-_MAX_GROUP = 512  # TensorFlow's graph optimizer takes time in the square of an op's inputs.
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,11 @@ def compute_dtype(dtype: Any) -> tf.DType:
     return tf.float32 if dtype in (tf.float16, tf.bfloat16) else dtype
 
 
+def takes(var: tf.DType, grad: tf.DType) -> bool:
+    """Whether the ops take a gradient of this dtype for such a variable."""
+    return bool(compute_dtype(var) == compute_dtype(grad))
+
+
 def float64(value: Any) -> tf.Tensor:
     """Unlike `tf.cast`, this does not round a Python float to float32 on the way."""
     return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float64), tf.float64)
@@ -87,27 +92,107 @@ def options_of(options: Mapping[str, Any], positions: int | list[int]) -> dict[s
 def apply(updates: Sequence[Update], options: Mapping[str, Any] | None = None) -> list[Any]:
     """Runs the updates, with `options` added to every rule's hypers. Returns the ops of a graph.
 
+    On the CPU it is all or nothing. A caller that writes anything before it needs `checked`.
     One option, "stochastic", is not a number but the op's attribute of that name.
     """
+    parts = _cut(updates)
+    is_one_op = all(len(part) == len(updates) for part in parts)  # On each device.
+    given = [update for update in updates if update.grad is not None]
+    with nullcontext() if is_one_op else checked([u.grad for u in given], [u.var for u in given]):
+        return [_apply_group(part, len(updates), options or {}) for part in parts]
+
+
+def _cut(updates: Sequence[Update]) -> list[list[tuple[int, Update]]]:
+    """For each op, its updates on one device, with their positions."""
     groups: dict[Any, list[tuple[int, Update]]] = defaultdict(list)
     for position, update in enumerate(updates):
         for local in _on_each_device(update):
             groups[_group_key(local)].append((position, local))
+    return [
+        group[part]
+        for group in groups.values()
+        for part in batching.cut([u.var for _, u in group], [kind_of(u.grad) for _, u in group])
+    ]
 
-    # An update must wait for the whole backward pass. While that still holds a read of a variable,
-    # writing the variable would copy it.
-    grads = [split(u.grad)[0] for group in groups.values() for _, u in group if u.grad is not None]
-    parts = [g[i : i + _MAX_GROUP] for g in groups.values() for i in range(0, len(g), _MAX_GROUP)]
-    waits = [] if len(parts) == 1 or tf.executing_eagerly() else [tf.group(grads)]
-    with tf.control_dependencies(waits):
-        return [_apply_group(part, len(updates), options or {}) for part in parts]
+
+@contextmanager
+def checked(grads: Sequence[Gradient], variables: Sequence[tf.Variable]) -> Iterator[None]:
+    """What runs in this context waits until every gradient exists and fits its variable.
+
+    The wait also spares copies: while the backward pass still holds a read of a variable, writing
+    the variable would copy it.
+    """
+    _refuse_repeats(variables)
+    if private_tf.in_xla():  # It refuses a wrong shape when it compiles, and skips a bad index.
+        yield
+        return
+    check = Rule("check")
+    pairs = zip(grads, variables, strict=True)
+    doubtful = [Update(check, var, grad) for grad, var in pairs if _may_fail(grad, var)]
+    ops = [_apply_group(part, len(doubtful), {}) for part in _cut(doubtful)]
+    if tf.executing_eagerly():
+        yield
+        return
+    values = [values_of(copy) for grad in grads for copy in local_values(grad)]
+    with tf.control_dependencies([tf.group(*ops, *values)]):
+        yield
+
+
+def _refuse_repeats(variables: Sequence[tf.Variable]) -> None:
+    first: dict[int, int] = {}
+    for i, var in enumerate(variables):
+        if first.setdefault(id(var), i) != i:
+            raise ArgumentError.saying(
+                f'var[{first[id(var)]}] "{var.name}" and var[{i}] are the same variable. '
+                "No variable was changed."
+            )
+
+
+def _may_fail(grad: Gradient, var: tf.Variable) -> bool:
+    """In a way that our op can tell beforehand."""
+    if not var.dtype.is_floating:
+        return False
+    grad = local_values(grad)[0]
+    if isinstance(grad, tf.IndexedSlices):
+        return not devices.is_gpu(local_values(var)[0].device)
+    grad = tf.convert_to_tensor(grad)
+    fits = grad.shape.is_fully_defined() and grad.shape == var.shape
+    return not (fits and takes(var.dtype, grad.dtype))
+
+
+def kind_of(grad: Gradient | None) -> tuple[Any, ...]:
+    """What of a gradient shows in an op's attributes."""
+    parts = (grad.values, grad.indices) if isinstance(grad, tf.IndexedSlices) else (grad,)
+    return tuple(getattr(part, "dtype", None) for part in parts)
+
+
+def values_of(grad: Gradient) -> tf.Tensor:
+    return tf.convert_to_tensor(grad.values if isinstance(grad, tf.IndexedSlices) else grad)
 
 
 def split(grad: Gradient) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """A gradient's values and, if it is sparse, its indices."""
-    if isinstance(grad, tf.IndexedSlices):
-        return tf.convert_to_tensor(grad.values), tf.convert_to_tensor(grad.indices)
-    return tf.convert_to_tensor(grad), None
+    """A gradient's values and, if it is sparse, its indices as a vector."""
+    values = values_of(grad)
+    if not isinstance(grad, tf.IndexedSlices):
+        return values, None
+    indices = tf.convert_to_tensor(grad.indices)
+    if indices.shape.rank == 1:
+        return values, indices
+    shape, rank = tf.shape(values), tf.rank(indices)
+    message = ["The slices and their indices differ in shape:", shape, tf.shape(indices)]
+    fits = tf.reduce_all(tf.equal(shape[:rank], tf.shape(indices)))
+    with tf.control_dependencies([tf.debugging.Assert(fits, message)]):
+        rows = tf.reshape(values, tf.concat([[tf.size(indices)], shape[rank:]], 0))
+        return rows, tf.reshape(indices, [-1])
+
+
+def densify(grad: Gradient, var: tf.Variable) -> tf.Tensor:
+    """With repeated rows summed."""
+    values, indices = split(grad)
+    if indices is None:
+        return values
+    rows = tf.shape(var)[0] if var.shape[0] is None else var.shape[0]
+    return tf.math.unsorted_segment_sum(values, indices, rows)
 
 
 def is_sparse(grad: Gradient) -> bool:

@@ -8,16 +8,7 @@ from typing import Any
 import keras
 
 from tf_ops.python.custom.definition import Definition
-from tf_ops.python.custom.optimizers import KerasOptimizer, V1Optimizer, argument_property
-from tf_ops.python.keras3.state import OPTIONS
-
-# What two unlike stock optimizers both take.
-_BASE_OPTIONS = set.intersection(
-    *(
-        set(inspect.signature(cls).parameters)
-        for cls in (keras.optimizers.SGD, keras.optimizers.Lion)
-    )
-)
+from tf_ops.python.custom.optimizers import KerasOptimizer, V1Optimizer, argument_properties
 
 
 class CustomRule:
@@ -32,8 +23,9 @@ class CustomRule:
         if not inspect.isfunction(function):
             raise TypeError(f"`tf_ops.rule` decorates a plain function, not {function!r}.")
         functools.update_wrapper(self, function)
-        self._function = function
-        definition = Definition(function, slots)
+        self._definition = definition = Definition(function, slots)
+
+        summary = f"The rule `{function.__name__}{inspect.signature(function)}` as an optimizer."
 
         def subclass(base: type, attribute: str, members: dict[str, Any]) -> Any:
             """Named so that pickle finds it."""
@@ -41,16 +33,15 @@ class CustomRule:
                 "__module__": function.__module__,
                 "__qualname__": f"{function.__qualname__}.{attribute}",
             }
-            return type(function.__name__, (base,), members | names | {"_definition": definition})
+            own = {"_definition": definition, "__doc__": function.__doc__ or summary}
+            return type(function.__name__, (base,), members | names | own)
 
-        taken = {*dir(KerasOptimizer), *_BASE_OPTIONS, *OPTIONS, "built"}
-        properties = {name: argument_property(name) for name in definition.defaults.keys() - taken}
         register = keras.saving.register_keras_serializable(package="tf_ops.rules")
-        self.keras = register(subclass(KerasOptimizer, "keras", properties))
+        self.keras = register(subclass(KerasOptimizer, "keras", argument_properties(definition)))
         self.v1 = subclass(V1Optimizer, "v1", {})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
+        return self._definition.function(*args, **kwargs)
 
 
 def rule(

@@ -41,9 +41,13 @@ class Definition:
         self.defaults = {name: value for name, value in keywords.items() if name != "step"}
         self._counts = "step" in keywords
         self._programs: dict[Any, list[str]] = {}
-        # Other rules can be tried only once an optimizer gives them their values.
-        if not any(v is None or v is inspect.Parameter.empty for v in self.defaults.values()):
-            self.complete({})
+        self.default_program()  # So that its faults show where it is defined.
+
+    def default_program(self) -> list[str] | None:
+        """None for a rule that can be tried only once an optimizer gives it its values."""
+        if any(v is None or v is inspect.Parameter.empty for v in self.defaults.values()):
+            return None
+        return self._program(_flags(self.defaults), tf.float32)
 
     def complete(self, given: dict[str, Any]) -> dict[str, Any]:
         """Takes the rule's arguments out of `given`, and returns them with the defaults."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_ops.python.custom.definition import Definition
 from tf_ops.python.keras3.base import FusedOptimizer
 from tf_ops.python.keras3.exclusions import unwrap
+from tf_ops.python.keras3.state import BASE_OPTIONS, OPTIONS
 from tf_ops.python.step import Rule
 from tf_ops.python.v1.base import Variables
 from tf_ops.python.v1.standalone import STEP, StandaloneOptimizer
@@ -29,12 +30,25 @@ class _Arguments:
     values: dict[str, Any]
 
 
-def argument_property(name: str) -> property:
-    """Lets a Keras optimizer's argument be read and set as an attribute, as stock's can be."""
-    return property(
-        lambda self: self._arguments.values[name],
-        lambda self, value: self._arguments.values.update({name: value}),
-    )
+# Keras's options whose attributes can be the rule's instead, since only our step reads them.
+_YIELDING = ("weight_decay", "clipnorm", "clipvalue", "global_clipnorm")
+
+
+def argument_properties(definition: Definition) -> dict[str, property]:
+    """Lets a Keras optimizer's arguments be read and set as attributes, as stock's can be."""
+
+    def of(name: str) -> property:
+        def put(self: KerasOptimizer, value: Any) -> None:
+            if "_arguments" in vars(self):  # Not while Keras sets its option of this name.
+                self._arguments.values[name] = value
+
+        return property(lambda self: self._arguments.values[name], put)
+
+    return {name: of(name) for name in definition.defaults.keys() - _kept_by_keras()}
+
+
+def _kept_by_keras() -> set[str]:
+    return {*dir(KerasOptimizer), *BASE_OPTIONS, *OPTIONS, "built"} - set(_YIELDING)
 
 
 class KerasOptimizer(FusedOptimizer):
@@ -57,6 +71,43 @@ class KerasOptimizer(FusedOptimizer):
         rate = float(rate) if isinstance(rate, numbers.Real) else rate
         super().__init__(learning_rate=rate, **kwargs)
         self._arguments = _Arguments(values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuses what the rule would never see."""
+        if "_arguments" in vars(self):
+            rule, arguments = self._definition.name, self._definition.defaults
+            needs_rate = name == "learning_rate" or (name == "weight_decay" and value is not None)
+            if needs_rate and not arguments.keys() & {"learning_rate", name}:
+                raise ValueError(
+                    f"The rule {rule} has no argument `learning_rate`, so setting `{name}` cannot "
+                    "reach it. Name its rate `learning_rate`."
+                )
+            is_hidden = name in self._arguments.values and name in _kept_by_keras()
+            if is_hidden and name != "built" and value is not getattr(self, name):
+                raise ValueError(
+                    f"The attribute `{name}` is Keras's, not the argument of the rule {rule}. "
+                    "Rename the argument, or pass it a variable."
+                )
+        super().__setattr__(name, value)
+
+    @property
+    def learning_rate(self) -> Any:
+        """For a rule without that argument it is a constant, which nothing can assign to."""
+        rate = super().learning_rate
+        return rate if "learning_rate" in self._definition.defaults else tf.constant(1.0)
+
+    @learning_rate.setter
+    def learning_rate(self, value: Any) -> None:
+        FusedOptimizer.learning_rate.fset(self, value)
+
+    def _rule_arguments(self) -> frozenset[str]:
+        return frozenset(self._arguments.values)
+
+    def _has_own_step(self) -> bool:
+        own_step = super()._has_own_step()
+        if own_step and (clips := self._rule_arguments() & set(_YIELDING[1:])):
+            raise ValueError(f"Keras's own step would take the rule's `{min(clips)}` for its own.")
+        return own_step
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
         if "weight_decay" in self._definition.defaults:
@@ -83,6 +134,8 @@ class KerasOptimizer(FusedOptimizer):
         return replace(rule, slots=list(map(_slot, rule.slots)))
 
     def get_config(self) -> dict[str, Any]:
+        if "exclusions" in self._arguments.values:
+            raise ValueError("A config has its own key `exclusions`. Rename the rule's argument.")
         config = super().get_config()
         if "learning_rate" not in self._definition.defaults:
             del config["learning_rate"], config["weight_decay"]
@@ -107,22 +160,17 @@ def _slot(name: str) -> str:
 class V1Optimizer(StandaloneOptimizer):
     """Takes the rule's arguments, each a number, a tensor or a callable.
 
-    With `lazy=True` only rows with a gradient change.
+    With `lazy=True` only rows with a gradient change, unless the rule has that name for itself.
     """
 
     _definition: Definition
 
     def __init__(
-        self,
-        learning_rate: Any = _OWN,
-        *,
-        lazy: bool = False,
-        use_locking: bool = False,
-        name: str | None = None,
-        **kwargs: Any,
+        self, learning_rate: Any = _OWN, *, name: str | None = None, **kwargs: Any
     ) -> None:
         definition, kwargs = self._definition, _with_rate(learning_rate, kwargs)
         values = definition.complete(kwargs)
+        lazy, use_locking = kwargs.pop("lazy", False), kwargs.pop("use_locking", False)
         if kwargs:
             raise TypeError(f"The rule {definition.name} has no argument `{next(iter(kwargs))}`.")
         super().__init__(use_locking, name or definition.name, list(definition.slots))

@@ -1,7 +1,9 @@
 """Runs a user's function on symbolic tensors, and lists the instructions that it computes."""
 
 import dis
+import functools
 import linecache
+import sys
 import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,6 +18,17 @@ from tf_ops.python import library, private_tf
 from tf_ops.python.custom.operations import OPERATIONS, Program
 
 _LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (tf, keras, np, library))
+_IDENTITY = (
+    "name",
+    "path",
+    "device",
+    "trainable",
+    "constraint",
+    "shape",
+    "get_shape",
+    "ndim",
+    "ref",
+)
 _EXACT = (tf.float32, tf.float64, tf.bool)
 
 
@@ -82,10 +95,33 @@ def _refuse_shapes(code: CodeType) -> None:
             raise error_at(code.co_filename, line, problem)
 
 
+@functools.cache
+def _without_identity(tensor_type: type) -> type:
+    """Tensors that refuse to tell a user's code what it means to ask of the real variable."""
+
+    def guard(attribute: str) -> property:
+        def get(self: Any) -> Any:
+            caller = sys._getframe(1)
+            if not caller.f_code.co_filename.startswith(_LIBRARIES):
+                problem = (
+                    "A rule is the same for every element of every variable, so it cannot look at "
+                    f"`{attribute}`. Give variables that differ an optimizer of their own."
+                )
+                raise error_at(caller.f_code.co_filename, caller.f_lineno, problem)
+            return getattr(super(guarded, self), attribute)
+
+        return property(get)
+
+    guarded: Any = type(tensor_type.__name__, (tensor_type,), {n: guard(n) for n in _IDENTITY})
+    return guarded
+
+
 def _graph(
     function: Any, num_slots: int, hypers: Sequence[str], fixed: dict[str, Any], dtype: tf.DType
 ) -> Any:
     def call(arrays: list[tf.Tensor], scalars: list[tf.Tensor]) -> list[tf.Tensor]:
+        for tensor in (*arrays, *scalars):
+            tensor.__class__ = _without_identity(tensor.__class__)
         results = function(*arrays, **dict(zip(hypers, scalars, strict=True)), **fixed)
         results = list(results) if isinstance(results, tuple | list) else [results]
         count = sum(result is not None for result in results)

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import inspect
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,19 @@ def subjects() -> list[Subject]:
     ]
     found += [Subject("raw_ops", name) for name in dir(tf_ops.raw_ops) if name[0].isupper()]
     return found + [Subject("rule", name) for name in library.RULES]
+
+
+def subject_of(value: Any) -> Subject:
+    """For a public class or function, an instance or subclass of one, or a stock twin of one."""
+    cls = value if inspect.isclass(value) else type(value)
+    known = [each for each in subjects() if each.namespace != "rule"]
+    for candidate in (value, *cls.__mro__):
+        for subject in known:
+            twin = subject.value
+            is_stock_class = any(candidate is base for base in getattr(twin, "__mro__", ()))
+            if candidate is twin or (is_stock_class and candidate.__name__ == subject.name):
+                return subject
+    raise TypeError(f"Expected a name, or a rule, class, function or optimizer of ours: {value!r}")
 
 
 def _plain(name: str) -> str:

@@ -1,34 +1,68 @@
 """Finds the ops and rules behind a class or function, by tracing a use of it."""
 
 import inspect
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_ops.optimizers import Adam
-from tf_ops.python import private_tf
+from tf_ops.python import library, private_tf
+from tf_ops.python.keras3.fuse import unbuilt_twin
 
 
-def uses(public: Any) -> tuple[list[str], dict[str, str]]:
-    """The names of the ops, and of the rules, each with the arguments that select it."""
+@dataclass
+class Uses:
+    """Attributes:
+    ops: Their names, in order of first use.
+    rules: Each with the arguments that select it.
+    options: The names of all hyperparameters and options that the rules were given.
+    programs: The instructions of each Python rule.
+    """
+
+    ops: list[str] = field(default_factory=list)
+    rules: dict[str, str] = field(default_factory=dict)
+    options: set[str] = field(default_factory=set)
+    programs: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, node: Any, label: str) -> None:
+        if (op := node.op.removeprefix("TfOps>")) not in self.ops:
+            self.ops.append(op)
+        if "rule" not in node.attr:
+            return
+        name = node.attr["rule"].s.decode()
+        self.options |= {each.decode() for each in node.attr["hyper_names"].list.s}
+        if program := [line.decode() for line in node.attr["program"].list.s]:
+            self.programs[name] = program
+        elif name in library.RULES:  # Not so the check before a step.
+            self.rules.setdefault(name, label)
+
+
+def uses(public: Any) -> Uses:
+    """What a class, a function or a Keras optimizer with its settings runs."""
+    found = Uses()
     with private_tf.eagerly():
-        return _trace(public)
+        for label, run in _runs(public):
+            graph = tf.function(run, autograph=False).get_concrete_function().graph.as_graph_def()
+            for node in [*graph.node, *(n for f in graph.library.function for n in f.node_def)]:
+                if node.op.startswith("TfOps>"):
+                    found.add(node, label)
+    return found
 
 
-def _trace(public: Any) -> tuple[list[str], dict[str, str]]:
-    ops: dict[str, None] = {}
-    rules: dict[str, str] = {}
-    is_optimizer = hasattr(public, "apply_gradients")
-    for label, run in _optimizer_steps(public) if is_optimizer else [("", _call(public))]:
-        graph = tf.function(run, autograph=False).get_concrete_function().graph.as_graph_def()
-        for node in [*graph.node, *(n for f in graph.library.function for n in f.node_def)]:
-            if node.op.startswith("TfOps>"):
-                ops[node.op.removeprefix("TfOps>")] = None
-                if "rule" in node.attr:
-                    rules.setdefault(node.attr["rule"].s.decode(), label)
-    return list(ops), rules
+def _runs(public: Any) -> Iterable[tuple[str, Callable[[], None]]]:
+    if not hasattr(public, "apply_gradients"):
+        return [("", _call(public))]
+    if inspect.isclass(public):
+        return _optimizer_steps(public)
+    # A copy, since a step would build the user's own.
+    is_keras_3 = isinstance(public, keras.optimizers.Optimizer)
+    return [
+        ("", _step(unbuilt_twin(public) if is_keras_3 else public.from_config(public.get_config())))
+    ]
 
 
 def _optimizer_steps(cls: Any) -> Iterator[tuple[str, Callable[[], None]]]:
@@ -48,7 +82,10 @@ def _optimizer_steps(cls: Any) -> Iterator[tuple[str, Callable[[], None]]]:
 def _step(optimizer: Any) -> Callable[[], None]:
     variables = [tf.Variable([[1.0]]), tf.Variable([1.0])]
     if isinstance(optimizer, keras.optimizers.Optimizer):
-        optimizer.build(variables)
+        variables = [keras.Variable(var) for var in variables]
+        with warnings.catch_warnings():  # Of exclusions that these variables do not match.
+            warnings.simplefilter("ignore")
+            optimizer.build(variables)
 
     def run() -> None:
         optimizer.apply_gradients([(tf.ones_like(var), var) for var in variables])

@@ -3,14 +3,17 @@
 import inspect
 import re
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops, gen_state_ops, gen_training_ops, library, step
+from tf_ops.python.custom.definition import Definition
 from tf_ops.python.explain import probes, sources
-from tf_ops.python.explain.names import Subject, look_up
+from tf_ops.python.explain.names import Subject, look_up, subject_of
+from tf_ops.python.keras3.loss_scale import is_multi
 
 # The file of a stock op, by the first pattern that its name holds.
 _STOCK_KERNELS = {
@@ -21,6 +24,17 @@ _STOCK_KERNELS = {
     "Softmax": "xent_op.cc",
 }
 
+# What each of the op's options adds to a rule.
+_BEFORE_THE_RULE = {
+    "grad_scale": "grad *= grad_scale  # From loss scaling, accumulation and clipping by norm.",
+    "clip_value": "grad = clip(grad, -clipvalue, clipvalue)",
+    "decay": "var -= {decay} * var",
+}
+_AFTER_THE_RULE = {
+    "average_weight": "average = ema_momentum * average + (1 - ema_momentum) * var",
+    "overwrite_average": "var = average  # Every ema_overwrite_frequency steps.",
+}
+
 
 class Explanation(str):
     """Text that also shows as such at the prompt."""
@@ -29,72 +43,133 @@ class Explanation(str):
         return str(self)
 
 
-def explain(name: str) -> Explanation:
+def explain(name: Any) -> Explanation:
     """The formula of an op, wrapper, class or rule, and the way to its source.
 
     Args:
         name: In any spelling, such as "apply_rms_prop" or "RMSPropOptimizer". A namespace, as in
-            "legacy.Adam", chooses among things of one name.
+            "legacy.Adam", chooses among things of one name. It may also be the thing itself: a
+            class, a function, a Python rule, or an optimizer, whose settings then count.
 
     Raises:
         ValueError: With near names, if nothing has this one.
     """
-    if not isinstance(name, str):
-        raise TypeError(f"`name` must be a string, not {name!r}.")
-    subject, *others = look_up(name)
-    chain, ops, rules = _behind(subject)
-    for op in ops:
+    if isinstance(name, str):
+        subject, *others = look_up(name)
+        return _of_subject(subject, None, others)
+    if is_multi(name):
+        return Explanation("\n\n".join(map(explain, name.optimizers)))
+    definition = getattr(name, "_definition", None)
+    if isinstance(definition, Definition):
+        return _of_python_rule(definition, _with_settings(name))
+    return _of_subject(subject_of(name), _with_settings(name), [])
+
+
+def _with_settings(value: Any) -> Any:
+    """The value if it is an optimizer that a config can copy, as those of v1 are not."""
+    is_optimizer = hasattr(value, "apply_gradients") and not inspect.isclass(value)
+    return value if is_optimizer and hasattr(value, "get_config") else None
+
+
+def _of_subject(subject: Subject, optimizer: Any, others: list[Subject]) -> Explanation:
+    chain, uses = _behind(subject, optimizer)
+    documented = subject.namespace not in ("raw_ops", "rule")
+    formula = _formula(uses, subject.namespace == "optimizers")
+    structs = (
+        struct
+        for rule in uses.rules
+        for struct in re.split(r"(?<=^};)\n\n", sources.of_rule(rule)[1], flags=re.M)
+    )
+    sections = {
+        "What it does": _summary(subject.value) if documented else "",
+        "Formula": formula or "\n\n".join(_summary(_wrapper(op)) for op in uses.ops),
+        "From Python to the arithmetic": _chain(chain, uses),
+        "Source of the rule": "\n\n".join(dict.fromkeys(structs)),
+        "Stock twin": "\n".join(_stock_files(subject)),
+        "Also of this name": ", ".join(map(str, others)),
+    }
+    return _join(str(subject), sections)
+
+
+def _of_python_rule(definition: Definition, optimizer: Any) -> Explanation:
+    uses = probes.uses(optimizer) if optimizer else probes.Uses(["ResourceApplyRule"])
+    if not optimizer and (program := definition.default_program()):
+        uses.programs[definition.name] = program
+    try:
+        source = textwrap.dedent(inspect.getsource(definition.function))
+    except OSError:  # It was typed at the prompt.
+        source = f"{definition.name}{inspect.signature(definition.function)}"
+    code = definition.function.__code__
+    chain = [
+        ("function", definition.name, sources.Place(Path(code.co_filename), code.co_firstlineno))
+    ]
+    lines = uses.programs.get(definition.name, [])
+    sections = {
+        "Formula": _with_options(source.strip(), uses, is_keras_3=True),
+        "Program": "\n".join(f"{i:<4}{line}" for i, line in enumerate(lines)),
+        "From Python to the arithmetic": _chain(chain, uses),
+    }
+    return _join(f"The Python rule {definition.name}", sections)
+
+
+def _join(title: str, sections: dict[str, str]) -> Explanation:
+    parts = [f"{k}\n{textwrap.indent(text.strip(), '  ')}" for k, text in sections.items() if text]
+    return Explanation("\n\n".join([title, *parts]))
+
+
+def _formula(uses: probes.Uses, is_keras_3: bool) -> str:
+    formulas = [
+        f"# {rule}{label and f', with {label}'}\n{library.RULES[rule].formula}"
+        for rule, label in uses.rules.items()
+    ]
+    formulas += [f"# {rule}, a Python rule\n" for rule in uses.programs]
+    return _with_options("\n".join(formulas).strip(), uses, is_keras_3)
+
+
+def _with_options(formula: str, uses: probes.Uses, is_keras_3: bool) -> str:
+    decay = "learning_rate * weight_decay" if is_keras_3 else "decay"
+    before, after = (
+        "\n".join(line.format(decay=decay) for name, line in lines.items() if name in uses.options)
+        for lines in (_BEFORE_THE_RULE, _AFTER_THE_RULE)
+    )
+    parts = [before and f"# first\n{before}", formula, after and f"# last\n{after}"]
+    return "\n\n".join(filter(None, parts))
+
+
+def _chain(python: list[Any], uses: probes.Uses) -> str:
+    chain = list(python)
+    for op in uses.ops:
         definition = sources.of_op(op)
         kernel, xla = sources.of_kernels(definition)
         chain += [("wrapper", _wrapper(op).__name__, sources.of_python(_wrapper(op)))]
         chain += [("op", f"TfOps>{op}", definition), ("kernel", "CPU and GPU", kernel)]
         if not re.match("(Resource)?SparseApply|Apply|Scatter", op):
             chain += [("kernel", "XLA", xla)]
-    chain += [("rule", rule, sources.of_rule(rule)[0]) for rule in rules]
+    chain += [("rule", rule, sources.of_rule(rule)[0]) for rule in uses.rules]
     width = max(len(label) for _, label, _ in chain)
-    formulas = [
-        f"# {rule}{label and f', with {label}'}\n{library.RULES[rule].formula}"
-        for rule, label in rules.items()
-    ]
-    described = subject.value if subject.namespace != "rule" else None
-    sections = {
-        "What it does": "" if subject.namespace in ("raw_ops", "rule") else _summary(described),
-        "Formula": "\n".join(formulas) or "\n\n".join(_summary(_wrapper(op)) for op in ops),
-        "From Python to the arithmetic": "\n".join(
-            f"{kind:<8} {label:<{width}}  {place}" for kind, label, place in chain
-        ),
-        "Source of the rule": "\n\n".join(
-            dict.fromkeys(
-                p
-                for rule in rules
-                for p in re.split(r"(?<=^};)\n\n", sources.of_rule(rule)[1], flags=re.M)
-            )
-        ),
-        "Stock twin": "\n".join(_stock_files(subject)),
-        "Also of this name": ", ".join(map(str, others)),
-    }
-    parts = [f"{k}\n{textwrap.indent(text.strip(), '  ')}" for k, text in sections.items() if text]
-    return Explanation("\n\n".join([str(subject), *parts]))
+    return "\n".join(f"{kind:<8} {label:<{width}}  {place}" for kind, label, place in chain)
 
 
-def _behind(subject: Subject) -> tuple[list[Any], list[str], dict[str, str]]:
-    """The chain's links in Python, the ops, and the rules with what selects each."""
+def _behind(subject: Subject, optimizer: Any) -> tuple[list[Any], probes.Uses]:
+    """The chain's links in Python, and what they run."""
     if subject.namespace == "rule":
-        return [], ["ResourceApplyRule"], {subject.name: ""}
+        return [], probes.Uses(["ResourceApplyRule"], {subject.name: ""})
     if subject.namespace == "raw_ops":
-        return [], [subject.name], _rules_in_docstring(subject.name)
+        return [], probes.Uses([subject.name], _rules_in_docstring(subject.name))
     value = subject.value
     chain = [
         ("class" if inspect.isclass(value) else "function", subject.name, sources.of_python(value))
     ]
     if subject.name == "extend_with_decoupled_weight_decay":
         value = value(tf.compat.v1.train.AdamOptimizer)
-    if subject.name == "fuse":  # It makes an optimizer, and runs nothing.
-        return chain, [], {}
-    ops, rules = probes.uses(value)
-    if rules:
+    if subject.name in ("fuse", "get", "deserialize"):  # They make something, and run nothing.
+        return chain, probes.Uses()
+    uses = probes.uses(optimizer or value)
+    if uses.rules or uses.programs:
         chain.append(("step", "apply", sources.of_python(step.apply)))
-    return chain, ops, rules or _rules_in_docstring(ops[0])
+    else:
+        uses.rules = _rules_in_docstring(uses.ops[0])
+    return chain, uses
 
 
 def _rules_in_docstring(op: str) -> dict[str, str]:

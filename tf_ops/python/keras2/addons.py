@@ -10,11 +10,13 @@ from tf_keras.optimizers import schedules
 from tf_ops.python.decay_choice import DecayVarList, unmatched
 from tf_ops.python.keras2.base import FusedOptimizer, Values, Variables, register
 from tf_ops.python.keras2.twins import SGD, Adam
+from tf_ops.python.ranges import in_range
 from tf_ops.python.schedules import warm_up_and_decay
 from tf_ops.python.step import Rule, compute_dtype, float64, masked
 
 
 @register
+@in_range()
 class LazyAdam(Adam):
     """Adam in which rows without a gradient do not change, nor do their moments."""
 
@@ -80,10 +82,10 @@ class _DecoupledDecay(_WithDecay):
         tape: tf.GradientTape | None = None,
     ) -> Any:
         """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
-        with self._decay_list.given(decay_var_list or None):
+        with self._decay_list.given(self, decay_var_list or None):
             return super().minimize(loss, var_list, grad_loss, name, tape)
 
-    def apply_gradients(
+    def apply_gradients(  # type: ignore[override]
         self,
         grads_and_vars: Iterable[Any],
         name: str | None = None,
@@ -91,7 +93,7 @@ class _DecoupledDecay(_WithDecay):
         **kwargs: Any,
     ) -> Any:
         """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
-        with self._decay_list.given(decay_var_list or None):
+        with self._decay_list.given(self, decay_var_list or None):
             return super().apply_gradients(grads_and_vars, name, **kwargs)
 
     def _rule(self, values: Values) -> Rule:
@@ -106,6 +108,7 @@ class _DecoupledDecay(_WithDecay):
 
 
 @register
+@in_range()
 class AdamW(_DecoupledDecay, Adam):
     """Adam after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
@@ -130,6 +133,7 @@ class AdamW(_DecoupledDecay, Adam):
 
 
 @register
+@in_range()
 class SGDW(_DecoupledDecay, SGD):
     """SGD after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
@@ -150,11 +154,12 @@ class SGDW(_DecoupledDecay, SGD):
 
 
 @register
+@in_range()
 class LAMB(_WithDecay, Adam):
     """`tf_ops.optimizers.LAMB`, which has the formula, for Keras 2.
 
-    The exclusions are regular expressions, searched in variables' names; those from adaptation
-    default to those from decay.
+    The exclusions are regular expressions, searched in variables' names; without any from
+    adaptation, those from decay count.
     """
 
     _more_arguments = ("exclude_from_weight_decay", "exclude_from_layer_adaptation")
@@ -192,6 +197,7 @@ class LAMB(_WithDecay, Adam):
 
 
 @register
+@in_range()
 class RectifiedAdam(_WithDecay, Adam):
     """`tf_ops.optimizers.RectifiedAdam`, which has the formula, for Keras 2."""
 

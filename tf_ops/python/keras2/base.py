@@ -1,6 +1,7 @@
 """What makes a tf_keras `OptimizerV2` run on our ops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -8,9 +9,10 @@ import tf_keras
 
 from tf_ops.python import clipping, step
 from tf_ops.python.constraints import constrain
-from tf_ops.python.overrides import RESOURCE_HOOKS, overridden
+from tf_ops.python.overrides import RESOURCE_HOOKS, needs_stock_step, overridden
 from tf_ops.python.private_tf_keras import WholeStep
-from tf_ops.python.step import Gradient, Rule, Update
+from tf_ops.python.step import Gradient, Rule, Update, checked
+from tf_ops.python.threads import one_at_a_time
 
 register = tf_keras.saving.register_keras_serializable(package="tf_ops.legacy")
 
@@ -57,17 +59,23 @@ class FusedOptimizer(WholeStep):
     # The hooks for one variable.
 
     def _resource_apply_dense(self, grad: Any, var: tf.Variable, apply_state: Any = None) -> Any:
+        if needs_stock_step(self, var):
+            return super()._resource_apply_dense(grad, var, apply_state)
         return self._update([grad], [var], apply_state, {})[0]
 
     def _resource_apply_sparse(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
     ) -> Any:
+        if needs_stock_step(self, var, sparse=True):
+            return super()._resource_apply_sparse(grad, var, indices, apply_state)
         return self._update([tf.IndexedSlices(grad, indices)], [var], apply_state, {})[0]
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor, **kwargs: Any
     ) -> Any:
-        """Our kernels sum repeated ids themselves, but a user's hook is promised unique ones."""
+        """Our kernels sum repeated ids themselves, but any other hook is promised unique ones."""
+        if needs_stock_step(self, handle, sparse=True):
+            return super()._resource_apply_sparse_duplicate_indices(grad, handle, indices, **kwargs)
         if overridden(self, ["_resource_apply_sparse"]):
             return WholeStep._resource_apply_sparse_duplicate_indices(
                 self, grad, handle, indices, **kwargs
@@ -76,31 +84,56 @@ class FusedOptimizer(WholeStep):
 
     # The step for all variables.
 
-    def _takes_whole_step(self) -> bool:
-        return not overridden(self, RESOURCE_HOOKS)
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
+        name: str | None = None,
+        experimental_aggregate_gradients: bool = True,
+    ) -> Any:
+        """As `tf_keras.optimizers.legacy.Optimizer.apply_gradients`."""
+        given = list(grads_and_vars)
+        pairs = [(grad, var) for grad, var in given if grad is not None]
+        for _, var in pairs:
+            if not isinstance(var, tf.Variable):
+                raise NotImplementedError(f"Only a tf.Variable can be updated, not {var!r}.")
+            needs_stock_step(self, var)  # So that a refusal comes before any write.
+        with one_at_a_time(self), self._before_prepare(pairs):
+            return super().apply_gradients(given, name, experimental_aggregate_gradients)
 
-    def _clips_in_step(self) -> bool:
+    def _before_prepare(self, pairs: list[Any]) -> AbstractContextManager[None]:
+        """The context of the whole call, for a class whose `_prepare_local` writes."""
+        return nullcontext()
+
+    def _before_updates(self, pairs: list[Any]) -> AbstractContextManager[None]:
+        """Checks the gradients, unless a user's hook may take what ours would not."""
+        if overridden(self, RESOURCE_HOOKS):
+            return nullcontext()
+        return checked([grad for grad, _ in pairs], [var for _, var in pairs])
+
+    def _takes_whole_step(self, pairs: Iterable[Any]) -> bool:
+        by_stock = (needs_stock_step(self, var, step.is_sparse(grad)) for grad, var in pairs)
+        return not overridden(self, RESOURCE_HOOKS) and not any(by_stock)
+
+    def _clips_in_step(self, pairs: Iterable[Any]) -> bool:
         """Whether clipping by norm is all that happens to the gradients, and so can be fused."""
+        by_one_norm = (self.clipnorm is None) != (self.global_clipnorm is None)
         others = self.clipvalue is not None or self.gradient_transformers
-        own = overridden(self, [*RESOURCE_HOOKS, "_transform_gradients"])
-        return (self.clipnorm is None) != (self.global_clipnorm is None) and not others and not own
+        own = overridden(self, ["_transform_gradients"])
+        return by_one_norm and not others and not own and self._takes_whole_step(pairs)
 
     def _transform_gradients(self, grads_and_vars: Any) -> Any:
-        if self._clips_in_step():
-            return grads_and_vars
-        return super()._transform_gradients(grads_and_vars)
+        pairs = list(grads_and_vars)
+        return pairs if self._clips_in_step(pairs) else super()._transform_gradients(pairs)
 
     def _take_step(self, pairs: list[Any], apply_state: Any) -> list[Any]:
         grads, variables = zip(*pairs, strict=True)
         for grad, var in pairs:
-            if not isinstance(var, tf.Variable):
-                raise NotImplementedError(f"Only a tf.Variable can be updated, not {var!r}.")
             if var.constraint is not None and step.is_sparse(grad):
                 raise RuntimeError(f"{var.name} has a constraint, so its gradient must be dense.")
         options = {}
-        if self._clips_in_step():
+        if self._clips_in_step(pairs):
             # As in stock, the norm is of the slices as they come, without summing repeats.
-            values = [step.split(step.local_values(grad)[0])[0] for grad in grads]
+            values = [step.values_of(step.local_values(grad)[0]) for grad in grads]
             squares = clipping.squared_norms(values, variables, 1.0)
             options["grad_scale"] = (
                 clipping.scale_all(squares, self.global_clipnorm, 1.0)

@@ -1,5 +1,8 @@
 """The twins of `tf_keras.optimizers.legacy`. Each inherits its arguments and slots from stock."""
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 from tf_keras.optimizers import legacy as stock
 
 from tf_ops.python.keras2.base import FusedOptimizer, Values, register
@@ -73,6 +76,10 @@ class Adamax(FusedOptimizer, stock.Adamax):
 @register
 class Nadam(FusedOptimizer, stock.Nadam):
     """`tf_keras.optimizers.legacy.Nadam`, fused. In rows without a gradient the moments decay."""
+
+    def _before_prepare(self, pairs: list[Any]) -> AbstractContextManager[None]:
+        """Stock's `_prepare_local` advances the product of momenta, so the check comes first."""
+        return nullcontext() if self.gradient_transformers else self._before_updates(pairs)
 
     def _rule(self, values: Values) -> Rule:
         hypers = prepared_hypers(self, values)

@@ -16,11 +16,13 @@ from tf_ops.python import private_keras
 from tf_ops.python.keras3.base import FusedOptimizer, register
 from tf_ops.python.keras3.exclusions import Exclusions
 from tf_ops.python.keras3.twins import Adam
+from tf_ops.python.ranges import in_range
 from tf_ops.python.schedules import warm_up_and_decay
 from tf_ops.python.step import Rule, float64, masked
 
 
 @register
+@in_range()
 class LazyAdam(Adam):
     """`Adam(lazy=True)`: rows without a gradient do not change, nor do their moments."""
 
@@ -55,6 +57,7 @@ class _WithMoments(FusedOptimizer):
 
 
 @register
+@in_range()
 class RectifiedAdam(_WithMoments):
     """Rectified Adam (Liu et al., 2020), as TensorFlow Addons had it.
 
@@ -97,9 +100,9 @@ class RectifiedAdam(_WithMoments):
     ) -> None:
         self._initialize(locals())
 
-    def _learning_rate_now(self) -> Any:
+    def _scheduled(self, lr: Any) -> Any:
         schedule = self.total_steps, self.warmup_proportion, self.min_lr
-        return warm_up_and_decay(super()._learning_rate_now(), self._step(tf.float64), *schedule)
+        return warm_up_and_decay(lr, self._step(tf.float64), *schedule)
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
         hypers = {"sma_threshold": self.sma_threshold, "step": self._step(tf.float64)}
@@ -108,6 +111,7 @@ class RectifiedAdam(_WithMoments):
 
 
 @register
+@in_range()
 class LAMB(_WithMoments):
     """LAMB (You et al., 2020), as TensorFlow Addons had it: the decay is inside the trust ratio.
 
@@ -115,11 +119,12 @@ class LAMB(_WithMoments):
     var -= learning_rate * norm(var) / norm(u) * u
 
     The ratio is 1 where either norm is zero, and for variables excluded from layer adaptation. The
-    exclusions are patterns as for `exclude_from_weight_decay`, the method; those from adaptation
-    default to those from decay. Rows without a gradient decay and move too.
+    exclusions are patterns as for `exclude_from_weight_decay`, the method; without any from
+    adaptation, those from decay count. Rows without a gradient decay and move too.
     """
 
     _elementwise = False
+    _nearest_stock = "Lamb"
     _own_arguments = ("beta_1", "beta_2", "epsilon")
 
     def __init__(
@@ -137,12 +142,15 @@ class LAMB(_WithMoments):
         arguments = {k: v for k, v in locals().items() if not k.startswith("exclude_from")}
         self._initialize(arguments)
         self.exclude_from_weight_decay(var_names=exclude_from_weight_decay)
-        if exclude_from_layer_adaptation is not None:
+        if exclude_from_layer_adaptation:
             self._private.exclusions["adaptation"] = Exclusions(
                 patterns=exclude_from_layer_adaptation
             )
 
     def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
+        return {}
+
+    def _rule_options(self, variables: list[tf.Variable]) -> dict[str, Any]:
         exclusions = self._private.exclusions
         fixed = exclusions.get("adaptation", exclusions["decay"]).positions
         adapted = [private_keras.position(self, var) not in fixed for var in variables]
@@ -160,6 +168,7 @@ class LAMB(_WithMoments):
 
 
 @register
+@in_range()
 class AdaBound(_WithMoments):
     """AdaBound (Luo et al., 2019): Adam whose rates close in on `final_lr`.
 

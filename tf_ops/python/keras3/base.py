@@ -1,19 +1,21 @@
 """What makes a Keras 3 optimizer take its whole step in one op."""
 
 import numbers
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_ops.python import clipping, distribute, private_keras, step
-from tf_ops.python.keras3 import rounding
+from tf_ops.python import clipping, distribute, private_keras, step, warn
+from tf_ops.python.errors import ArgumentError
+from tf_ops.python.keras3 import accumulation, averaging, rounding
 from tf_ops.python.keras3.exclusions import unwrap
 from tf_ops.python.keras3.state import OptimizerState
-from tf_ops.python.overrides import overridden
-from tf_ops.python.step import Gradient, Rule, Update
+from tf_ops.python.overrides import is_twin, needs_stock_step, overridden
+from tf_ops.python.step import Gradient, Rule, Update, checked
+from tf_ops.python.threads import one_at_a_time
 
 register = keras.saving.register_keras_serializable(package="tf_ops")
 
@@ -25,13 +27,23 @@ class FusedOptimizer(OptimizerState):
     """
 
     _zero_gradient_changes_nothing = False
+    _writes_before_rule = False  # Then the gradients must be checked first.
+    _nearest_stock = "Adam"  # What `compare` times beside a class that has no twin.
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
         """The rule and its values for this step, for arithmetic in `dtype`."""
         raise NotImplementedError
 
-    def _learning_rate_now(self) -> Any:
-        return unwrap(self.learning_rate)
+    def _rule_options(self, variables: list[tf.Variable]) -> dict[str, Any]:
+        """The rule's hyperparameters that may differ from variable to variable."""
+        return {}
+
+    def _scheduled(self, lr: Any) -> Any:
+        """This step's rate, for a class that has a schedule of its own."""
+        return lr
+
+    def _begin_update(self) -> None:
+        """Advances any state that the rule only reads."""
 
     def _step(self, dtype: tf.DType) -> tf.Tensor:
         """The number of this update, counted from 1."""
@@ -39,43 +51,59 @@ class FusedOptimizer(OptimizerState):
 
     def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Any] | None = None) -> None:
         """As `keras.optimizers.Optimizer.apply`."""
-        if self._has_own_step():
-            super().apply(grads, trainable_variables)
-        elif len(grads) > 0:
-            grads, variables = self._pair(grads, trainable_variables)
-            with private_keras.name_scope(self):
-                grads, variables = private_keras.overwrite_with_gradients(self, grads, variables)
-                distribute.with_summed_gradients(self._take_step, *self._unwrap(grads, variables))
+        with one_at_a_time(self):
+            if self._has_own_step():
+                super().apply(grads, trainable_variables)
+            elif len(grads) > 0:
+                self._apply_pairs(*self._pair(grads, trainable_variables))
+
+    def _apply_pairs(self, grads: list[Any], variables: list[Any]) -> None:
+        if self._needs_stock_step(variables):
+            with checked(*self._unwrap(grads, variables)):
+                super().apply(list(map(step.densify, grads, variables)), variables)
+            return
+        with private_keras.name_scope(self):
+            if any(getattr(var, "overwrite_with_gradient", False) for var in variables):
+                with checked(*self._unwrap(grads, variables)):
+                    grads, variables = private_keras.overwrite_with_gradients(
+                        self, grads, variables
+                    )
+            distribute.with_summed_gradients(self._take_step, *self._unwrap(grads, variables))
 
     def update_step(self, gradient: Gradient, variable: Any, learning_rate: Any) -> None:
         """The rule alone, for one variable."""
-        var = self._own_variable(variable)
-        (rule,) = self._rules(unwrap(learning_rate), [var])
-        slots = [self._slot(var, name) for name in rule.slots]
-        step.apply([Update(rule, var, gradient, slots)], self._rounding_options([var]))
+        own = [self._own_variable(variable)]
+        options = self._rule_options(own) | self._rounding_options(own)
+        self._apply_rules(self._scheduled(unwrap(learning_rate)), [gradient], own, options)
 
     def _has_own_step(self) -> bool:
         hooks = overridden(self, private_keras.STEP_HOOKS)
-        for option in ("lazy", "state_dtype", "stochastic_rounding"):
-            if hooks and getattr(self, option):
-                setting = f"{option}={getattr(self, option)!r}"
-                raise ValueError(
-                    f"`{setting}` needs the fused step, which cannot call your {hooks[0]}."
-                )
         if hooks:
-            self._warn_once(
+            self._require_plain_options(f"which cannot call your {hooks[0]}")
+            warn.once(
+                self,
                 f"{type(self).__name__} overrides {hooks[0]}, so it takes Keras's own, slower step "
-                "instead of tf_ops' fused one."
+                "instead of tf_ops' fused one.",
             )
         return bool(hooks)
 
+    def _needs_stock_step(self, variables: list[Any]) -> bool:
+        for var in map(unwrap, variables):
+            if not var.dtype.is_floating:
+                self._require_plain_options(f"which lacks {var.name}'s dtype {var.dtype.name}")
+                return needs_stock_step(self, var)
+        return False
+
+    def _require_plain_options(self, obstacle: str) -> None:
+        for option in ("lazy", "state_dtype", "stochastic_rounding"):
+            if value := getattr(self, option):
+                raise ArgumentError.saying(
+                    f"`{option}={value!r}` needs the fused step, {obstacle}."
+                )
+
     def _pair(self, grads: Sequence[Any], variables: Any) -> tuple[list[Any], list[Any]]:
         """Builds if need be, and returns the gradients that exist and their variables."""
-        if variables is None and not self.built:
-            raise ValueError("Pass `trainable_variables`, or build the optimizer first.")
-        variables = list(private_keras.built_variables(self) if variables is None else variables)
-        if len(grads) != len(variables):
-            raise ValueError(f"Received {len(grads)} gradients for {len(variables)} variables.")
+        grads, variables = pair_up(self, grads, variables)
         if not self.built:
             with private_keras.name_scope(self):
                 self.build(variables)
@@ -92,11 +120,12 @@ class FusedOptimizer(OptimizerState):
     ) -> tuple[list[Any], list[Any]]:
         for grad, variable in zip(grads, variables, strict=True):
             if self.lazy and variable.name == "embeddings" and not step.is_sparse(grad):
-                self._warn_once(
+                warn.once(
+                    self,
                     f"The gradient of {variable.path} is dense, so `lazy=True` gains nothing: "
-                    "every row is updated. The usual causes are tied weights, a mixed-precision "
-                    "table, Keras's LossScaleOptimizer (use ours) and an `embeddings_regularizer` "
-                    "(`weight_decay` with `lazy=True` regularizes only the rows in use)."
+                    "every row is updated. The usual causes are tied weights and an "
+                    "`embeddings_regularizer` (`weight_decay` with `lazy=True` regularizes only "
+                    "the rows in use).",
                 )
         built = [self._own_variable(variable) for variable in variables]
         return [_convert(grad, var.dtype) for grad, var in zip(grads, built, strict=True)], built
@@ -104,57 +133,56 @@ class FusedOptimizer(OptimizerState):
     def _take_step(self, grads: list[Gradient], variables: list[tf.Variable]) -> None:
         """One call's work, given the gradients summed over replicas."""
         scale = None if self.loss_scale_factor is None else 1 / step.float64(self.loss_scale_factor)
-        self._take_scaled_step(grads, variables, scale)
+        with checked(grads, variables) if self._writes_before_rule else nullcontext():
+            self._take_scaled_step(grads, variables, scale)
 
     def _take_scaled_step(
         self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any = None
     ) -> None:
         """`squares` are the squared norms of the scaled gradients, if the caller has them."""
         if grads and self.gradient_accumulation_steps:
-            self._accumulate(grads, variables, scale)
-        elif grads:
-            self._update(grads, variables, scale, squares)
+            ops = accumulation.accumulate(self, grads, variables, scale)
+        else:
+            everyone = list(range(len(grads)))
+            ops = self._prepare_update(grads, variables, scale, squares)(everyone) if grads else []
+            with tf.control_dependencies(ops):
+                averaging.advance(self, self._built_variables(but=variables))
+        with tf.control_dependencies(ops):
+            self._constrain(variables)
+            private_keras.calls(self).value.assign_add(1, read_value=False)
+
+    def _constrain(self, variables: list[tf.Variable]) -> None:
         for var in variables:
             constraint = self._keras_variable(var).constraint
             if constraint is not None:
                 for copy in step.local_values(var):
                     copy.assign(constraint(copy))
-        private_keras.calls(self).value.assign_add(1, read_value=False)
 
     def _keras_variable(self, var: tf.Variable) -> Any:
         return private_keras.built_variables(self)[private_keras.position(self, var)]
 
-    def _accumulate(self, grads: list[Gradient], variables: list[tf.Variable], scale: Any) -> None:
-        steps = self.gradient_accumulation_steps
-        add, zero = Rule("add", absent_rows="skip"), Rule("zero")
-        sums = [self._slot(var, "gradient_accumulator") for var in variables]
-        step.apply(
-            [Update(add, total, grad) for total, grad in zip(sums, grads, strict=True)],
-            {} if scale is None else {"grad_scale": scale},
-        )
+    def _built_variables(self, but: Sequence[tf.Variable] = ()) -> list[tf.Variable]:
+        omitted = set(map(id, but))
+        everything = map(unwrap, private_keras.built_variables(self))
+        return [var for var in everything if id(var) not in omitted]
 
-        def update() -> None:
-            ops = self._update(sums, variables, 1 / steps)
-            everything = map(unwrap, private_keras.built_variables(self))
-            with tf.control_dependencies(ops):  # Or the sums would be copied, being still in use.
-                step.apply(
-                    [Update(zero, self._slot(v, "gradient_accumulator")) for v in everything]
-                )
-
-        is_last = tf.equal((private_keras.calls(self).value + 1) % steps, 0)
-        tf.cond(is_last, update, lambda: self._average_others([]))
-
-    def _update(
+    def _prepare_update(
         self, grads: list[Gradient], variables: list[tf.Variable], scale: Any, squares: Any = None
-    ) -> list[Any]:
-        """Scales, clips, decays, applies the rule and averages, in one pass."""
-        lr = self._learning_rate_now()
+    ) -> Callable[[list[int]], list[Any]]:
+        """Returns what scales, clips, decays, updates and averages some positions, in one pass."""
+        lr = self._scheduled(unwrap(self.learning_rate))
         options = self._gradient_options(grads, variables, scale, squares)
-        options |= self._decay_options(lr, variables) | self._average_options()
-        options |= self._rounding_options(variables)
-        ops = self._apply_rules(lr, grads, variables, options)
-        self._average_others(variables)
-        return ops
+        options |= self._decay_options(lr, variables) | self._rule_options(variables)
+        options |= averaging.options(self) | self._rounding_options(variables)
+        self._begin_update()
+
+        def update(positions: list[int]) -> list[Any]:
+            if len(positions) == len(grads):
+                return self._apply_rules(lr, grads, variables, options)
+            chosen = [grads[i] for i in positions], [variables[i] for i in positions]
+            return self._apply_rules(lr, *chosen, step.options_of(options, positions))
+
+        return update
 
     def _apply_rules(
         self, lr: Any, grads: list[Gradient], variables: list[tf.Variable], options: dict[str, Any]
@@ -163,7 +191,8 @@ class FusedOptimizer(OptimizerState):
         if self._skips_absent_rows(grads, variables):
             for rule in rules:
                 rule.absent_rows = "skip"
-        updates = [self._make_update(*parts) for parts in zip(rules, variables, grads, strict=True)]
+        parts = zip(rules, variables, grads, strict=True)
+        updates = [self._make_update(rule, var, grad, options) for rule, var, grad in parts]
         return step.apply(updates, options)
 
     def _rules(self, lr: Any, variables: list[tf.Variable]) -> list[Rule]:
@@ -172,8 +201,10 @@ class FusedOptimizer(OptimizerState):
         rules = {dtype: self._rule(lr, dtype) for dtype in dict.fromkeys(dtypes)}
         return [rules[dtype] for dtype in dtypes]
 
-    def _make_update(self, rule: Rule, var: tf.Variable, grad: Gradient | None) -> Update:
-        average = self._slot(var, "average") if self.use_ema else None
+    def _make_update(
+        self, rule: Rule, var: tf.Variable, grad: Gradient, options: dict[str, Any]
+    ) -> Update:
+        average = self._slot(var, "average") if "average_weight" in options else None
         return Update(rule, var, grad, [self._slot(var, name) for name in rule.slots], average)
 
     def _skips_absent_rows(self, grads: list[Gradient], variables: list[tf.Variable]) -> bool:
@@ -188,25 +219,46 @@ class FusedOptimizer(OptimizerState):
         options = {} if scale is None else {"grad_scale": scale}
         scale = 1.0 if scale is None else scale
         for limit, clip in (
-            (self.clipnorm, clipping.scale_each),
-            (self.global_clipnorm, clipping.scale_all),
+            (self._option("clipnorm"), clipping.scale_each),
+            (self._option("global_clipnorm"), clipping.scale_all),
         ):
             if limit and limit > 0:
                 if squares is None:
                     squares = clipping.squared_norms(grads, variables, scale)
                 return {"grad_scale": clip(squares, limit, scale)}
-        if self.clipvalue and self.clipvalue > 0:
-            options["clip_value"] = unwrap(self.clipvalue)
+        limit = self._option("clipvalue")
+        if limit and limit > 0:
+            options["clip_value"] = unwrap(limit)
         return options
 
+    def _rule_arguments(self) -> frozenset[str]:
+        """The names that a user's rule has taken for its own arguments."""
+        return frozenset()
+
+    def _option(self, name: str) -> Any:
+        """One of Keras's options for clipping and decay."""
+        return None if name in self._rule_arguments() else getattr(self, name)
+
     def _has_decay(self) -> bool:
-        decay = self.weight_decay
+        decay = self._option("weight_decay")
         return decay != 0 if isinstance(decay, numbers.Real) else decay is not None
 
     def _decays(self, var: tf.Variable) -> bool:
-        if private_keras.decay_is_refused(self, var):
-            return False
-        return private_keras.position(self, var) not in self._private.exclusions["decay"].positions
+        return private_keras.decays(self, var)
+
+    def _decay_alone(self, variables: list[Any], as_stock: Callable[[list[Any]], None]) -> None:
+        own = list(map(self._own_variable, variables))
+        if is_twin(self) and not callable(self.weight_decay):
+            as_stock(variables)
+            return
+
+        def decay(*_: Any) -> None:
+            options = self._decay_options(self._scheduled(unwrap(self.learning_rate)), own)
+            keep = Rule("keep")
+            if options:
+                step.apply([Update(keep, var) for var in own], options)
+
+        distribute.with_summed_gradients(decay, [], [])
 
     def _now(self, value: Any) -> Any:
         """This step's value of a number, a variable, a schedule or a callable."""
@@ -231,42 +283,23 @@ class FusedOptimizer(OptimizerState):
         positions = [private_keras.position(self, var) for var in variables]
         return rounding.options(parts, self.rounding_seed, positions, unwrap(self.iterations))
 
-    def _average_options(self) -> dict[str, Any]:
-        if not self.use_ema:
-            return {}
-        iterations = unwrap(self.iterations)
-        momentum = tf.cast(tf.not_equal(iterations, 0), tf.float64) * step.float64(
-            self.ema_momentum
-        )
-        options = {"average_weight": 1 - momentum}
-        if self.ema_overwrite_frequency:
-            due = tf.equal((iterations + 1) % self.ema_overwrite_frequency, 0)
-            options["overwrite_average"] = tf.cast(due, tf.float32)
-        return options
 
-    def _average_others(self, updated: list[tf.Variable]) -> None:
-        """Advances the moving average of the variables that took no step."""
-        if not self.use_ema:
-            return
-        done, keep = set(map(id, updated)), Rule("keep")
-        others = [
-            var
-            for var in map(unwrap, private_keras.built_variables(self))
-            if id(var) not in done and (id(var), "average") in self._private.slots
-        ]
-        if others:
-            step.apply(
-                [self._make_update(keep, var, None) for var in others], self._average_options()
-            )
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._private.warned:
-            self._private.warned.add(message)
-            warnings.warn(message, stacklevel=3)
+def pair_up(optimizer: Any, grads: Sequence[Any], variables: Any) -> tuple[list[Any], list[Any]]:
+    """Without `variables`, the gradients are for those that the optimizer was built with."""
+    if variables is None and not optimizer.built:
+        raise ValueError("Pass `trainable_variables`, or build the optimizer first.")
+    variables = list(private_keras.built_variables(optimizer) if variables is None else variables)
+    if len(grads) != len(variables):
+        raise ValueError(f"Received {len(grads)} gradients for {len(variables)} variables.")
+    return list(grads), variables
 
 
 def _convert(grad: Any, dtype: tf.DType) -> Gradient:
-    """A tensor or slices in the variable's dtype, or in that of its arithmetic."""
+    """A tensor or slices in a dtype that the ops take for such a variable."""
+    wide = step.compute_dtype(dtype)
     if not isinstance(grad, tf.IndexedSlices | tf.distribute.DistributedValues):
-        grad = tf.convert_to_tensor(unwrap(grad), dtype_hint=step.compute_dtype(dtype))
-    return grad if grad.dtype == dtype else tf.cast(grad, step.compute_dtype(dtype))
+        grad = tf.convert_to_tensor(unwrap(grad), dtype_hint=wide)
+    # The sum over replicas would round to a narrow gradient's dtype.
+    alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+    as_it_is = grad.dtype == dtype or (alone and step.takes(dtype, grad.dtype))
+    return grad if as_it_is else tf.cast(grad, wide)

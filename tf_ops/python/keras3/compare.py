@@ -11,7 +11,9 @@ import tensorflow as tf
 
 from tf_ops.python import private_keras
 from tf_ops.python.keras3 import losses
+from tf_ops.python.keras3.base import FusedOptimizer
 from tf_ops.python.keras3.fuse import stock_twin, unbuilt_twin
+from tf_ops.python.overrides import is_twin
 from tf_ops.python.timing import Step, time_in_turns
 
 _STOCK, _OURS, _LAZY = "stock", "tf_ops", "tf_ops, lazy=True"
@@ -25,6 +27,7 @@ class Comparison:
     dense_tables: Those of the embedding tables whose gradients do not.
     batch_size: Of the step that was timed.
     has_stock_loss_scale: Whether Keras's LossScaleOptimizer was replaced by ours for the timing.
+    stand_in: The stock class that was timed for an optimizer that has no twin.
     """
 
     seconds: dict[str, float]
@@ -32,6 +35,7 @@ class Comparison:
     dense_tables: list[str]
     batch_size: int
     has_stock_loss_scale: bool
+    stand_in: str | None = None
 
     @property
     def speedup(self) -> float:
@@ -48,13 +52,15 @@ class Comparison:
         if self.dense_tables:
             lines.append(
                 f"Tables with a dense gradient: {', '.join(self.dense_tables)}. The usual causes "
-                "are tied weights, a regularizer and a mixed-precision policy."
+                "are tied weights and a regularizer."
             )
         if self.has_stock_loss_scale:
             lines.append(
-                "Keras's LossScaleOptimizer makes every gradient dense. These times need ours: "
+                "Keras's LossScaleOptimizer adds passes over the gradients. These times need ours: "
                 "compile with tf_ops.optimizers.fuse(model.optimizer)."
             )
+        if self.stand_in:
+            lines.append(f"Keras lacks this optimizer, so stock is {self.stand_in}, the nearest.")
         return "\n".join(lines)
 
 
@@ -67,7 +73,7 @@ def compare(
     weights, metrics and optimizer are left as they were. All optimizers start afresh.
 
     Args:
-        model: Compiled, with an optimizer that has a twin, or with that twin.
+        model: Compiled, with one of our optimizers, or a stock one that has a twin.
         x: Inputs as for `fit`. Only the first batch is used.
         y: Targets as for `fit`.
         batch_size: As for `fit`, so 32 by default. Give the one that you train with.
@@ -115,7 +121,14 @@ def compare(
         [path for path in tables if path not in sparse],
         tf.nest.flatten(inputs)[0].shape[0],
         type(model.optimizer) is keras.optimizers.LossScaleOptimizer,
+        _stand_in(model.optimizer, stock),
     )
+
+
+def _stand_in(optimizer: Any, stock: Any) -> str | None:
+    optimizer, stock = (getattr(each, "inner_optimizer", each) for each in (optimizer, stock))
+    lacks_twin = isinstance(optimizer, FusedOptimizer) and not is_twin(optimizer)
+    return type(stock).__name__ if lacks_twin else None
 
 
 def _loss_twin(loss: Any, module: Any) -> Any:

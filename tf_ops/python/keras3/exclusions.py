@@ -7,8 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from tf_ops.python import private_tf
+
+# Recipes exclude these whether or not the optimizer has them, as under LoRA or in a MultiOptimizer.
+_USUAL_NAMES = ("bias", "gamma", "beta", "scale")
 
 
 class Exclusions:
@@ -23,8 +27,10 @@ class Exclusions:
 
     def resolve(self, variables: Sequence[Any], option: str) -> None:
         """A pattern is searched in names as in stock, or in paths if it matches no name."""
+        if not variables:  # As Keras builds one for a moment while it loads a `.h5` file.
+            return
         # Not of the paths, which may differ after loading.
-        layout = hashlib.sha256(repr([(v.name, tuple(v.shape)) for v in variables]).encode())
+        layout = hashlib.sha256(repr([(v.name, _dims(v.shape)) for v in variables]).encode())
         saved, self._layout = self._layout, layout.hexdigest()[:16]
         if saved == self._layout:
             return
@@ -39,7 +45,7 @@ class Exclusions:
         paths = [getattr(var, "path", var.name) for var in variables]
         for pattern in self._patterns:
             found = _search(pattern, names) or _search(pattern, paths)
-            if not found:
+            if not found and not _search(pattern, _USUAL_NAMES):
                 warnings.warn(
                     f"The pattern {pattern!r} matches no variable's name or path, so it excludes "
                     f"nothing from {option}. The first paths are {paths[:5]}.",
@@ -70,6 +76,10 @@ def unwrap(variable: Any) -> Any:
 
 def key(variable: Any) -> Any:
     return private_tf.variable_key(unwrap(variable))
+
+
+def _dims(shape: Any) -> tuple[int | None, ...] | None:
+    return None if tf.TensorShape(shape).rank is None else tuple(shape)
 
 
 def _search(pattern: str, texts: Sequence[str]) -> set[int]:

@@ -1,7 +1,9 @@
 """From a stock optimizer to its twin."""
 
 import contextlib
+import copy
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -11,39 +13,36 @@ from tf_ops.python import private_keras
 from tf_ops.python.keras3 import layerwise, muon, schedule_free, twins
 from tf_ops.python.keras3.base import FusedOptimizer
 from tf_ops.python.keras3.exclusions import Exclusions
-from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
-from tf_ops.python.keras3.state import OPTIONS
+from tf_ops.python.keras3.loss_scale import LossScaleOptimizer, is_multi
+from tf_ops.python.keras3.state import BASE_OPTIONS, OPTIONS
 
-
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
-
-
-# The Muon of an older Keras is another algorithm, as its arguments show.
 _TWINS: dict[type, Any] = {
-    getattr(keras.optimizers, name): cls
+    stock: cls
     for module in (twins, layerwise, muon, schedule_free)
     for name, cls in vars(module).items()
-    if isinstance(cls, type) and issubclass(cls, FusedOptimizer) and hasattr(keras.optimizers, name)
-    if _defaults(cls) == _defaults(getattr(keras.optimizers, name))
+    if isinstance(cls, type) and issubclass(cls, FusedOptimizer)
+    if (stock := getattr(keras.optimizers, name, None)) and issubclass(cls, stock)
 }
 
 
-def fuse(optimizer: Any) -> Any:
+def fuse(optimizer: Any, **options: Any) -> Any:
     """Our twin of a stock Keras optimizer, with its settings and, if it is built, its state.
 
     Args:
         optimizer: An instance, a name like `"adam"`, or what `keras.optimizers.serialize` gave.
-            An instance is left as it is. One that is already ours is returned.
+            An instance is left as it is. Without options, one that is already ours is returned.
+        options: Any of `lazy`, `state_dtype`, `stochastic_rounding` and `rounding_seed`.
     """
+    if unknown := options.keys() - set(OPTIONS):
+        raise TypeError(f"`fuse` has no option `{min(unknown)}`. It has: {', '.join(OPTIONS)}.")
     optimizer = keras.optimizers.get(optimizer)
-    if isinstance(optimizer, FusedOptimizer | LossScaleOptimizer):
-        return optimizer
     if optimizer is None:
         raise TypeError("Expected an optimizer, its name or its config, but received None.")
+    if _is_ours(optimizer) and not options:
+        return optimizer
     strategy = private_keras.strategy(optimizer)
     with contextlib.nullcontext() if strategy is tf.distribute.get_strategy() else strategy.scope():
-        twin = unbuilt_twin(optimizer)
+        twin = unbuilt_twin(optimizer, **options)
         if optimizer.built:
             twin.build(private_keras.built_variables(optimizer))
         # An optimizer that is not built still has a counter and a learning rate.
@@ -52,19 +51,54 @@ def fuse(optimizer: Any) -> Any:
     return twin
 
 
+def get(identifier: Any) -> Any:
+    """As `keras.optimizers.get`, but a name, class or config gives our twin, if there is one."""
+    if isinstance(identifier, keras.optimizers.Optimizer):
+        return identifier
+    return _twin_if_any(keras.optimizers.get(identifier))
+
+
+def deserialize(config: Any, custom_objects: Any = None) -> Any:
+    """As `keras.optimizers.deserialize`, but it gives our twin, if there is one."""
+    return _twin_if_any(keras.optimizers.deserialize(config, custom_objects))
+
+
+def _twin_if_any(optimizer: Any) -> Any:
+    if isinstance(optimizer, keras.optimizers.Optimizer):
+        with contextlib.suppress(TypeError):
+            return fuse(optimizer)
+    return optimizer
+
+
+def _is_ours(optimizer: Any) -> bool:
+    if isinstance(optimizer, LossScaleOptimizer):
+        return _is_ours(optimizer.inner_optimizer)
+    if is_multi(optimizer):
+        return bool(optimizer.optimizers) and all(map(_is_ours, optimizer.optimizers))
+    return isinstance(optimizer, FusedOptimizer)
+
+
 def stock_twin(optimizer: Any) -> Any:
-    """A fresh stock optimizer with the settings of a stock one, or of one of ours."""
+    """A fresh stock optimizer with the settings of a stock one, or of one of ours.
+
+    For one of ours that has no twin, it is of the nearest stock class, with the base options.
+    """
     if hasattr(optimizer, "inner_optimizer"):
         inner, scale = stock_twin(optimizer.inner_optimizer), optimizer.initial_scale
         return keras.optimizers.LossScaleOptimizer(inner, scale, optimizer.dynamic_growth_steps)
-    cls: Any = {ours: stock for stock, ours in _TWINS.items()}.get(type(optimizer), type(optimizer))
-    if issubclass(cls, FusedOptimizer):
-        raise TypeError(f"{cls.__name__} has no twin in Keras.")
-    config = {k: v for k, v in _config(optimizer).items() if k not in (*OPTIONS, "exclusions")}
-    # Stock cannot take a schedule of decay, nor scale a sparse gradient.
-    if isinstance(config.get("weight_decay"), dict):
-        config["weight_decay"] = float(optimizer._weight_decay_now())
-    return cls.from_config(config | {"loss_scale_factor": None})
+    if is_multi(optimizer):
+        return _map_members(optimizer, stock_twin)
+    cls, config = type(optimizer), _config(optimizer)
+    if isinstance(optimizer, FusedOptimizer):
+        stock = next((base for base in cls.__mro__ if base in _TWINS), None)
+        cls = stock or getattr(keras.optimizers, optimizer._nearest_stock)
+        known = inspect.signature(cls).parameters.keys() if stock else BASE_OPTIONS
+        config = {k: v for k, v in config.items() if k in known - optimizer._rule_arguments()}
+        # Stock cannot take a schedule of decay, and would spend a pass on a decay of zero.
+        if "weight_decay" in config and not (stock and optimizer.weight_decay == 0):
+            has_decay = optimizer._has_decay()
+            config["weight_decay"] = float(optimizer._weight_decay_now()) if has_decay else None
+    return cls.from_config(config | {"loss_scale_factor": None})  # It cannot scale slices.
 
 
 def _config(optimizer: Any) -> dict[str, Any]:
@@ -88,28 +122,40 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
     cls = type(optimizer)
     if cls in (keras.optimizers.LossScaleOptimizer, LossScaleOptimizer):
         inner = unbuilt_twin(optimizer.inner_optimizer, **changes)
-        # Ours needs to see inside the step, which it cannot for a MultiOptimizer.
-        wrapper = LossScaleOptimizer if isinstance(inner, FusedOptimizer) else cls
-        return wrapper(
+        return LossScaleOptimizer(
             inner, optimizer.initial_scale, optimizer.dynamic_growth_steps, name=optimizer.name
         )
     if cls is getattr(keras.optimizers, "MultiOptimizer", None):
-        return _multi_twin(optimizer)
+        return _map_members(optimizer, lambda each: unbuilt_twin(each, **changes))
     if not isinstance(optimizer, FusedOptimizer) and cls not in _TWINS:
         names = ", ".join(sorted(stock.__name__ for stock in _TWINS))
         raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
     twin = _TWINS.get(cls, cls).from_config(_config(optimizer) | changes)
     if cls in _TWINS:
         twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
+    else:  # The config of one that is not built cannot name single variables.
+        twin._private.exclusions = {
+            k: copy.copy(v) for k, v in optimizer._private.exclusions.items()
+        }
     return twin
 
 
-def _multi_twin(optimizer: Any) -> Any:
-    routes = private_keras.optimizer_map(optimizer)
-    if not isinstance(routes, keras.optimizers.OptimizerMap):
-        raise TypeError("Only a MultiOptimizer with an OptimizerMap can be fused as a whole.")
-    inner = {id(each): unbuilt_twin(each) for each in optimizer.optimizers}
-    fused = keras.optimizers.OptimizerMap(
-        inner[id(routes.default_optimizer)], {key: inner[id(each)] for key, each in routes.items()}
+def _map_members(multi_optimizer: Any, convert: Callable[[Any], Any]) -> Any:
+    """A MultiOptimizer that routes each variable as this one does, but to converted optimizers."""
+    routes, converted = private_keras.optimizer_map(multi_optimizer), {}
+
+    def member(optimizer: Any) -> Any:
+        if id(optimizer) not in converted:
+            converted[id(optimizer)] = convert(optimizer)
+        return converted[id(optimizer)]
+
+    def route(variable: Any) -> Any:
+        return member(routes(variable))
+
+    new_routes: Any = route
+    if isinstance(routes, keras.optimizers.OptimizerMap):
+        by_pattern = {pattern: member(each) for pattern, each in routes.items()}
+        new_routes = keras.optimizers.OptimizerMap(member(routes.default_optimizer), by_pattern)
+    return type(multi_optimizer)(
+        new_routes, multi_optimizer.loss_scale_factor, name=multi_optimizer.name
     )
-    return type(optimizer)(fused, optimizer.loss_scale_factor, name=optimizer.name)

@@ -27,6 +27,7 @@ class Lamb(stock.Lamb, FusedOptimizer):
 class Adafactor(stock.Adafactor, FusedOptimizer):
     """`keras.optimizers.Adafactor`, fused."""
 
+    _writes_before_rule = True
     _elementwise = False
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
@@ -51,7 +52,9 @@ class Adafactor(stock.Adafactor, FusedOptimizer):
             if var.shape.rank >= 2:
                 self._factor_moment(grad, var, rule.hypers | step.options_of(options, i))
             updates.append(
-                self._make_update(factored[rule] if var.shape.rank >= 2 else rule, var, grad)
+                self._make_update(
+                    factored[rule] if var.shape.rank >= 2 else rule, var, grad, options
+                )
             )
         return step.apply(updates, options)
 

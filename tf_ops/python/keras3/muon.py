@@ -1,4 +1,4 @@
-"""Muon as Keras 3.16 has it. It inherits nothing, because earlier versions differ."""
+"""Muon as Keras 3.16 has it. It needs nothing of its stock class, which older versions lack."""
 
 import math
 import re
@@ -12,11 +12,13 @@ from tf_ops.python.keras3 import rounding
 from tf_ops.python.keras3.base import FusedOptimizer, register
 from tf_ops.python.keras3.exclusions import unwrap
 from tf_ops.python.keras3.twins import adam_hypers, rounded
+from tf_ops.python.keras3.versions import stock_base
+from tf_ops.python.overrides import overridden
 from tf_ops.python.step import Gradient, PerVariable, Rule, Update, float64
 
 
 @register
-class Muon(FusedOptimizer):
+class Muon(stock_base("Muon", "rms_rate"), FusedOptimizer):  # type: ignore[misc]
     """`keras.optimizers.Muon`. The matrix products are TensorFlow's, and the rest is fused.
 
     Matrices move along their orthogonalized momentum. Embeddings, the matrices whose path matches
@@ -24,6 +26,7 @@ class Muon(FusedOptimizer):
     """
 
     _elementwise = False
+    _writes_before_rule = True
     _own_arguments = (
         "adam_beta_1", "adam_beta_2", "adam_weight_decay", "epsilon", "exclude_layers",
         "exclude_embeddings", "muon_a", "muon_b", "muon_c", "adam_lr_ratio", "momentum", "ns_steps",
@@ -65,7 +68,7 @@ class Muon(FusedOptimizer):
     def build(self, var_list: Sequence[Any]) -> None:
         if self.built:
             return
-        super().build(var_list)
+        FusedOptimizer.build(self, var_list)
         self.momentums, self.adam_velocities = [], []
         for var in var_list:
             trained = not getattr(var, "overwrite_with_gradient", False)
@@ -78,13 +81,15 @@ class Muon(FusedOptimizer):
             )
 
     def _is_matrix(self, variable: Any) -> bool:
+        if (uses_adam := private_keras.muon_choice(self, variable)) is not None:
+            return not uses_adam
         path = getattr(variable, "path", variable.name)
         if len(variable.shape) != 2 or (self.exclude_embeddings and "embedding" in path.lower()):
             return False
         return not any(re.search(pattern, path) for pattern in self.exclude_layers)
 
     def _uses_adam(self, var: tf.Variable) -> bool:
-        return (id(var), "velocity") in self._private.slots
+        return self._has_slot(var, "velocity")
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
         betas = self.adam_beta_1, self.adam_beta_2
@@ -120,26 +125,32 @@ class Muon(FusedOptimizer):
             noise = rounding.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
         step.apply([Update(accumulate, momenta[i], dense[i]) for i in matrices], noise)
 
-        descend, updates = Rule("gradient_descent", [], {"lr": lr}), []
+        adjusts = overridden(self, ["lr_adjust"])
+        descend, updates = Rule("gradient_descent", [], {"lr": 1.0 if adjusts else lr}), []
         for i, var in matrices.items():
             momentum = tf.cast(step.local_values(momenta[i])[0], dense[i].dtype)
             direction = dense[i] + self.momentum * momentum if self.nesterov else momentum
-            updates.append(self._make_update(descend, var, self._orthogonalize(direction)))
+            change = self._orthogonalize(direction)
+            if adjusts:
+                change = self.lr_adjust(rounded(lr, change.dtype) * change)
+            elif self.rms_rate is not None:
+                change *= math.sqrt(max(var.shape[:2])) * self.rms_rate
+            updates.append(self._make_update(descend, var, change, options))
         rest = {name: value for name, value in options.items() if name not in _GRADIENT_OPTIONS}
         return ops + step.apply(updates, step.options_of(rest, list(matrices)))
 
     def _orthogonalize(self, x: tf.Tensor) -> tf.Tensor:
-        """Newton-Schulz steps that bring the singular values near 1, and then the scaling."""
-        rows, columns = x.shape
+        """Newton-Schulz steps that bring the singular values near 1."""
+        if overridden(self, ["zeropower_via_newtonschulz5"]):
+            return self.zeropower_via_newtonschulz5(x, self.ns_steps)
+        rows, columns = x.shape[-2:]
         tall = rows > columns
-        x = x / (tf.norm(x) + 1e-7)
+        x = x / (tf.norm(x, axis=(-2, -1), keepdims=True) + 1e-7)
         for _ in range(self.ns_steps):
             gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)  # The smaller one.
             factor = self.muon_b * gram + self.muon_c * gram @ gram
             x = self.muon_a * x + (x @ factor if tall else factor @ x)
-        if self.rms_rate is None:
-            return x
-        return x * (math.sqrt(max(rows, columns)) * self.rms_rate)
+        return x
 
 
 _GRADIENT_OPTIONS = ("grad_scale", "clip_value")
@@ -147,10 +158,7 @@ _GRADIENT_OPTIONS = ("grad_scale", "clip_value")
 
 def _effective(grad: Gradient, var: tf.Variable, options: dict[str, Any]) -> tf.Tensor:
     """The gradient as a rule would see it: dense, scaled and clipped."""
-    values, indices = step.split(step.local_values(grad)[0])
-    values = tf.cast(values, step.compute_dtype(var.dtype))
-    if indices is not None:
-        values = tf.math.unsorted_segment_sum(values, indices, var.shape[0])
+    values = step.densify(tf.cast(step.local_values(grad)[0], step.compute_dtype(var.dtype)), var)
     if "grad_scale" in options:
         values *= tf.cast(float64(options["grad_scale"]), values.dtype)
     if "clip_value" in options:

@@ -9,10 +9,12 @@ import tensorflow as tf
 
 from tf_ops.python.keras3.base import FusedOptimizer, register
 from tf_ops.python.keras3.exclusions import unwrap
+from tf_ops.python.ranges import in_range
 from tf_ops.python.step import Rule
 
 
 @register
+@in_range()
 class RowwiseAdagrad(FusedOptimizer):
     """Adagrad whose state is one number for each row of a table, as recommender systems use it.
 
@@ -25,6 +27,7 @@ class RowwiseAdagrad(FusedOptimizer):
 
     _own_arguments = ("initial_accumulator_value", "epsilon")
     _zero_gradient_changes_nothing = True
+    _nearest_stock = "Adagrad"
 
     def __init__(
         self,

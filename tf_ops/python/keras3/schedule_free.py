@@ -1,24 +1,28 @@
-"""ScheduleFreeAdamW as Keras 3.16 has it. It inherits nothing, because Keras 3.12 lacks it."""
+"""ScheduleFreeAdamW as Keras 3.16 has it. It needs nothing of its stock class, which 3.12 lacks."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python import private_tf
 from tf_ops.python.keras3.base import FusedOptimizer, register
 from tf_ops.python.keras3.exclusions import unwrap
+from tf_ops.python.keras3.state import copy_of
 from tf_ops.python.keras3.twins import power, rounded
+from tf_ops.python.keras3.versions import stock_base
 from tf_ops.python.step import Rule
 
 
 @register
-class ScheduleFreeAdamW(FusedOptimizer):
+class ScheduleFreeAdamW(stock_base("ScheduleFreeAdamW", "warmup_steps"), FusedOptimizer):  # type: ignore[misc]
     """`keras.optimizers.ScheduleFreeAdamW`, fused.
 
     With `lazy=True` only rows with a gradient change.
     `beta_1` cancels out of stock's arithmetic on TensorFlow, and so has no effect here either.
     """
 
+    _writes_before_rule = True
     _own_arguments = ("beta_1", "beta_2", "epsilon", "warmup_steps")
 
     def __init__(
@@ -45,14 +49,29 @@ class ScheduleFreeAdamW(FusedOptimizer):
     def build(self, var_list: Sequence[Any]) -> None:
         if self.built:
             return
-        super().build(var_list)
-        self._momentums, self._velocities = self.add_optimizer_variables(
-            var_list, ["momentum", "velocity"]
-        )
-        with tf.init_scope():
-            for z, var in zip(self._momentums, var_list, strict=True):
-                if z is not None:
-                    z.value.assign(tf.cast(unwrap(var), z.dtype))
+        FusedOptimizer.build(self, var_list)
+        slots = [
+            self.add_optimizer_variables([var], ["momentum", "velocity"], [copy_of(var), "zeros"])
+            for var in var_list
+        ]
+        self._momentums = [z for (z,), _ in slots]
+        self._velocities = [v for _, (v,) in slots]
+
+    def _begin_update(self) -> None:
+        """z starts at the weights of the first step, which need not be those of the build."""
+        trained = [var for var in self._built_variables() if self._has_slot(var, "momentum")]
+        pairs = [(self._slot(var, "momentum"), var) for var in trained]
+        is_first = tf.equal(unwrap(self.iterations), 0)
+
+        def start() -> None:
+            for z, var in pairs:
+                z.assign(tf.cast(var, z.dtype))
+
+        if private_tf.in_xla():  # There a branch would copy the slots, while this joins the update.
+            for z, var in pairs:
+                z.assign(tf.where(is_first, tf.cast(var, z.dtype), z))
+        else:
+            tf.cond(is_first, start, lambda: None)
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
         t, beta2 = self._step(dtype), rounded(self.beta_2, dtype)

@@ -1,15 +1,30 @@
 """The arguments, slots and config that all our Keras 3 optimizers share."""
 
+import inspect
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_ops.python.keras3 import rounding
+from tf_ops.python import private_keras, step
+from tf_ops.python.keras3 import averaging, rounding
 from tf_ops.python.keras3.exclusions import Exclusions, key, unwrap
 
 OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")  # Those that stock lacks.
+BASE_OPTIONS = frozenset(
+    inspect.signature(keras.optimizers.SGD).parameters.keys()
+    & inspect.signature(keras.optimizers.Lion).parameters.keys()  # What two unlike ones both take.
+)
+_OPTIONS_DOC = """
+Beside Keras's base options, it takes these keywords:
+    lazy: Only the rows in a sparse gradient change. Not for optimizers that measure whole
+        variables, nor with `use_ema` or `gradient_accumulation_steps`.
+    state_dtype: "bfloat16" halves the slots, which then round stochastically.
+    stochastic_rounding: Whether bfloat16 weights round so, which lets small updates add up.
+    rounding_seed: Another seed gives other noise for both.
+"""
 
 
 class _Private:
@@ -19,22 +34,25 @@ class _Private:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
-        self.warned: set[str] = set()
 
 
-class OptimizerState(keras.optimizers.Optimizer):
-    """Adds to Keras's base options.
-
-    Args:
-        lazy: Only the rows in a sparse gradient change.
-        state_dtype: "bfloat16" halves the slots, which then round stochastically.
-        stochastic_rounding: Whether bfloat16 weights round so, which lets small updates add up.
-        rounding_seed: Another seed gives other noise for both.
-    """
+class OptimizerState(private_keras.DecayHooks):
+    """Adds `OPTIONS` to Keras's base options."""
 
     built: bool
+    lazy: bool
+    state_dtype: str | None
+    stochastic_rounding: bool
+    rounding_seed: int
+    _private: _Private
     _own_arguments: tuple[str, ...] = ()  # Those that no stock class takes care of.
     _elementwise = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A twin's signature is stock's, so only its docstring can show our options to `help`."""
+        super().__init_subclass__(**kwargs)
+        if cls.__doc__:
+            cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n{_OPTIONS_DOC}"
 
     def __init__(
         self,
@@ -50,6 +68,8 @@ class OptimizerState(keras.optimizers.Optimizer):
                 f"tf_ops needs Keras's TensorFlow backend, not {keras.backend.backend()!r}. "
                 "Set KERAS_BACKEND=tensorflow."
             )
+        if not isinstance(rounding_seed, numbers.Real) or rounding_seed % 1 != 0:
+            raise ValueError(f"`rounding_seed` must be a whole number, but is {rounding_seed!r}.")
         super().__init__(*args, **kwargs)
         self.lazy = lazy
         self.state_dtype = rounding.check_state_dtype(state_dtype)
@@ -81,6 +101,8 @@ class OptimizerState(keras.optimizers.Optimizer):
     def add_variable_from_reference(
         self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
     ) -> Any:
+        if name == "average":  # What reads it before the first step then gets the weights.
+            initializer = copy_of(reference_variable)
         self._private.slot_dtype = rounding.slot_dtype(self.state_dtype, reference_variable, name)
         try:
             slot = super().add_variable_from_reference(reference_variable, name, initializer)
@@ -92,6 +114,12 @@ class OptimizerState(keras.optimizers.Optimizer):
     def _slot(self, var: tf.Variable, name: str) -> tf.Variable:
         return self._private.slots[id(var), name].value
 
+    def _has_slot(self, var: tf.Variable, name: str) -> bool:
+        return (id(var), name) in self._private.slots
+
+    def _is_excluded(self, variable: Any) -> bool:
+        return private_keras.position(self, variable) in self._private.exclusions["decay"].positions
+
     def build(self, variables: Sequence[Any]) -> None:
         if self.stochastic_rounding and any(var.dtype == "float16" for var in variables):
             raise ValueError("`stochastic_rounding=True` is for bfloat16 weights, not float16.")
@@ -100,10 +128,11 @@ class OptimizerState(keras.optimizers.Optimizer):
             exclusions.resolve(variables, option)
 
     def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
-        """Sets the variables to their moving averages, which may have a wider dtype."""
-        for var in map(unwrap, var_list if self.use_ema else []):
-            if (id(var), "average") in self._private.slots:
-                var.assign(tf.cast(self._slot(var, "average"), var.dtype))
+        """Sets the variables to their moving averages, once a step has filled those."""
+        if not private_keras.has_own_overwrite(self):
+            averaging.finalize(self, list(map(unwrap, var_list)))
+        elif self.built and private_keras.calls(self).value > 0:
+            super().finalize_variable_values(var_list)
 
     def exclude_from_weight_decay(
         self, var_list: Sequence[Any] | None = None, var_names: Sequence[str] | None = None
@@ -143,3 +172,19 @@ class OptimizerState(keras.optimizers.Optimizer):
         for option, saved in exclusions.items():
             optimizer._private.exclusions[option] = Exclusions.from_config(saved)
         return optimizer
+
+
+def copy_of(variable: Any) -> Any:
+    """An initializer that gives the variable's value, or zeros if it has none yet.
+
+    An assignment after the build would overwrite what a checkpoint restores during the build.
+    """
+
+    def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
+        var = unwrap(variable)
+        with tf.init_scope():
+            if tf.executing_eagerly() and step.local_values(var)[0].is_initialized():
+                return tf.cast(tf.convert_to_tensor(var), dtype)
+            return tf.zeros(shape, dtype)
+
+    return initialize

@@ -13,7 +13,7 @@ from keras import optimizers as stock
 from tf_ops.python import private_keras
 from tf_ops.python.keras3.base import FusedOptimizer, register
 from tf_ops.python.keras3.exclusions import unwrap
-from tf_ops.python.step import Gradient, Rule, float64
+from tf_ops.python.step import Rule, float64
 
 
 def rounded(value: Any, dtype: tf.DType) -> tf.Tensor:
@@ -44,7 +44,10 @@ class Adam(stock.Adam, FusedOptimizer):
 
 @register
 class AdamW(stock.AdamW, Adam):
-    """`keras.optimizers.AdamW`, fused. With `lazy=True` only rows with a gradient change."""
+    """`keras.optimizers.AdamW`, fused: Adam after `var -= learning_rate * weight_decay * var`.
+
+    With `lazy=True` only rows with a gradient change.
+    """
 
 
 @register
@@ -111,6 +114,8 @@ class Adamax(stock.Adamax, FusedOptimizer):
 class Nadam(stock.Nadam, FusedOptimizer):
     """`keras.optimizers.Nadam`, fused. With `lazy=True` only rows with a gradient change."""
 
+    _writes_before_rule = True
+
     def build(self, var_list: Sequence[Any]) -> None:
         super().build(var_list)
         if private_keras.nadam_product(self).dtype in ("float16", "bfloat16"):
@@ -133,12 +138,9 @@ class Nadam(stock.Nadam, FusedOptimizer):
     def _next_product(self, product: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         return product * (self.beta_1 * (1 - 0.5 * 0.96**step))
 
-    def _apply_rules(
-        self, lr: Any, grads: list[Gradient], variables: list[tf.Variable], options: dict[str, Any]
-    ) -> list[Any]:
+    def _begin_update(self) -> None:
         product = private_keras.nadam_product(self).value
         product.assign(self._next_product(product, self._step(product.dtype)))
-        return super()._apply_rules(lr, grads, variables, options)
 
     def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
         step = self._step(dtype)

@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.private_tf import adam_powers, prepared_hypers
+from tf_ops.python.ranges import FRACTION, in_range
 from tf_ops.python.schedules import warm_up_and_decay
 from tf_ops.python.step import Rule, float64
 from tf_ops.python.v1.base import Variables
@@ -19,6 +20,7 @@ from tf_ops.python.v1.standalone import STEP, StandaloneOptimizer
 from tf_ops.python.v1.twins import AdamOptimizer
 
 
+@in_range()
 class LazyAdamOptimizer(AdamOptimizer):
     """Adam in which rows without a gradient do not change, nor do their moments. No weight decay.
 
@@ -31,6 +33,7 @@ class LazyAdamOptimizer(AdamOptimizer):
         return replace(super()._rule(variables), absent_rows="skip")
 
 
+@in_range()
 class NadamOptimizer(AdamOptimizer):
     """Adam with Nesterov momentum. No weight decay.
 
@@ -44,6 +47,7 @@ class NadamOptimizer(AdamOptimizer):
         return replace(super()._rule(variables), name="nesterov_adam", absent_rows="slots_only")
 
 
+@in_range()
 class AMSGradOptimizer(AdamOptimizer):
     """Adam over the largest v so far. No weight decay. Rows without a gradient move too.
 
@@ -71,6 +75,7 @@ class AMSGradOptimizer(AdamOptimizer):
         return Rule("amsgrad", ["m", "v", "vhat"], prepared_hypers(self) | adam_powers(self))
 
 
+@in_range(beta2=FRACTION)
 class AdaMaxOptimizer(StandaloneOptimizer):
     """Adam with the infinity norm. No weight decay. Rows without a gradient do not change.
 
@@ -100,13 +105,14 @@ class AdaMaxOptimizer(StandaloneOptimizer):
     def _counters(self) -> dict[str, Any]:
         return {"beta1_power": self._call_if_callable(self._hypers["beta1"])}
 
-    def _advance(self, value: tf.Tensor) -> tf.Tensor:
-        return value * tf.cast(self._values["beta1"], value.dtype)
+    def _advance(self, counter: tf.Variable) -> Any:
+        return counter.assign(counter * tf.cast(self._values["beta1"], counter.dtype.base_dtype))
 
     def _rule(self, variables: Variables) -> Rule:
         return Rule("adamax", self._slot_order, self._values, "skip")
 
 
+@in_range()
 class AdaBoundOptimizer(StandaloneOptimizer):
     """Adam whose rates close in on `final_lr`. No weight decay. Rows without a gradient move too.
 
@@ -141,13 +147,14 @@ class AdaBoundOptimizer(StandaloneOptimizer):
 
     def _rule(self, variables: Variables) -> Rule:
         hypers = dict(self._values)
-        if self._base_lr is not None:
+        if self._base_lr:
             hypers["final_lr"] = float64(hypers["final_lr"]) * float64(hypers["lr"]) / self._base_lr
         return Rule(
             "amsbound" if "vhat" in self._slot_order else "adabound", self._slot_order, hypers
         )
 
 
+@in_range()
 class RAdamOptimizer(StandaloneOptimizer):
     """Rectified Adam.
 

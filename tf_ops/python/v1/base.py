@@ -1,5 +1,6 @@
 """What makes a `tf.compat.v1.train.Optimizer` run on our ops."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,8 +8,9 @@ import tensorflow as tf
 
 from tf_ops.python import distribute, private_tf, step
 from tf_ops.python.constraints import constrain
-from tf_ops.python.overrides import RESOURCE_HOOKS, overridden
-from tf_ops.python.step import Gradient, Rule, Update
+from tf_ops.python.overrides import RESOURCE_HOOKS, needs_stock_step, overridden
+from tf_ops.python.step import Gradient, Rule, Update, checked
+from tf_ops.python.threads import one_at_a_time
 
 StockOptimizer = tf.compat.v1.train.Optimizer
 
@@ -36,20 +38,30 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
         )
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+        if needs_stock_step(self, var):
+            return super()._apply_dense(grad, var)
         return self._update([grad], [var])[0]
 
     def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+        if needs_stock_step(self, var, sparse=True):
+            return super()._apply_sparse(grad, var)
         return self._update([grad], [var])[0]
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+        if needs_stock_step(self, var):
+            return super()._resource_apply_dense(grad, var)
         return self._update([grad], [var])[0]
 
     def _resource_apply_sparse(self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor) -> Any:
+        if needs_stock_step(self, var, sparse=True):
+            return super()._resource_apply_sparse(grad, var, indices)
         return self._update([tf.IndexedSlices(grad, indices)], [var])[0]
 
-    # Our kernels sum repeated ids themselves, but a user's hook is promised unique ones.
+    # Our kernels sum repeated ids themselves, but any other hook is promised unique ones.
 
     def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+        if needs_stock_step(self, var, sparse=True):
+            return super()._apply_sparse_duplicate_indices(grad, var)
         if overridden(self, ["_apply_sparse"]):
             return StockOptimizer._apply_sparse_duplicate_indices(self, grad, var)
         return self._apply_sparse(grad, var)
@@ -57,6 +69,8 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
     ) -> Any:
+        if needs_stock_step(self, handle, sparse=True):
+            return super()._resource_apply_sparse_duplicate_indices(grad, handle, indices)
         if overridden(self, ["_resource_apply_sparse"]):
             return StockOptimizer._resource_apply_sparse_duplicate_indices(
                 self, grad, handle, indices
@@ -101,10 +115,11 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
     ) -> Any:
         """As `tf.compat.v1.train.Optimizer.apply_gradients`."""
         given = list(grads_and_vars)
-        pairs = [(grad, var) for grad, var in given if grad is not None]
-        if not self._can_fuse(pairs, skip_gradients_aggregation):
-            # The base class calls the hooks, or raises the error that fits.
-            return super().apply_gradients(given, global_step, name, skip_gradients_aggregation)
+        pairs = [(_convert(grad), var) for grad, var in given if grad is not None]
+        grads, variables = [grad for grad, _ in pairs], [var for _, var in pairs]
+        for var in variables:
+            if isinstance(var, tf.Variable):
+                needs_stock_step(self, var)  # So that a refusal comes before any write.
 
         def take_step(grads: list[Gradient], variables: list[tf.Variable]) -> Any:
             with tf.init_scope():
@@ -114,14 +129,31 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
                 ops = self._update(grads, variables)
                 return self._end_step(constrain(variables, ops), variables, global_step, scope)
 
-        grads = [_convert(grad) for grad, _ in pairs]
-        return distribute.with_summed_gradients(take_step, grads, [var for _, var in pairs])
+        with one_at_a_time(self):
+            if self._can_fuse(pairs, skip_gradients_aggregation):
+                return distribute.with_summed_gradients(take_step, grads, variables)
+            # The base class calls the hooks, or raises the error that fits.
+            with self._before_hooks(grads, variables):
+                return super().apply_gradients(given, global_step, name, skip_gradients_aggregation)
+
+    def _before_hooks(self, grads: list[Gradient], variables: list[Any]) -> Any:
+        """Checks the gradients, unless a user's hook may take what ours would not."""
+        for grad, var in zip(grads, variables, strict=True):
+            if getattr(var, "constraint", None) is not None and step.is_sparse(grad):
+                raise RuntimeError(
+                    f"Cannot use a constraint function on a sparse variable: {var.name}."
+                )
+        all_variables = all(isinstance(var, tf.Variable) for var in variables)
+        if not all_variables or overridden(self, RESOURCE_HOOKS + REF_HOOKS):
+            return contextlib.nullcontext()
+        return checked(grads, variables)
 
     def _can_fuse(self, pairs: Sequence[tuple[Gradient, Any]], already_summed: bool) -> bool:
         def is_plain(grad: Gradient, var: Any) -> bool:
             if not isinstance(var, tf.Variable) or private_tf.is_ref(var):
                 return False
-            return var.constraint is None or not isinstance(grad, tf.IndexedSlices)
+            sparse = isinstance(grad, tf.IndexedSlices)
+            return not (sparse and var.constraint) and not needs_stock_step(self, var, sparse)
 
         if tf.distribute.has_strategy() and (
             already_summed

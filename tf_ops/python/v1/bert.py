@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.decay_choice import unmatched
+from tf_ops.python.ranges import BELOW_ONE, FRACTION, in_range
 from tf_ops.python.step import Gradient, Rule, float64, masked
 from tf_ops.python.v1.base import Variables
 from tf_ops.python.v1.standalone import STEP, StandaloneOptimizer
@@ -25,6 +26,7 @@ class _BertStyleOptimizer(StandaloneOptimizer):
         return f"adam_{slot}"
 
 
+@in_range(beta_1=FRACTION, beta_2=FRACTION)
 class AdamWeightDecayOptimizer(_BertStyleOptimizer):
     """BERT's Adam, which has no bias correction. Rows without a gradient decay and move too.
 
@@ -66,6 +68,7 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
         return super().apply_gradients(grads_and_vars, None, name, skip_gradients_aggregation)
 
 
+@in_range(beta_1=FRACTION, beta_2=FRACTION)
 class LAMBOptimizer(_BertStyleOptimizer):
     """LAMB. The decay is inside the trust ratio. Rows without a gradient decay and move too.
 
@@ -75,8 +78,8 @@ class LAMBOptimizer(_BertStyleOptimizer):
     var -= learning_rate * norm(var) / norm(u) * u
 
     The ratio is 1 where either norm is zero, and for variables excluded from layer adaptation. The
-    exclusions are regular expressions, searched in variables' names; those from adaptation default
-    to those from decay. ALBERT's version is `bias_correction=False`, except that this class
+    exclusions are regular expressions, searched in variables' names; without any from adaptation,
+    those from decay count. ALBERT's version is `bias_correction=False`, except that this class
     increments the `global_step` that it is given.
     """
 
@@ -92,6 +95,9 @@ class LAMBOptimizer(_BertStyleOptimizer):
         name: str = "LAMBOptimizer",
         bias_correction: bool = True,
     ) -> None:
+        if bias_correction:
+            BELOW_ONE.check("beta_1", beta_1)
+            BELOW_ONE.check("beta_2", beta_2)
         hypers = {"beta1": beta_1, "beta2": beta_2, "epsilon": epsilon}
         super().__init__(
             name,
@@ -101,9 +107,7 @@ class LAMBOptimizer(_BertStyleOptimizer):
             **hypers,
         )
         self.exclude_from_layer_adaptation = (
-            exclude_from_weight_decay
-            if exclude_from_layer_adaptation is None
-            else exclude_from_layer_adaptation
+            exclude_from_layer_adaptation or exclude_from_weight_decay
         )
         self._bias_correction = bias_correction
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.ranges import in_range
 from tf_ops.python.step import Gradient, Rule
+from tf_ops.python.threads import one_at_a_time
 from tf_ops.python.v1.base import Variables
 from tf_ops.python.v1.standalone import StandaloneOptimizer
 
@@ -29,15 +31,17 @@ class _SignOptimizer(StandaloneOptimizer):
     ) -> Any:
         """As `tf.compat.v1.train.Optimizer.apply_gradients`."""
         decay = self._sign_decay_fn
-        if decay is not None:
-            if global_step is None:
-                raise ValueError("`sign_decay_fn` is a function of `global_step`, so pass that.")
-            self._hypers["sign_decay"] = lambda: decay(global_step)
-        return super().apply_gradients(
-            grads_and_vars, global_step, name, skip_gradients_aggregation
-        )
+        if decay is not None and global_step is None:
+            raise ValueError("`sign_decay_fn` is a function of `global_step`, so pass that.")
+        with one_at_a_time(self):
+            if decay is not None:
+                self._hypers["sign_decay"] = lambda: decay(global_step)
+            return super().apply_gradients(
+                grads_and_vars, global_step, name, skip_gradients_aggregation
+            )
 
 
+@in_range()
 class AddSignOptimizer(_SignOptimizer):
     """AddSign. No weight decay. In rows without a gradient m decays and the weights stay.
 
@@ -60,6 +64,7 @@ class AddSignOptimizer(_SignOptimizer):
         return Rule("add_sign", self._slot_order, self._values)
 
 
+@in_range()
 class PowerSignOptimizer(_SignOptimizer):
     """PowerSign. No weight decay. In rows without a gradient m decays and the weights stay.
 

@@ -31,8 +31,9 @@ class StandaloneOptimizer(FusedOptimizer):
         """Each counter's first value."""
         return {}
 
-    def _advance(self, value: tf.Tensor) -> tf.Tensor:
-        return value + 1
+    def _advance(self, counter: tf.Variable) -> Any:
+        """Not from the value that was read, or steps that overlap would count as one."""
+        return counter.assign_add(1)
 
     def _slot_suffix(self, slot: str) -> str:
         """What follows the variable's name in the slot's, and so in a Saver's files."""
@@ -58,8 +59,5 @@ class StandaloneOptimizer(FusedOptimizer):
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         with tf.control_dependencies(update_ops):
-            advanced = [
-                counter.assign(self._advance(self._values[name]))
-                for name, counter in self._counter_variables.items()
-            ]
+            advanced = [self._advance(counter) for counter in self._counter_variables.values()]
         return super()._finish([*update_ops, *advanced], name_scope)

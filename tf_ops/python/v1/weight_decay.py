@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_ops.python import step
 from tf_ops.python.decay_choice import DecayVarList
 from tf_ops.python.overrides import RESOURCE_HOOKS, overridden
+from tf_ops.python.ranges import FINITE, in_range
 from tf_ops.python.step import Gradient, Rule, Update
 from tf_ops.python.v1 import twins
 from tf_ops.python.v1.adam_family import RAdamOptimizer
@@ -26,13 +27,14 @@ class _Decay(StockOptimizer):
     """The arguments. It goes before an optimizer class, through one of the two subclasses."""
 
     def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+        FINITE.check("weight_decay", weight_decay)
         super().__init__(*args, **kwargs)
         self._weight_decay = weight_decay
         self._decay_list = DecayVarList()
 
     def minimize(self, *args: Any, decay_var_list: Variables | None = None, **kwargs: Any) -> Any:
         """As the base class's. Only `decay_var_list` decays, if it is given."""
-        with self._decay_list.given(decay_var_list):
+        with self._decay_list.given(self, decay_var_list):
             return super().minimize(*args, **kwargs)
 
     def apply_gradients(
@@ -44,7 +46,7 @@ class _Decay(StockOptimizer):
         **kwargs: Any,
     ) -> Any:
         """As the base class's. Only `decay_var_list` decays, if it is given."""
-        with self._decay_list.given(decay_var_list):
+        with self._decay_list.given(self, decay_var_list):
             return super().apply_gradients(grads_and_vars, global_step, name, **kwargs)
 
     def _prepare(self) -> None:
@@ -104,7 +106,7 @@ def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
         base_optimizer = getattr(twins, name, base_optimizer)
     if issubclass(
         base_optimizer, _Decay | RAdamOptimizer | AdamWeightDecayOptimizer | LAMBOptimizer
-    ):
+    ) or "weight_decay" in getattr(getattr(base_optimizer, "_definition", None), "defaults", ()):
         raise TypeError(f"{name} has weight decay of its own.")
     fused = issubclass(base_optimizer, FusedOptimizer) and not overridden(
         base_optimizer, RESOURCE_HOOKS + REF_HOOKS
@@ -113,6 +115,7 @@ def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
     return type(f"{name}WithDecay", bases, {"__module__": __name__})
 
 
+@in_range()
 class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):  # type: ignore[misc]
     """Adam after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
@@ -132,6 +135,7 @@ class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):  # type: ignore[misc]
         super().__init__(weight_decay, learning_rate, beta1, beta2, epsilon, use_locking, name)
 
 
+@in_range()
 class MomentumWOptimizer(_FusedDecay, twins.MomentumOptimizer):  # type: ignore[misc]
     """Momentum after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
