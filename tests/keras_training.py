@@ -5,6 +5,7 @@ import inspect
 import keras
 import numpy as np
 import tensorflow as tf
+from cases import NEWER
 from reference import assert_close
 
 from tf_ops import optimizers
@@ -14,32 +15,8 @@ CLASSES = {
     for name in optimizers.__all__
     if inspect.isclass(cls := getattr(optimizers, name)) and name != "LossScaleOptimizer"
 }
-# These two follow Keras 3.16. Keras 3.12 has another Muon, and no ScheduleFreeAdamW.
-NEWER = {"Muon", "ScheduleFreeAdamW"} if int(keras.__version__.split(".")[1]) < 16 else set()
 TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name) and name not in NEWER]
 SHAPES = {"embeddings": (11, 6), "kernel": (6, 5), "bias": (5,), "filters": (2, 3, 4), "gain": ()}
-
-# Values, away from the defaults, that bring in more of a rule.
-ARGUMENTS = {
-    "momentum": 0.8,
-    "learning_rate_power": -0.4,
-    "l1_regularization_strength": 0.01,
-    "l2_regularization_strength": 0.02,
-    "l2_shrinkage_regularization_strength": 0.03,
-    "beta": 0.1,
-    "warmup_steps": 4,
-}
-
-
-def variants(cls):
-    """Arguments: the defaults, then other values, and both again with each flag turned."""
-    parameters = inspect.signature(cls).parameters
-    other = {name: value for name, value in ARGUMENTS.items() if name in parameters}
-    for arguments in ({}, other)[: 1 + bool(other)]:
-        yield arguments
-        for name, parameter in parameters.items():
-            if isinstance(parameter.default, bool) and name not in ("use_ema", "lazy"):
-                yield arguments | {name: not parameter.default}
 
 
 def make_variables(dtype="float32"):

@@ -1,97 +1,151 @@
 """Float64 NumPy versions of the optimizers that have no stock twin, from their papers' algorithms.
 
-Each takes the weights, the summed gradient, a dict for its state, the step from 1, and which rows
-the gradient named. It returns the new weights.
+Each takes one variable's `Step` and the constructor's arguments, and returns the new weights.
 """
+
+import re
+from dataclasses import dataclass
 
 import numpy as np
 
 
-def moments(s, g, beta1=0.9, beta2=0.999, rows=True):
-    s["m"] = np.where(rows, beta1 * s.get("m", 0) + (1 - beta1) * g, s.get("m", 0))
-    s["v"] = np.where(rows, beta2 * s.get("v", 0) + (1 - beta2) * g * g, s.get("v", 0))
-    s["vhat"] = np.maximum(s.get("vhat", 0), s["v"])
-    return s["m"], s["v"], s["vhat"]
+@dataclass
+class Step:
+    """`g` is the summed gradient, `t` counts from 1, and `rows` masks those that `g` named."""
+
+    name: str
+    w: np.ndarray
+    g: np.ndarray
+    state: dict
+    t: int
+    rows: np.ndarray
 
 
-def adam_rate(lr, t):
-    return lr * np.sqrt(1 - 0.999**t) / (1 - 0.9**t)
+def matches(name, patterns):
+    return any(re.search(pattern, name) for pattern in patterns or [])
 
 
-def adam(w, g, s, t, rows, lr, epsilon=1e-8, amsgrad=False, decay=0):
-    m, v, vhat = moments(s, g)
-    return w - rows * decay * w - adam_rate(lr, t) * m / (np.sqrt(vhat if amsgrad else v) + epsilon)
+def average(x, slot, value, beta, rows=True):
+    old = x.state.get(slot, 0)
+    x.state[slot] = np.where(rows, beta * old + (1 - beta) * value, old)
+    return x.state[slot]
 
 
-def lazy_adam(w, g, s, t, rows, lr, epsilon=1e-8):
-    m, v, _ = moments(s, g, rows=rows)
-    return w - rows * adam_rate(lr, t) * m / (np.sqrt(v) + epsilon)
+def moments(x, a, rows=True):
+    """m and v or, where the class keeps it, the largest v so far."""
+    m, v = average(x, "m", x.g, a.beta_1, rows), average(x, "v", x.g**2, a.beta_2, rows)
+    x.state["largest"] = np.maximum(x.state.get("largest", 0), v)
+    keeps_largest = getattr(a, "amsgrad", False) or getattr(a, "amsbound", False)
+    return m, x.state["largest"] if keeps_largest else v
 
 
-def nadam(w, g, s, t, rows, lr):
-    m, v, _ = moments(s, g)
-    return w - rows * adam_rate(lr, t) * (0.9 * m + 0.1 * g) / (np.sqrt(v) + 1e-8)
+def adam_rate(x, a):
+    return a.learning_rate * np.sqrt(1 - a.beta_2**x.t) / (1 - a.beta_1**x.t)
 
 
-def adamax(w, g, s, t, rows, lr):
-    m, _, _ = moments(s, g, rows=rows)
-    s["u"] = np.where(rows, np.maximum(0.999 * s.get("u", 0), np.abs(g)), s.get("u", 0))
-    return w - rows * lr / (1 - 0.9**t) * m / (s["u"] + 1e-8)
+def decayed(x, a):
+    """Without the learning rate, and only in the named rows."""
+    excluded = matches(x.name, getattr(a, "exclude_from_weight_decay", None))
+    return x.w if excluded else x.w - x.rows * a.weight_decay * x.w
 
 
-def adabound(w, g, s, t, rows, lr, amsbound=False, final_lr=0.1, gamma=1e-3):
-    m, v, vhat = moments(s, g)
-    rate = adam_rate(lr, t) / (np.sqrt(vhat if amsbound else v) + 1e-8)
-    return w - m * np.clip(
-        rate, final_lr - final_lr / (gamma * t + 1), final_lr + final_lr / (gamma * t)
-    )
+def adamw(x, a):
+    m, v = moments(x, a)
+    return decayed(x, a) - adam_rate(x, a) * m / (np.sqrt(v) + a.epsilon)
 
 
-def radam(w, g, s, t, rows, lr, amsgrad=False, decay=0, total=0, warmup=0.1, min_lr=0):
-    m, v, vhat = moments(s, g)
-    if total:
-        lr = np.interp(t, [0, total * warmup, total], [0, lr, min_lr])
-    limit = 2 / 0.001 - 1
-    rho = limit - 2 * t * 0.999**t / (1 - 0.999**t)
-    u = m / (1 - 0.9**t)
-    if rho >= 5:
+def amsgrad(x, a):
+    m, v = moments(x, a)
+    x.state["vhat"] = np.maximum(x.state.get("vhat", 0), v)
+    return x.w - adam_rate(x, a) * m / (np.sqrt(x.state["vhat"]) + a.epsilon)
+
+
+def lazy_adam(x, a):
+    m, v = moments(x, a, x.rows)
+    return np.where(x.rows, x.w - adam_rate(x, a) * m / (np.sqrt(v) + a.epsilon), x.w)
+
+
+def nadam(x, a):
+    m, v = moments(x, a)
+    ahead = a.beta_1 * m + (1 - a.beta_1) * x.g
+    return np.where(x.rows, x.w - adam_rate(x, a) * ahead / (np.sqrt(v) + a.epsilon), x.w)
+
+
+def adamax(x, a):
+    m, old = average(x, "m", x.g, a.beta_1, x.rows), x.state.get("u", 0)
+    u = x.state["u"] = np.where(x.rows, np.maximum(a.beta_2 * old, np.abs(x.g)), old)
+    rate = a.learning_rate / (1 - a.beta_1**x.t)
+    return np.where(x.rows, x.w - rate * m / (u + a.epsilon), x.w)
+
+
+def adabound(x, a):
+    m, v = moments(x, a)
+    final = a.final_lr * a.learning_rate / a.base_lr if a.base_lr else a.final_lr
+    progress = np.float64(a.gamma * x.t)
+    low, high = final - final / (progress + 1), final + final / progress
+    return x.w - m * np.clip(adam_rate(x, a) / (np.sqrt(v) + a.epsilon), low, high)
+
+
+def radam(x, a):
+    (m, v), lr, t = moments(x, a), a.learning_rate, x.t
+    if a.total_steps:
+        peak = a.total_steps * a.warmup_proportion
+        end = max(a.total_steps, peak + 1)  # In Addons the fall takes at least a step.
+        lr = lr * t / peak if t <= peak else np.interp(t, [peak, end], [lr, a.min_lr])
+    limit = 2 / (1 - a.beta_2) - 1
+    rho = limit - 2 * t * a.beta_2**t / (1 - a.beta_2**t)
+    u = m / (1 - a.beta_1**t)
+    if rho >= getattr(a, "sma_threshold", 5):
         r = np.sqrt((rho - 4) * (rho - 2) * limit / (limit - 4) / (limit - 2) / rho)
-        u = r * u / (np.sqrt((vhat if amsgrad else v) / (1 - 0.999**t)) + 1e-7)
-    return w - rows * lr * (u + decay * w)
+        u = r * u / (np.sqrt(v / (1 - a.beta_2**t)) + a.epsilon)
+    return np.where(x.rows, x.w - lr * (u + a.weight_decay * x.w), x.w)
 
 
-def bert_adam(w, g, s, t, rows, lr, decay=0):
-    m, v, _ = moments(s, g)
-    return w - lr * (m / (np.sqrt(v) + 1e-6) + decay * w)
-
-
-def lamb(w, g, s, t, rows, lr, decay=0, adapt=True, corrected=True):
-    m, v, _ = moments(s, g)
+def direction(x, a, corrected):
+    m, v = moments(x, a)
     if corrected:
-        m, v = m / (1 - 0.9**t), v / (1 - 0.999**t)
-    u = m / (np.sqrt(v) + 1e-6) + decay * w
-    norms = np.linalg.norm(np.ravel(w)), np.linalg.norm(np.ravel(u))
-    return w - lr * u * (norms[0] / norms[1] if adapt and all(norms) else 1)
+        m, v = m / (1 - a.beta_1**x.t), v / (1 - a.beta_2**x.t)
+    decay = 0 if matches(x.name, a.exclude_from_weight_decay) else a.weight_decay
+    return m / (np.sqrt(v) + a.epsilon) + decay * x.w
 
 
-def momentum(w, g, s, t, rows, lr, mu, decay=0, nesterov=False):
-    s["a"] = np.where(rows, mu * s.get("a", 0) + g, s.get("a", 0))
-    return w - rows * (decay * w + lr * (g + mu * s["a"] if nesterov else s["a"]))
+def bert_adam(x, a):
+    return x.w - a.learning_rate * direction(x, a, corrected=False)
 
 
-def rowwise_adagrad(w, g, s, t, rows, lr):
-    s["a"] = s.get("a", 0.1) + np.mean(g * g, tuple(range(1, g.ndim)), keepdims=True)
-    return w - lr * g / (np.sqrt(s["a"]) + 1e-7)
+def lamb(x, a):
+    u = direction(x, a, getattr(a, "bias_correction", True))
+    w_norm, u_norm = np.linalg.norm(np.ravel(x.w)), np.linalg.norm(np.ravel(u))
+    fixed = matches(x.name, a.exclude_from_layer_adaptation or a.exclude_from_weight_decay)
+    ratio = w_norm / u_norm if not fixed and w_norm > 0 and u_norm > 0 else 1
+    return x.w - a.learning_rate * ratio * u
 
 
-def add_sign(w, g, s, t, rows, lr, sign_decay=lambda step: 1):
-    m, _, _ = moments(s, g)
-    return w - lr * g * (1 + sign_decay(t - 1) * np.sign(g * m))
+def momentum_w(x, a):
+    """With a constant rate, Keras's momentum and v1's give the same weights."""
+    mu, old = getattr(a, "momentum", 0), x.state.get("a", 0)
+    total = x.state["a"] = np.where(x.rows, mu * old + x.g, old)
+    change = x.g + mu * total if getattr(a, "nesterov", False) else total
+    return decayed(x, a) - x.rows * a.learning_rate * change
 
 
-def power_sign(w, g, s, t, rows, lr, base=np.e):
-    m, _, _ = moments(s, g)
-    return w - lr * g * base ** np.sign(g * m)
+def rowwise_adagrad(x, a):
+    squares = np.mean(x.g**2, tuple(range(1, x.g.ndim)), keepdims=True)
+    x.state["a"] = x.state.get("a", a.initial_accumulator_value) + squares
+    return np.where(x.rows, x.w - a.learning_rate * x.g / (np.sqrt(x.state["a"]) + a.epsilon), x.w)
+
+
+def agreement(x, a):
+    decay = float(a.sign_decay_fn(x.t - 1)) if a.sign_decay_fn else 1
+    return decay * np.sign(x.g * average(x, "m", x.g, a.beta))
+
+
+def add_sign(x, a):
+    return x.w - a.learning_rate * x.g * (a.alpha + agreement(x, a))
+
+
+def power_sign(x, a):
+    return x.w - a.learning_rate * x.g * a.base ** agreement(x, a)
 
 
 def rows_of(grad, shape):

@@ -67,5 +67,38 @@ def test_what_cannot_be_compared_is_named():
     model.second = keras.optimizers.SGD()
     with pytest.raises(ValueError, match=r"`model\.second` is one too"):
         tf_ops.compare(model, *make_data())
-    with pytest.raises(TypeError, match="LAMB has no twin in Keras"):
-        tf_ops.compare(make_model(tf_ops.optimizers.LAMB()), *make_data())
+    with pytest.raises(TypeError, match="Mine has no twin"):
+        tf_ops.compare(make_model(type("Mine", (keras.optimizers.SGD,), {})()), *make_data())
+
+
+@pytest.mark.parametrize(
+    ("make", "nearest"),
+    [
+        (tf_ops.optimizers.RowwiseAdagrad, "Adagrad"),
+        (tf_ops.optimizers.LAMB, "Lamb"),
+        (tf_ops.optimizers.LazyAdam, "Adam"),
+        (tf_ops.optimizers.RectifiedAdam, "Adam"),
+        (lambda: tf_ops.optimizers.LossScaleOptimizer(tf_ops.optimizers.AdaBound()), "Adam"),
+        (
+            tf_ops.rule(lambda var, grad, *, weight_decay=0.1: var - weight_decay * grad).keras,
+            "Adam",
+        ),
+    ],
+)
+def test_class_without_a_twin_is_timed_beside_the_nearest_stock_class(make, nearest):
+    result = tf_ops.compare(make_model(make()), *make_data(), seconds=0)
+    assert f"stock is {nearest}, the nearest" in repr(result)
+
+
+@pytest.mark.skipif(not hasattr(keras.optimizers, "MultiOptimizer"), reason="this Keras has none")
+def test_multi_optimizer_of_ours_is_timed_beside_one_of_stocks(monkeypatch):
+    routes = {".*embeddings": tf_ops.optimizers.RowwiseAdagrad()}
+    multi = keras.optimizers.MultiOptimizer(
+        keras.optimizers.OptimizerMap(tf_ops.optimizers.SGD(), routes)
+    )
+    stepped = set()
+    for cls in (keras.optimizers.Adagrad, keras.optimizers.SGD):
+        monkeypatch.setattr(cls, "update_step", lambda self, *_: stepped.add(type(self)))
+    result = tf_ops.compare(make_model(multi), *make_data(), seconds=0)
+    assert stepped == {keras.optimizers.Adagrad, keras.optimizers.SGD}
+    assert "tf_ops, lazy=True" in result.seconds

@@ -179,6 +179,49 @@ def test_decay_that_would_not_mean_what_it_says_is_refused():
         own.exclude_from_weight_decay(var_names=["bias"])
 
 
+@pytest.mark.parametrize("name", ["weight_decay", "clipnorm", "clipvalue", "global_clipnorm"])
+def test_argument_named_like_an_option_can_be_set(name):
+    rule = tf_ops.rule(eval(f"lambda var, grad, *, {name}=0.5: var - 0.5 * (grad + {name} * var)"))
+    var, optimizer = tf.Variable([1.0]), rule.keras()
+    setattr(optimizer, name, 0.0)
+    optimizer.apply([tf.zeros([1])], [var])
+    assert var.numpy() == 1
+    setattr(optimizer, name, 0.25)
+    optimizer = rule.keras.from_config(optimizer.get_config())
+    optimizer.apply([tf.ones([1])], [var])  # Keras neither clips nor decays.
+    assert (var.numpy(), getattr(optimizer, name)) == (0.375, 0.25)
+
+
+@pytest.mark.parametrize("name", ["lazy", "use_ema", "use_locking", "ema_momentum", "iterations"])
+def test_other_names_of_the_front_ends_reach_the_rule_or_are_refused(name):
+    rule = tf_ops.rule(eval(f"lambda var, grad, *, {name}=0.5: var - {name} * grad"))
+    for make in (rule.keras, rule.v1):
+        var = tf.Variable([1.0])
+        make(**{name: 0.25}).apply_gradients([(tf.ones([1]), var)])
+        assert var.numpy() == 0.75
+    if name != "use_locking":
+        with pytest.raises(ValueError, match=f"`{name}` is Keras's, not the argument of the rule"):
+            setattr(rule.keras(), name, 0.125)
+
+
+def test_names_that_a_wrapper_or_a_config_needs_are_refused_there():
+    with pytest.raises(TypeError, match="has weight decay of its own"):
+        rule = tf_ops.rule(lambda var, grad, *, weight_decay=0.5: var - weight_decay * var)
+        train.extend_with_decoupled_weight_decay(rule.v1)
+    with pytest.raises(ValueError, match="its own key `exclusions`"):
+        tf_ops.rule(lambda var, grad, *, exclusions=0.5: var - exclusions).keras().get_config()
+
+
+def test_rate_under_another_name_cannot_be_scheduled():
+    model = make_model(tf_ops.rule(lambda var, grad, *, lr=0.1: var - lr * grad).keras())
+    with pytest.raises(ValueError, match="no argument `learning_rate`, so setting `learning_rate`"):
+        fit(model, callbacks=[keras.callbacks.LearningRateScheduler(lambda epoch: 0.5)])
+    assert not hasattr(model.optimizer.learning_rate, "assign")
+    model.optimizer = my_adamax.keras()
+    fit(model, callbacks=[keras.callbacks.LearningRateScheduler(lambda epoch: 0.5)])
+    assert model.optimizer.learning_rate.numpy() == 0.5
+
+
 def test_variable_as_a_hyperparameter_does_not_disturb_saving(tmp_path):
     model = fit(make_model(my_adamax.keras(beta_1=keras.Variable(0.5))))
     model.save(tmp_path / "model.keras")
@@ -203,7 +246,7 @@ def test_function_is_traced_once_and_terms_stay_out_of_the_loop():
 
 def test_on_a_gpu_it_runs_through_xla(monkeypatch):
     """The CPU stands in for the GPU here. Only XLA lets the index 7 pass."""
-    monkeypatch.setattr(devices, "_is_gpu", lambda device: True)
+    monkeypatch.setattr(devices, "is_gpu", lambda device: True)
     var = tf.Variable([1.0])
     my_adamax.keras(0.5).apply([tf.IndexedSlices(tf.ones([2]), tf.constant([0, 7]))], [var])
     assert_close(var, [0.5], ONE_STEP[tf.float32])
@@ -248,6 +291,23 @@ def looks_at_the_rank(var, grad):
     return var - grad if matrix else var
 
 
+def looks_at_the_name(var, grad):
+    is_bias = "bias" in var.name  # This line.
+    return var if is_bias else var - grad
+
+
+def asks_for_the_path(var, grad):
+    is_bias = "bias" in getattr(var, "path", "")  # This line.
+    return var if is_bias else var - grad
+
+
+def looks_in_a_helper(var, grad):
+    def is_matrix(x):
+        return x.shape.rank == 2  # This line.
+
+    return var - grad if is_matrix(var) else var
+
+
 def uses_math(var, grad, *, step):
     rate = 1 / math.sqrt(step)  # This line.
     return var - rate * grad
@@ -273,6 +333,9 @@ def too_long(var, grad):  # This line.
         (reads, "cannot read a variable"),
         (draws, "not supported|elementwise"),
         (looks_at_the_rank, "cannot look at a shape"),
+        (looks_at_the_name, "cannot look at `name`"),
+        (asks_for_the_path, "cannot look at `path`"),
+        (looks_in_a_helper, "cannot look at `shape`"),
         (uses_math, "use TensorFlow's functions"),
         (has_a_slot, "arguments must be"),
         (too_long, "more than the 256 instructions"),

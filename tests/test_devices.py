@@ -59,6 +59,14 @@ def test_index_out_of_range_is_skipped_under_xla(lazy):
     np.testing.assert_array_equal(var, [[0, 0], [-2, -2], [0, 0]])
 
 
+def test_index_out_of_range_adds_nothing_to_a_norm_under_xla():
+    var, optimizer = tf.Variable(tf.zeros([3, 1])), optimizers.SGD(1.0, clipnorm=1.0)
+    optimizer.build([var])
+    grad = tf.IndexedSlices(tf.constant([[9.0], [2.0], [9.0]]), tf.constant([3, 1, -1]))
+    tf.function(lambda grad: optimizer.apply([grad]), jit_compile=True)(grad)
+    np.testing.assert_array_equal(var, [[0], [-1], [0]])
+
+
 @pytest.mark.parametrize("options", [{}, {"lazy": True}, {"clipnorm": 0.5}])
 def test_number_of_slices_may_depend_on_the_data_under_xla(options):
     def result(xla):
@@ -111,7 +119,7 @@ def test_build_without_cuda_runs_through_xla_and_says_so_once(monkeypatch, compi
     expected = results()
     fallback = True  # Only XLA lets the index 7 pass.
     monkeypatch.setattr(library, "HAS_CUDA", False)
-    monkeypatch.setattr(devices, "_is_gpu", lambda device: True)
+    monkeypatch.setattr(devices, "is_gpu", lambda device: True)
     devices._warn.cache_clear(), devices._compiled.cache_clear()
     with pytest.warns(UserWarning, match="built without CUDA") as caught:
         assert_same(results(), expected, MANY_STEPS[tf.float32])

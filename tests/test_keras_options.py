@@ -1,15 +1,15 @@
 """Where the Keras optimizers go beyond stock, or put it right."""
 
+import cases
 import keras
 import numpy as np
 import numpy_optimizers as ref
 import pytest
 import tensorflow as tf
+import training
 from keras_training import (
     CLASSES,
-    NEWER,
     SHAPES,
-    TWINS,
     Run,
     assert_same,
     fit,
@@ -20,6 +20,7 @@ from keras_training import (
 )
 from processes import address
 from reference import MANY_STEPS, ONE_STEP, assert_close, wide
+from training import Training
 
 from tf_ops import optimizers
 
@@ -117,6 +118,21 @@ def test_exclusion_that_matches_nothing_warns():
         optimizer.build(make_variables())
 
 
+@pytest.mark.filterwarnings("error:The pattern")
+def test_usual_exclusions_do_not_warn_where_they_have_nothing_to_match(tmp_path):
+    def optimizer():
+        made = optimizers.AdamW()
+        made.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "layer_norm"])
+        return made
+
+    model = fit(make_model(optimizer()))
+    model.save(tmp_path / "model.h5")
+    keras.saving.load_model(tmp_path / "model.h5", {"mse": "mse", "AdamW": optimizers.AdamW})
+    lora = optimizers.AdamW()
+    lora.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    lora.build([keras.Variable([[1.0]], name="lora_kernel_a")])
+
+
 def test_weight_decay_may_be_a_schedule_and_is_saved(tmp_path):
     schedule = keras.optimizers.schedules.PiecewiseConstantDecay([0], [0.5, 0.25])
     model = model_of_ones(optimizers.SGD(1.0, weight_decay=schedule))
@@ -210,62 +226,14 @@ def test_whole_step_makes_no_tensor_of_the_tables_size(optimizer):
     assert update.get_attr("absent_rows") == b"skip"
 
 
-WARM_UP = {"total_steps": 10, "warmup_proportion": 0.3, "min_lr": 0.01, "weight_decay": 0.25}
-NO_TWIN = [
-    ("LazyAdam", {}, ref.lazy_adam, {"epsilon": 1e-7}, {}),
-    ("RectifiedAdam", {"amsgrad": True}, ref.radam, {"amsgrad": True}, {}),
-    (
-        "RectifiedAdam",
-        WARM_UP,
-        ref.radam,
-        {"total": 10, "warmup": 0.3, "min_lr": 0.01, "decay": 0.25},
-        {},
-    ),
-    ("RowwiseAdagrad", {}, ref.rowwise_adagrad, {}, {}),
-    ("AdaBound", {}, ref.adabound, {}, {}),
-    (
-        "AdaBound",
-        {"amsbound": True, "gamma": 0.5, "base_lr": 0.1},
-        ref.adabound,
-        {"amsbound": True, "gamma": 0.5, "final_lr": 0.05},
-        {},
-    ),
-    (
-        "LAMB",
-        {"weight_decay": 0.25, "exclude_from_weight_decay": ["bias"]},
-        ref.lamb,
-        {"decay": 0.25},
-        {"decay": 0, "adapt": False},
-    ),
-    (
-        "LAMB",
-        {
-            "weight_decay": 0.25,
-            "exclude_from_weight_decay": ["bias"],
-            "exclude_from_layer_adaptation": [],
-        },
-        ref.lamb,
-        {"decay": 0.25},
-        {"decay": 0},
-    ),
-]
-
-
-def test_every_class_without_a_twin_has_a_reference():
-    assert set(CLASSES) - set(TWINS) - NEWER == {case[0] for case in NO_TWIN}
-
-
-@pytest.mark.parametrize(("name", "arguments", "function", "options", "bias"), NO_TWIN)
-def test_classes_without_a_twin_equal_numpy(backend, name, arguments, function, options, bias):
-    optimizer = CLASSES[name].from_config(CLASSES[name](0.05, **arguments).get_config())
-    run = Run(optimizer, compile=backend.compile)
-    weights, states = [wide(v) for v in run.variables], [{} for _ in SHAPES]
-    for step in range(12):
-        for i, (key, grad) in enumerate(zip(SHAPES, gradients(step), strict=True)):
-            dense, rows = wide(tf.convert_to_tensor(grad)), ref.rows_of(grad, weights[i].shape)
-            own = options | (bias if key == "bias" else {})
-            weights[i] = function(weights[i], dense, states[i], step + 1, rows, 0.05, **own)
-    assert_same(run.train(range(12)).variables, weights, MANY_STEPS[tf.float32])
+@cases.every(cases.main("keras", twins=False))
+def test_classes_without_a_twin_equal_numpy_from_their_config(backend, case):
+    run, history = Training(case, compile=backend.compile), training.gradients(steps=12)
+    run.optimizer = case.cls.from_config(run.optimizer.get_config())
+    run.optimizer.build(run.variables)
+    assert_same(
+        run.train(history).variables, training.expected(case, history), MANY_STEPS[tf.float32]
+    )
 
 
 def test_gradients_and_variables_must_pair_up():

@@ -2,6 +2,7 @@
 
 import inspect
 
+import cases
 import keras
 import pytest
 import tensorflow as tf
@@ -14,15 +15,9 @@ from keras_training import (
     make_data,
     make_model,
     state_of,
-    variants,
 )
 from reference import MANY_STEPS, ONE_STEP
 
-CASES = [
-    pytest.param(name, arguments, id=f"{name}{i or ''}")
-    for name in TWINS
-    for i, arguments in enumerate(variants(CLASSES[name]))
-]
 OPTIONS = {
     "decay": {"weight_decay": 0.3},
     "clipnorm": {"clipnorm": 2.5},
@@ -46,10 +41,10 @@ def both(name, **arguments):
     return CLASSES[name](**arguments), getattr(keras.optimizers, name)(**arguments)
 
 
-def compare(ours, stock, steps, **arguments):
+def compare(ours, stock, steps):
     dtype = tf.as_dtype(stock.dtype)
     assert_same(ours.train([0]).state, stock.train([0]).state, ONE_STEP[dtype])
-    ours.train(range(1, steps), **arguments), stock.train(range(1, steps), **arguments)
+    ours.train(range(1, steps)), stock.train(range(1, steps))
     assert_same(ours.state, stock.state, MANY_STEPS[dtype])
 
 
@@ -70,9 +65,10 @@ def test_signature_config_and_state_are_stocks(name):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("name", "arguments"), CASES)
-def test_steps_equal_stock(name, arguments, dtype):
-    ours, stock = both(name, **arguments)
+@cases.every(case for case in cases.main("keras", twins=True) if case.name in TWINS)
+def test_steps_equal_stock(case, dtype):
+    name = case.name
+    ours, stock = both(name, **{k: v for k, v in case.arguments.items() if k != "exclude_layers"})
     # Stock Muon raises for a float64 matrix, so its float32 run is the reference for both.
     compare(Run(ours, dtype), Run(stock, "float32" if name == "Muon" else dtype), 20)
 
@@ -90,8 +86,14 @@ def test_missing_gradients_under_all_options(name):
     def drop_one(step, grads):
         return [None if i == step % 4 else grad for i, grad in enumerate(grads)]
 
-    ours, stock = both(name, **OPTIONS["all"])
-    compare(Run(ours), Run(stock), 10, edit=drop_one)
+    def keep_sums(step, grads):  # Without a gradient in a window's last call, stock drops the sum.
+        zeros = [tf.zeros_like(grad) if i == step % 4 else grad for i, grad in enumerate(grads)]
+        return zeros if step % 3 == 2 else drop_one(step, grads)
+
+    ours, stock = (Run(optimizer) for optimizer in both(name, **OPTIONS["all"]))
+    assert_same(ours.train([0]).state, stock.train([0]).state, ONE_STEP[tf.float32])
+    ours.train(range(1, 10), drop_one), stock.train(range(1, 10), keep_sums)
+    assert_same(ours.state, stock.state, MANY_STEPS[tf.float32])
 
 
 @pytest.mark.parametrize("name", TWINS)

@@ -15,7 +15,7 @@ from keras_training import (
     make_variables,
     state_of,
 )
-from reference import MANY_STEPS, wide
+from reference import MANY_STEPS, ONE_STEP, wide
 
 from tf_ops import optimizers
 from tf_ops.optimizers import fuse
@@ -72,9 +72,21 @@ def test_non_finite_step_changes_nothing_but_the_scale(wrapper, name):
     assert run.optimizer.dynamic_scale.numpy() == 4
 
 
-def test_our_wrapper_refuses_a_stock_optimizer():
-    with pytest.raises(TypeError, match=r"tf_ops\.optimizers\.fuse"):
-        optimizers.LossScaleOptimizer(stock.Adam())
+def test_our_wrapper_takes_a_stock_optimizer_and_its_advice_works():
+    ours = Run(optimizers.LossScaleOptimizer(stock.Adam(), 8.0))
+    ours.dense = True
+    with pytest.warns(UserWarning, match=r"Adam is not ours \(see tf_ops\.optimizers\.fuse\)"):
+        ours.train(range(4), spoil)
+    twin = Run(stock.LossScaleOptimizer(stock.Adam(), 8.0)).train(range(4), spoil)
+    assert_same(ours.state, twin.state, 0)
+    assert type(fuse(ours.optimizer).inner_optimizer) is optimizers.Adam
+
+
+def test_our_wrapper_from_stocks_config_fuses_what_is_inside():
+    config = stock.LossScaleOptimizer(stock.SGD(momentum=0.5), 8.0).get_config()
+    optimizer = optimizers.LossScaleOptimizer.from_config(config)
+    assert (type(optimizer.inner_optimizer), optimizer.initial_scale) == (optimizers.SGD, 8)
+    assert "inner_optimizer" in config
 
 
 @pytest.mark.parametrize(
@@ -90,6 +102,16 @@ def test_fit_learns_under_each_policy(policy, wrap):
     assert losses[-1] < losses[0] / 4
 
 
+@pytest.mark.filterwarnings("error:.*is dense")
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"], indirect=True)
+def test_table_under_a_mixed_policy_and_keras_loss_scaling_keeps_a_sparse_gradient(policy):
+    model = make_model(optimizers.AdamW(0.1, lazy=True), rows=60)
+    before = model.weights[0].numpy()
+    after = fit(model).weights[0].numpy()
+    moved = (after != before).any(1)
+    assert (moved[:50].any(), moved[50:].any()) == (True, False)
+
+
 def multi(module):
     return stock.MultiOptimizer(
         stock.OptimizerMap(module.Adam(0.01), {".*embeddings": module.Adagrad(0.1)})
@@ -100,6 +122,19 @@ def multi(module):
 def test_inside_multi_optimizer():
     ours, twin = (fit(make_model(multi(module))) for module in (optimizers, stock))
     assert_same(state_of(ours), state_of(twin), MANY_STEPS[tf.float32])
+
+
+@needs_multi
+@pytest.mark.filterwarnings("ignore:Adagrad is not ours")
+@pytest.mark.parametrize(
+    "inner", [lambda: multi(optimizers), lambda: fuse(multi(stock)), lambda: multi(stock)]
+)
+def test_our_wrapper_around_a_multi_optimizer(inner):
+    ours = Run(optimizers.LossScaleOptimizer(inner(), 8.0, 3), compile=tf.function(autograph=False))
+    ours.dense = type(ours.optimizer.inner_optimizer.optimizers[0]) is stock.Adagrad
+    twin = Run(stock.LossScaleOptimizer(multi(stock), 8.0, 3))
+    states = (run.train(range(9), spoil).state for run in (ours, twin))
+    assert_same(*states, MANY_STEPS[tf.float32])
 
 
 def check_fuse_continues(original):
@@ -149,3 +184,27 @@ def test_fuse_a_name_a_config_or_an_unbuilt_optimizer():
 def test_fuse_refuses_a_subclass():
     with pytest.raises(TypeError, match="Mine has no twin"):
         fuse(type("Mine", (stock.Adam,), {})())
+
+
+@needs_multi
+def test_fuse_a_multi_optimizer_that_routes_by_a_function():
+    first, second = stock.Adam(0.01), stock.Adagrad(0.1)
+    fused = check_fuse_continues(stock.MultiOptimizer(lambda v: first if len(v.shape) else second))
+    assert [type(each) for each in fused.optimizers] == [optimizers.Adam, optimizers.Adagrad]
+
+
+@pytest.mark.parametrize("module", [stock, optimizers])
+def test_fuse_takes_our_options(module):
+    original, variables = module.AdamW(0.1), make_variables()
+    original.exclude_from_weight_decay(variables[1:2])
+    unbuilt = fuse(module.LossScaleOptimizer(original), lazy=True)
+    before = [wide(variable) for variable in variables]
+    unbuilt.apply([gradients(0)[0], *map(tf.zeros_like, variables[1:])], variables)
+    assert_same([variables[0][9:], variables[1]], [before[0][9:], before[1]], 0)
+
+    original = Run(module.Adam()).train([0]).optimizer
+    compact = fuse(original, state_dtype="bfloat16")
+    assert compact.variables[2].dtype == "bfloat16"
+    assert_same(compact.variables, original.variables, ONE_STEP[tf.bfloat16])
+    with pytest.raises(TypeError, match="has no option `lasy`"):
+        fuse(original, lasy=True)

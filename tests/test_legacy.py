@@ -1,14 +1,13 @@
 """tf_ops.legacy against tf_keras's own optimizers, and Addons' classes against NumPy."""
 
-import functools
 import inspect
 
+import cases
 import numpy as np
-import numpy_optimizers as ref
 import pytest
 import tensorflow as tf
 import tf_keras
-from keras_training import assert_same, make_data, variants
+from keras_training import assert_same, make_data
 from processes import python
 from reference import MANY_STEPS, assert_close
 from v1_training import STEPS, ids_of, initial_values, loss_of, train_in_numpy
@@ -52,14 +51,13 @@ class Loop:
         return [*self.variables, *self.optimizer.variables()]
 
 
-@pytest.mark.parametrize("name", TWINS)
-def test_custom_loop_equals_the_twin(name):
-    for arguments in variants(getattr(stock, name)):
-        for dtype, modes in (("float32", MODES), ("float64", ["eager"])):
-            expected = Loop(getattr(stock, name)(0.05, **arguments), dtype=dtype).train().state
-            for mode in modes:
-                ours = Loop(getattr(legacy, name)(0.05, **arguments), mode, dtype).train()
-                assert_same(ours.state, expected, MANY_STEPS[tf.as_dtype(dtype)])
+@cases.every(cases.main("legacy", twins=True))
+def test_custom_loop_equals_the_twin(case):
+    for dtype, modes in (("float32", MODES), ("float64", ["eager"])):
+        expected = Loop(case.make(stock=True), dtype=dtype).train().state
+        for mode in modes:
+            ours = Loop(case.make(), mode, dtype).train()
+            assert_same(ours.state, expected, MANY_STEPS[tf.as_dtype(dtype)])
 
 
 def halve(pairs):
@@ -87,31 +85,20 @@ def test_options_equal_the_twin(name, arguments):
 
 
 EXCLUDE = {"exclude_from_weight_decay": ["bias:0"]}
-WARM_UP = {"total_steps": 10, "warmup_proportion": 0.3, "min_lr": 0.01}
-ADDONS = [
-    ("LazyAdam", {}, ref.lazy_adam, {"epsilon": 1e-7}, {}),
-    ("AdamW", EXCLUDE, ref.adam, {"epsilon": 1e-7, "decay": 0.02}, {"decay": 0}),
-    ("SGDW", {}, ref.momentum, {"mu": 0, "decay": 0.02}, {}),
-    ("SGDW", {"momentum": 0.8}, ref.momentum, {"mu": 0.8, "decay": 0.02}, {}),
-    ("LAMB", EXCLUDE, ref.lamb, {"decay": 0.02}, {"decay": 0, "adapt": False}),
-    ("RectifiedAdam", {"amsgrad": True}, ref.radam, {"amsgrad": True, "decay": 0.02}, {}),
-    (
-        "RectifiedAdam",
-        WARM_UP,
-        ref.radam,
-        {"total": 10, "warmup": 0.3, "min_lr": 0.01, "decay": 0.02},
-        {},
-    ),
-]
 
 
-@pytest.mark.parametrize(("name", "arguments", "function", "options", "bias"), ADDONS)
-def test_addons_class_equals_numpy(name, arguments, function, options, bias):
-    assert {case[0] for case in ADDONS} == set(legacy.__all__) - set(TWINS)
-    expected = train_in_numpy(functools.partial(function, lr=0.05, **options), bias)
+@cases.every(
+    [
+        *cases.main("legacy", twins=False),
+        cases.Case(
+            "legacy", "AdamW", {"weight_decay": 0.02, "exclude_from_weight_decay": ["bias"]}
+        ),
+    ]
+)
+def test_addons_class_equals_numpy(case):
+    expected = train_in_numpy(case.reference())
     for mode in MODES:
-        ours = Loop(make(name, learning_rate=0.05, **arguments), mode).train()
-        assert_same(ours.variables, expected.values(), CLOSE)
+        assert_same(Loop(case.make(), mode).train().variables, expected.values(), CLOSE)
 
 
 def test_decay_var_list_and_a_schedule_of_decay():

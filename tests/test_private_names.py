@@ -35,12 +35,15 @@ def keras_objects():
         optimizer = getattr(keras.optimizers, name)()
         optimizer.exclude_from_weight_decay(var_names=["bias"])
         yield stepped(optimizer, keras.Variable([[1.0]]))
+    yield keras.optimizers.Muon()
+    yield keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
     model = keras.Sequential()
     model.compile(loss="mse")
     yield model
     yield keras.activations.softmax(tf.ones([1, 2]))
     if hasattr(keras.optimizers, "MultiOptimizer"):
-        yield keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(keras.optimizers.SGD()))
+        routes = keras.optimizers.OptimizerMap(keras.optimizers.SGD())
+        yield stepped(keras.optimizers.MultiOptimizer(routes), keras.Variable(1.0))
 
 
 def tf_keras_objects():
@@ -55,11 +58,17 @@ def test_every_private_attribute_exists(module, objects):
     nodes = list(ast.walk(ast.parse((SOURCE / f"private_{module}.py").read_text())))
     words = {getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes}
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)} - {
-        "_distributed_apply"
+        "_distributed_apply",
+        "_use_weight_decay",
+        "_apply_weight_decay",
     }
     names = {w for w in words if isinstance(w, str) and re.fullmatch(r"_[a-z]\w*", w)} - own
     if not hasattr(keras.optimizers, "MultiOptimizer"):
-        names.discard("_optimizer_map")
+        names -= {
+            "_optimizer_map",
+            "_var_to_optimizer_idx",
+            "_backend_maybe_overwrite_model_variables",
+        }
     owners = list(objects())
     assert names
     assert {name for name in names if not any(hasattr(each, name) for each in owners)} == set()

@@ -1,9 +1,7 @@
 """The optimizers of tf_ops.train that have no stock twin, against NumPy."""
 
-import functools
-
+import cases
 import numpy as np
-import numpy_optimizers as ref
 import pytest
 import tensorflow as tf
 from reference import MANY_STEPS, assert_close
@@ -32,84 +30,31 @@ class PastedSGD(stock.Optimizer):
         return self._apply_sparse(tf.IndexedSlices(grad, indices), var)
 
 
-def case(cls, arguments, function, bias=None, **options):
-    """`bias` holds the options that differ for the variable of that name."""
-    return pytest.param(
-        cls,
-        {"learning_rate": LR} | arguments,
-        functools.partial(function, lr=LR, **options),
-        bias or {},
-        id=cls.__name__,
-    )
-
-
 extend = train.extend_with_decoupled_weight_decay
-DECAY = {"weight_decay": 0.02}
-BERT = {"weight_decay_rate": 0.3, "exclude_from_weight_decay": ["LayerNorm", "ias$"]}
-WARM_UP = {"total_steps": 10, "warmup_proportion": 0.3, "min_lr": 0.01, "weight_decay": 0.3}
+DECAY = {"learning_rate": LR, "weight_decay": 0.02}
+SGDW = cases.Case("legacy", "SGDW", DECAY).reference()
 CASES = [
-    case(train.LazyAdamOptimizer, {}, ref.lazy_adam),
-    case(train.NadamOptimizer, {}, ref.nadam),
-    case(train.AMSGradOptimizer, {}, ref.adam, amsgrad=True),
-    case(train.AdaMaxOptimizer, {}, ref.adamax),
-    case(train.AdaBoundOptimizer, {}, ref.adabound),
-    case(
-        train.AdaBoundOptimizer,
-        {"amsbound": True, "gamma": 0.5, "base_lr": 2 * LR},
-        ref.adabound,
-        amsbound=True,
-        gamma=0.5,
-        final_lr=0.05,
+    *(
+        pytest.param(c.cls, c.arguments, c.reference(), id=str(c))
+        for c in cases.main("v1", twins=False)
+        if "use_locking" not in c.arguments
     ),
-    case(train.RAdamOptimizer, {"amsgrad": True}, ref.radam, amsgrad=True),
-    case(train.RAdamOptimizer, WARM_UP, ref.radam, total=10, warmup=0.3, min_lr=0.01, decay=0.3),
-    case(train.AdamWOptimizer, DECAY, ref.adam, decay=0.02),
-    case(
-        train.MomentumWOptimizer,
-        DECAY | {"momentum": 0.8, "use_nesterov": True},
-        ref.momentum,
-        mu=0.8,
-        decay=0.02,
-        nesterov=True,
-    ),
-    case(extend(stock.GradientDescentOptimizer), DECAY, ref.momentum, mu=0, decay=0.02),
-    case(extend(PastedSGD), DECAY, ref.momentum, mu=0, decay=0.02),
-    case(train.AdamWeightDecayOptimizer, BERT, ref.bert_adam, {"decay": 0}, decay=0.3),
-    case(train.LAMBOptimizer, BERT, ref.lamb, {"decay": 0, "adapt": False}, decay=0.3),
-    case(
-        train.LAMBOptimizer,
-        BERT | {"exclude_from_layer_adaptation": [], "bias_correction": False},
-        ref.lamb,
-        {"decay": 0},
-        decay=0.3,
-        corrected=False,
-    ),
-    case(
-        train.AddSignOptimizer,
-        {"sign_decay_fn": lambda step: 1 - tf.cast(step, "float32") / 16},
-        ref.add_sign,
-        sign_decay=lambda step: 1 - step / 16,
-    ),
-    case(train.PowerSignOptimizer, {"base": 2.0}, ref.power_sign, base=2.0),
+    pytest.param(extend(stock.GradientDescentOptimizer), DECAY, SGDW, id="extended"),
+    pytest.param(extend(PastedSGD), DECAY, SGDW, id="extended-pasted"),
 ]
 
 
-def test_every_class_without_a_twin_has_a_case():
-    others = {name for name in train.__all__ if name[0].isupper() and not hasattr(stock, name)}
-    assert others <= {case.id for case in CASES}
-
-
 @pytest.mark.parametrize("mode", [*MODES, "xla"])
-@pytest.mark.parametrize(("cls", "arguments", "function", "bias"), CASES)
-def test_training_equals_numpy(cls, arguments, function, bias, mode):
+@pytest.mark.parametrize(("cls", "arguments", "function"), CASES)
+def test_training_equals_numpy(cls, arguments, function, mode):
     ours = trainer(mode, cls, arguments).train(range(STEPS))
-    for name, expected in train_in_numpy(function, bias).items():
+    for name, expected in train_in_numpy(function).items():
         assert_close(ours[name], expected, MANY_STEPS[tf.float32], name)
     assert ours["global_step"] == (0 if cls is train.AdamWeightDecayOptimizer else STEPS)
 
 
-@pytest.mark.parametrize(("cls", "arguments", "function", "bias"), CASES)
-def test_resumes_from_a_checkpoint_exactly(cls, arguments, function, bias, tmp_path):
+@pytest.mark.parametrize(("cls", "arguments", "function"), CASES)
+def test_resumes_from_a_checkpoint_exactly(cls, arguments, function, tmp_path):
     before, after = Eager(cls, arguments), Eager(cls, arguments)
     before.train(range(7))
     after.checkpoint().read(before.checkpoint().write(str(tmp_path / "model")))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from reference import MANY_STEPS, assert_close
-from v1_training import MODES, Eager, ids_of, loss_of, make, trainer, variants
+from v1_training import MODES, Eager, ids_of, loss_of, make, trainer, usual_arguments
 
 from tf_ops import train
 
@@ -22,11 +22,12 @@ def assert_same(ours, expected, tolerance=MANY_STEPS[tf.float32]):
 
 @every_class
 def test_learning_rate_may_be_a_tensor_or_a_callable(cls):
-    arguments = next(variants(cls))
+    arguments = usual_arguments(cls)
     expected = Eager(cls, arguments).train(range(3))
-    rates = [tf.constant(0.05), tf.Variable(0.05)]
+    rate = arguments["learning_rate"]
+    rates = [tf.constant(rate), tf.Variable(rate)]
     if not cls.__name__.startswith(("Ftrl", "Proximal", "AdagradDA")):  # Nor can their twins.
-        rates.append(lambda: 0.05)
+        rates.append(lambda: arguments["learning_rate"])
     for rate in rates:
         assert_same(Eager(cls, arguments | {"learning_rate": rate}).train(range(3)), expected)
 
@@ -34,7 +35,7 @@ def test_learning_rate_may_be_a_tensor_or_a_callable(cls):
 @every_class
 @pytest.mark.parametrize("mode", ["eager", "ref_session"])
 def test_float16_weights_train_with_float32_slots(cls, mode):
-    arguments = next(variants(cls))
+    arguments = usual_arguments(cls)
     half = trainer(mode, cls, arguments, "float16").train([0])
     assert {v.dtype for name, v in half.items() if "/" in name} <= {np.dtype("float32")}
     # The model itself runs in float16, so its gradients are right to about 1%.
@@ -43,7 +44,7 @@ def test_float16_weights_train_with_float32_slots(cls, mode):
 
 @every_class
 def test_two_replicas_equal_one_device(cls, strategy):
-    arguments = next(variants(cls))
+    arguments = usual_arguments(cls)
     with strategy.scope():
         run = Eager(cls, arguments)
 
@@ -131,6 +132,6 @@ def test_constraint_follows_the_update(use_resource):
 
 @every_class
 def test_no_gradient_at_all_is_an_error(cls):
-    optimizer = make(cls, next(variants(cls)), tf.Variable(0, dtype=tf.int64))
+    optimizer = make(cls, usual_arguments(cls), tf.Variable(0, dtype=tf.int64))
     with pytest.raises(ValueError, match="No gradients provided"):
         optimizer.apply_gradients([(None, tf.Variable(1.0))])

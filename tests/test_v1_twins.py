@@ -2,21 +2,18 @@
 
 import inspect
 
+import cases
 import numpy as np
 import pytest
 import tensorflow as tf
 from reference import MANY_STEPS, ONE_STEP, assert_close
-from v1_training import MODES, STEPS, Eager, Session, trainer, variants
+from v1_training import MODES, STEPS, Eager, Session, trainer, usual_arguments
 
 from tf_ops import train
 
 stock = tf.compat.v1.train
 TWINS = [name for name in train.__all__ if hasattr(stock, name)]
-CASES = [
-    pytest.param(name, arguments, id=f"{name}{i or ''}")
-    for name in TWINS
-    for i, arguments in enumerate(variants(getattr(stock, name)))
-]
+CASES = [pytest.param(c.name, c.arguments, id=str(c)) for c in cases.main("v1", twins=True)]
 
 
 def assert_same(ours, expected, tolerance):
@@ -44,7 +41,8 @@ def test_training_equals_stock(name, arguments, mode):
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_float64_equals_stock(name, arguments):
     if name.startswith("Proximal"):  # Stock refuses Python floats with float64 variables.
-        arguments = {key: np.float64(value) for key, value in arguments.items()}
+        given = cases.Case("v1", name).parameters | arguments
+        arguments = {key: np.float64(value) for key, value in given.items() if type(value) is float}
     ours, twin = (Eager(getattr(module, name), arguments, "float64") for module in (train, stock))
     assert_same(ours.train([0]), twin.train([0]), ONE_STEP[tf.float64])
     assert_same(ours.train(range(1, STEPS)), twin.train(range(1, STEPS)), MANY_STEPS[tf.float64])
@@ -78,8 +76,10 @@ def test_object_checkpoints_go_both_ways(name, arguments, first, second, tmp_pat
 def test_no_stock_training_op_runs_and_one_op_of_ours_does(name):
     cls = getattr(train, name)
     for use_resource, count in ((True, 1), (False, 3)):
-        graph = Session(cls, next(variants(cls)), use_resource=use_resource).graph
-        types = [op.type for op in graph.get_operations()]
+        graph = Session(cls, usual_arguments(cls), use_resource=use_resource).graph
+        checks = [op for op in graph.get_operations() if op.node_def.attr["rule"].s == b"check"]
+        assert len(checks) == (count > 1)  # Several ops need one.
+        types = [op.type for op in graph.get_operations() if op not in checks]
         updates = [t for t in types if "Apply" in t or "Scatter" in t or t == "Unique"]
         assert len(updates) == count
         assert all(t.startswith("TfOps>") for t in updates)

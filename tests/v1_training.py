@@ -4,31 +4,16 @@ import inspect
 
 import numpy as np
 import tensorflow as tf
-from numpy_optimizers import rows_of
+from cases import Case
+from numpy_optimizers import Step, rows_of
 
 v1 = tf.compat.v1
 MODES = ["eager", "function", "session", "ref_session"]
 STEPS = 12
 
-# For the arguments that have no default, or whose default would leave part of a rule idle.
-ARGUMENTS = {
-    "learning_rate": 0.05,
-    "momentum": 0.8,
-    "weight_decay": 0.02,
-    "weight_decay_rate": 0.02,
-    "l1_regularization_strength": 0.01,
-    "l2_regularization_strength": 0.02,
-}
 
-
-def variants(cls):
-    """The class with its usual arguments, and again with each flag set."""
-    parameters = inspect.signature(cls).parameters
-    usual = {name: value for name, value in ARGUMENTS.items() if name in parameters}
-    yield usual
-    for name, parameter in parameters.items():
-        if parameter.default is False and not name.startswith(("use_locking", "use_own")):
-            yield usual | {name: True}
+def usual_arguments(cls):
+    return Case("v1", cls.__name__).usual().arguments
 
 
 def make(cls, arguments, global_step):
@@ -122,7 +107,7 @@ def trainer(mode, cls, arguments, dtype="float32"):
     return Eager(cls, arguments, dtype, tf.function(autograph=False, jit_compile=mode == "xla"))
 
 
-def train_in_numpy(function, bias_options):
+def train_in_numpy(function):
     weights = {name: np.float64(value) for name, value in initial_values().items()}
     states = {name: {} for name in weights}
     for step in range(STEPS):
@@ -133,6 +118,5 @@ def train_in_numpy(function, bias_options):
         for (name, w), grad in zip(weights.items(), tape.gradient(loss, tensors), strict=True):
             if grad is not None:
                 dense, rows = tf.convert_to_tensor(grad).numpy(), rows_of(grad, w.shape)
-                options = bias_options if name == "bias" else {}
-                weights[name] = function(w, dense, states[name], step + 1, rows, **options)
+                weights[name] = function(Step(name, w, dense, states[name], step + 1, rows))
     return weights
