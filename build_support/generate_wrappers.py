@@ -5,16 +5,19 @@ TensorFlow's own generator writes the functions, so they behave exactly like its
 Usage: generate_wrappers.py LIBRARY FOLDER
 """
 
+import ctypes
 import json
 import os
 import re
 import sys
 from pathlib import Path
 
-# An op goes to the first module whose pattern is found in its name.
-MODULES = {"gen_nn_ops": "CrossEntropy", "gen_state_ops": "Scatter", "gen_training_ops": ""}
-
-RULES = Path("tf_ops/kernels/rules")
+# An op goes to the first module whose pattern is found in the path of its definition.
+MODULES = {
+    "gen_state_ops": "state_ops",
+    "gen_training_ops": "stock_ops|rule_ops|norm|factor",
+    "gen_nn_ops": "",
+}
 
 HEADER = '''"""Python wrappers of tf_ops' ops. The build generates this file; do not edit it.
 
@@ -26,16 +29,23 @@ import tf_ops.python.library  # Registers the ops.
 '''
 
 
-def tidy(source: str) -> str:
+def paths(library: Path, kind: str) -> dict[str, str]:
+    """Where each of the library's ops, or rules, is defined."""
+    describe = ctypes.CDLL(str(library.resolve())).tf_ops_describe
+    describe.restype = ctypes.c_char_p
+    entries = json.loads(describe())["catalog"]
+    return {e["name"]: os.path.normpath(e["file"]) for e in entries if e["kind"] == kind}
+
+
+def tidy(source: str, rules: dict[str, str]) -> str:
     """Drops the namespace and what would export names as TensorFlow's. Adds each rule's path."""
     source = source[source.index("\nimport ") :]
     source = re.sub(r"^@tf_export\(.*\n", "", source, flags=re.MULTILINE)
     source = re.sub(r'= tf_export\("[^"]*"\)\((.*)\)$', r"= \1", source, flags=re.MULTILINE)
     names = re.findall(r"^TfOps_(\w+) = _ops\.to_raw_op", source, flags=re.MULTILINE)
     source = source.replace("TfOps_", "").replace("tf_ops_", "")
-    for header in RULES.glob("*.h"):
-        for name in re.findall(r'kName = (".*");', header.read_text()):
-            source = source.replace(f"the rule {name}", f"the rule {name} ({header.as_posix()})")
+    for name, path in rules.items():
+        source = source.replace(f'the rule "{name}"', f'the rule "{name}" ({path})')
     return f"{HEADER}{source}__all__ = {names!r}\n"
 
 
@@ -47,13 +57,15 @@ def main(library: Path, folder: Path) -> None:
 
     handle = pywrap_tf_session.TF_LoadLibrary(str(library.resolve()))
     registered = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetOpList(handle))
+    definitions, rules = paths(library, "op"), paths(library, "rule")
     lists = {module: op_def_pb2.OpList() for module in MODULES}
     for op in sorted(registered.op, key=lambda op: op.name):
-        module = next(name for name, pattern in MODULES.items() if re.search(pattern, op.name))
+        path = definitions[op.name]
+        module = next(name for name, pattern in MODULES.items() if re.search(pattern, path))
         lists[module].op.append(op)
     for module, ops in lists.items():
         source = _pywrap_python_op_gen.GetPythonWrappers(ops.SerializeToString()).decode()
-        (folder / f"{module}.py").write_text(tidy(source))
+        (folder / f"{module}.py").write_text(tidy(source, rules))
     info = {"tensorflow": tf.__version__, "cxx11_abi": tf.sysconfig.CXX11_ABI_FLAG}
     (folder / "build_info.json").write_text(json.dumps(info))
 

@@ -104,7 +104,7 @@ def sample_hypers(rule, random):
 
 def sample_state(rule, shape, random, dtype=tf.float32, slot_dtype=None):
     """A variable and slots. Slots are positive, and later ones larger, so variances are too."""
-    own = shape[:1] if RULES[rule].rowwise else shape
+    own = shape[:1] if RULES[rule].row_slots else shape
     slots = [random.uniform(i + 0.1, i + 0.9, own) for i in range(len(RULES[rule].slots))]
     return [
         tf.Variable(tf.cast(random.normal(size=shape), dtype)),

@@ -88,7 +88,8 @@ void CheckRule(Slices& slices, bool sparse) {
   using Scalar = Step<Rule, double>;
   Floats state[Scalar::kAverage + 1];
   for (int s = 0; s < Scalar::kAverage; ++s) state[s] = Random(kSize, s - (s > 0), s + (s == 0));
-  const Job job = MakeJob(*FindRule(Rule::kName), sparse ? slices.Sparse() : slices.Dense(), state);
+  const Job job =
+      MakeJob(*FindRule(Rule::kName.text), sparse ? slices.Sparse() : slices.Dense(), state);
   double scalars[kMaxScalars];
   for (int i = 0; i < kMaxScalars; ++i) scalars[i] = job.scalars[i].fallback;
   Constants<double> constants = Prepare<Rule>(scalars);
@@ -121,7 +122,7 @@ void CheckRule(Slices& slices, bool sparse) {
     expected[i] = values[0];
   });
   cpu::Apply(job, pool);
-  Compare(Rule::kName, state[0], expected);
+  Compare(Rule::kName.text, state[0], expected);
 }
 
 template <typename... Rules>

@@ -3,6 +3,7 @@
 
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tf_ops/kernels/array.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/kernels/cpu/pool.h"
 #include "tf_ops/kernels/gpu/loops.h"
 
@@ -64,7 +65,9 @@ void RegisterKernel(const std::string& op, const OnGpu& gpu, KernelFactory facto
 
 // What REGISTER_KERNEL_BUILDER does, for both devices and a name that need not be a literal.
 template <typename KernelClass>
-bool Register(const std::string& op, const OnGpu& gpu = {}) {
+bool Register(const std::string& op, const OnGpu& gpu = {}, const char* file = __builtin_FILE(),
+              int line = __builtin_LINE()) {
+  AddToCatalog("kernel", op, {file, line});
   RegisterKernel(op, gpu, [](tensorflow::OpKernelConstruction* context) -> tensorflow::OpKernel* {
     return new KernelClass(context);
   });

@@ -17,7 +17,8 @@ std::string Dedent(const char* text) {
 
 template <typename Rule>
 RuleInfo Describe(int index) {
-  RuleInfo info = EmptyRule(Rule::kName);
+  RuleInfo info = EmptyRule(Rule::kName.text);
+  info.location = Rule::kName.location;
   info.index = index;
   info.formula = Dedent(Rule::kFormula);
   info.slots.assign(Rule::kSlots.begin(), Rule::kSlots.end());

@@ -22,6 +22,7 @@ struct ScalarInfo {
 struct RuleInfo {
   int index;  // In rules::All, and so in every table of loops.
   std::string name;
+  Location location;
   std::string formula;
   std::vector<std::string> slots;
   std::vector<ScalarInfo> scalars;  // The options, then the rule's hyperparameters.

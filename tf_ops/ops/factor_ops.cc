@@ -2,7 +2,7 @@
 #include "tf_ops/ops/factor_ops.h"
 
 #include "tensorflow/core/framework/node_def.pb.h"
-#include "tensorflow/core/framework/op.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops {
@@ -46,7 +46,7 @@ absl::Status CheckFactorShapes(int num_inputs, const ShapeOfInput& shape_of) {
   return expect(FactorInputs::kGrad, "grad", grad);
 }
 
-REGISTER_OP("TfOps>ResourceFactorMoment")
+TF_OPS_REGISTER_OP("TfOps>ResourceFactorMoment")
     .Input("row: resource")
     .Input("column: resource")
     .Input("moment: resource")

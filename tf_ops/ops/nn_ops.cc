@@ -1,7 +1,7 @@
 // Softmax cross-entropy.
 #include "tf_ops/ops/nn_ops.h"
 
-#include "tensorflow/core/framework/op.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops {
@@ -106,7 +106,7 @@ absl::StatusOr<CrossEntropyShapes> CheckCrossEntropyShapes(const CrossEntropyOp&
   return shapes;
 }
 
-REGISTER_OP("TfOps>SoftmaxCrossEntropyWithLogits")
+TF_OPS_REGISTER_OP("TfOps>SoftmaxCrossEntropyWithLogits")
     .Input("features: T")
     .Input("labels: T")
     .Output("loss: T")
@@ -123,7 +123,7 @@ features: Logits. With the labels they must broadcast to a matrix of examples by
 labels: Each row a probability distribution. A class whose label is zero adds nothing to the loss.
 )");
 
-REGISTER_OP("TfOps>SparseSoftmaxCrossEntropyWithLogits")
+TF_OPS_REGISTER_OP("TfOps>SparseSoftmaxCrossEntropyWithLogits")
     .Input("features: T")
     .Input("labels: Tlabels")
     .Output("loss: T")
@@ -151,7 +151,7 @@ labels: A vector with each example's class.
       .Attr("Tloss: {float, double}")                                 \
       .Attr("ignore_index: list(int) = []")
 
-REGISTER_OP("TfOps>CrossEntropy")
+TF_OPS_REGISTER_OP("TfOps>CrossEntropy")
     .TF_OPS_CROSS_ENTROPY_ARGUMENTS.Output("loss: Tloss")
     .Output("stats: double")
     .SetShapeFn(ShapeFunction(kCrossEntropyOps[2]))
@@ -168,7 +168,7 @@ ignore_index: At most one integer label, whose examples get a loss and a gradien
 stats: For CrossEntropyGrad, each example's log-sum-exp and the sum of its targets.
 )");
 
-REGISTER_OP("TfOps>CrossEntropyGrad")
+TF_OPS_REGISTER_OP("TfOps>CrossEntropyGrad")
     .TF_OPS_CROSS_ENTROPY_ARGUMENTS.Input("stats: double")
     .Input("upstream: Tloss")
     .Output("grad: T")

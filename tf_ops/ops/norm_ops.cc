@@ -1,7 +1,7 @@
 // The read-only pass before clipping by norm.
 #include "tf_ops/ops/norm_ops.h"
 
-#include "tensorflow/core/framework/op.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops {
@@ -31,7 +31,7 @@ absl::StatusOr<std::vector<int>> FindIndices(const std::vector<int64_t>& rows, i
   return inputs;
 }
 
-REGISTER_OP("TfOps>SquaredNorms")
+TF_OPS_REGISTER_OP("TfOps>SquaredNorms")
     .Input("grad: Tgrad")
     .Input("indices: Tindices")
     .Input("scale: double")

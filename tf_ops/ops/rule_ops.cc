@@ -1,5 +1,6 @@
 // The ops behind the optimizers: any rule, over a list of variables, with the options.
-#include "tensorflow/core/framework/op.h"
+#include "absl/strings/str_join.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 #include "tf_ops/ops/update_ops.h"
 
@@ -173,7 +174,7 @@ stochastic: Which of "var" and "slots" round stochastically if they are bfloat16
       .Attr("program: list(string) = []")                                           \
       .Attr("stochastic: list({'var', 'slots'}) = []")
 
-REGISTER_OP("TfOps>ResourceApplyRule")
+TF_OPS_REGISTER_OP("TfOps>ResourceApplyRule")
     .Input("var: N * resource")
     .Input("slots: num_slots * resource")
     .Input("average: num_averages * resource")
@@ -191,11 +192,31 @@ var = where(overwrite_average > 0, average, var)
 average: A moving average of each variable, in at least float32, or an empty list.)",
                       kArgumentDocs));
 
-REGISTER_OP("TfOps>ApplyRule")
+TF_OPS_REGISTER_OP("TfOps>ApplyRule")
     .Input("var: Ref(N * T)")
     .Input("slots: Ref(num_slots * Tslots)")
     .TF_OPS_RULE_ARGUMENTS.SetShapeFn(ShapeFunction(RefForm()))
     .Doc(absl::StrCat("ResourceApplyRule for ref variables.\n", kArgumentDocs));
+
+void Catalog(const RuleInfo& rule) {
+  std::vector<std::string> hypers, required;
+  for (size_t i = kNumOptions; i < rule.scalars.size(); ++i) {
+    hypers.push_back(rule.scalars[i].name);
+    if (!rule.scalars[i].fallback) required.push_back(rule.scalars[i].name);
+  }
+  AddToCatalog("rule", rule.name, rule.location,
+               {{"formula", rule.formula},
+                {"slots", absl::StrJoin(rule.slots, " ")},
+                {"row_slots", rule.accumulate != nullptr ? rule.slots[0] : ""},
+                {"hypers", absl::StrJoin(hypers, " ")},
+                {"required", absl::StrJoin(required, " ")},
+                {"layerwise", rule.rate != nullptr ? "true" : ""}});
+}
+
+[[maybe_unused]] const bool cataloged = [] {
+  for (const RuleInfo& rule : AllRules()) Catalog(rule);
+  return true;
+}();
 
 }  // namespace
 

@@ -1,5 +1,5 @@
 // Scatter-add, with the signatures of TensorFlow's own.
-#include "tensorflow/core/framework/op.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 #include "tf_ops/ops/update_ops.h"
 
@@ -46,7 +46,7 @@ indices: Row numbers, of any rank.
 updates: One row per index, or a scalar.
 )";
 
-REGISTER_OP("TfOps>ResourceScatterAdd")
+TF_OPS_REGISTER_OP("TfOps>ResourceScatterAdd")
     .Input("resource: resource")
     .Input("indices: Tindices")
     .Input("updates: dtype")
@@ -55,7 +55,7 @@ REGISTER_OP("TfOps>ResourceScatterAdd")
     .SetShapeFn(ShapeFunction(ResourceForm()))
     .Doc(kDoc);
 
-REGISTER_OP("TfOps>ScatterAdd")
+TF_OPS_REGISTER_OP("TfOps>ScatterAdd")
     .Input("ref: Ref(T)")
     .Input("indices: Tindices")
     .Input("updates: T")
@@ -65,6 +65,13 @@ REGISTER_OP("TfOps>ScatterAdd")
     .Attr("use_locking: bool = false")
     .SetShapeFn(ShapeFunction(RefForm()))
     .Doc(kDoc);
+
+[[maybe_unused]] const bool cataloged = [] {
+  for (const UpdateOp& op : {ResourceForm(), RefForm()}) {
+    AddToCatalog("use", op.name, {__FILE__, __LINE__}, {{"rule", "add"}, {"when", ""}});
+  }
+  return true;
+}();
 
 }  // namespace
 

@@ -1,7 +1,7 @@
 // The ops with the signatures of TensorFlow's own. Each row of the table stands for up to four:
 // ResourceApplyX, ResourceSparseApplyX, ApplyX and SparseApplyX.
 #include "absl/strings/str_split.h"
-#include "tensorflow/core/framework/op.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 #include "tf_ops/ops/update_ops.h"
 
@@ -13,10 +13,12 @@ struct Flag {
   const char* name = nullptr;
   bool fallback = false;
   const char* rule = nullptr;
+
+  std::string Turned() const { return absl::StrCat(name, fallback ? "=False" : "=True"); }
 };
 
 struct Family {
-  const char* name;
+  Name name;
   const char* rule;
   // The inputs after the variable and the rule's slots. "alpha=lr" is an input named alpha that
   // the rule knows as lr, and a suffix such as ">0" is a condition on its value.
@@ -80,7 +82,7 @@ struct Form {
 
   std::string name() const {
     return absl::StrCat(kOpPrefix, resource ? "Resource" : "", sparse ? "Sparse" : "", "Apply",
-                        family->name);
+                        family->name.text);
   }
 
   std::vector<std::string> state() const {
@@ -159,8 +161,7 @@ std::string Doc(const Form& form) {
   std::string doc = absl::StrCat("Updates ", form.sparse ? "the indexed rows of " : "", "var by ",
                                  DescribeRule(form.family->rule));
   if (flag.name != nullptr) {
-    absl::StrAppend(&doc, "\nWith ", flag.name, flag.fallback ? "=False" : "=True", " it is ",
-                    DescribeRule(flag.rule));
+    absl::StrAppend(&doc, "\nWith ", flag.Turned(), " it is ", DescribeRule(flag.rule));
   }
   doc += "\n";
   for (const Input& input : form.inputs()) {
@@ -196,8 +197,21 @@ void Register(const Form& form) {
   op.SetShapeFn(ShapeFunction(ToUpdateOp(form))).Doc(Doc(form))();
 }
 
+void Catalog(const Form& form) {
+  const Family& family = *form.family;
+  const Location location = family.name.location;
+  AddToCatalog("op", form.name(), location);
+  AddToCatalog("use", form.name(), location, {{"rule", family.rule}, {"when", ""}});
+  if (family.flag.name == nullptr) return;
+  AddToCatalog("use", form.name(), location,
+               {{"rule", family.flag.rule}, {"when", family.flag.Turned()}});
+}
+
 [[maybe_unused]] const bool registered = [] {
-  for (const Form& form : Forms()) Register(form);
+  for (const Form& form : Forms()) {
+    Register(form);
+    Catalog(form);
+  }
   return true;
 }();
 

@@ -3,29 +3,18 @@
 import ctypes
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+
+from tf_ops.python import catalog
 
 PATH = Path(__file__).with_name("libtf_ops.so")
 _REBUILD = (
     "To build it again, run `pip install --force-reinstall --no-deps --no-cache-dir .` in its "
     "source folder, or `make build` in a checkout."
 )
-
-
-@dataclass(frozen=True)
-class RuleInfo:
-    """What a rule's header declares."""
-
-    name: str
-    formula: str
-    slots: list[str]
-    hypers: list[str]
-    layerwise: bool
-    rowwise: bool
 
 
 def _check_tensorflow(info: dict[str, Any]) -> None:
@@ -70,7 +59,8 @@ _description = load(PATH)
 ISA: str = _description["isa"]
 SUPPORTED_ISAS: list[str] = _description["isas"]
 HAS_CUDA: bool = _description["cuda"]
-RULES = {rule["name"]: RuleInfo(**rule) for rule in _description["rules"]}
+RULES = catalog.rules(_description["catalog"])
+OPS = catalog.ops(_description["catalog"])
 
 
 def num_threads() -> int:

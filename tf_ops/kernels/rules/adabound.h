@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // AdaBound (Luo et al., 2019): Adam's rates, clipped to bounds that close in on SGD's.
 struct AdaBound {
-  static constexpr auto kName = "adabound";
+  static constexpr Name kName = "adabound";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",       "beta1", "beta2", "epsilon",
@@ -47,7 +47,7 @@ struct AdaBound {
 
 // AMSBound, from the same paper: the bounds on AMSGrad.
 struct AmsBound : AdaBound {
-  static constexpr auto kName = "amsbound";
+  static constexpr Name kName = "amsbound";
   static constexpr std::array kSlots = {"m", "v", "vhat"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad

@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Adadelta (Zeiler, 2012).
 struct Adadelta {
-  static constexpr auto kName = "adadelta";
+  static constexpr Name kName = "adadelta";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"accum", "accum_update"};
   static constexpr Hyper kHypers[] = {"lr", "rho", "epsilon"};

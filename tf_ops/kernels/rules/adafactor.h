@@ -7,7 +7,7 @@ namespace tf_ops::rules {
 // Adafactor (Shazeer and Stern, 2018), for a variable of rank 0 or 1, whose second moment is kept
 // whole.
 struct Adafactor {
-  static constexpr auto kName = "adafactor";
+  static constexpr Name kName = "adafactor";
   static constexpr std::array kSlots = {"v"};
   static constexpr Hyper kHypers[] = {"lr", "beta2", "epsilon1", "epsilon2", "clip_threshold"};
   static constexpr auto kFormula = R"(
@@ -36,7 +36,7 @@ struct Adafactor {
 
 // For a variable of rank 2 or more. The op ResourceFactorMoment has just brought v up to date.
 struct FactoredAdafactor : Adafactor {
-  static constexpr auto kName = "factored_adafactor";
+  static constexpr Name kName = "factored_adafactor";
   static constexpr auto kFormula = R"(
     u = grad / sqrt(v)
     var_rms, u_rms = norm(var) / sqrt(size(var)), norm(u) / sqrt(size(u))

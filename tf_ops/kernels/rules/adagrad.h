@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Adagrad (Duchi, Hazan and Singer, 2011). Epsilon is outside the root.
 struct Adagrad {
-  static constexpr auto kName = "adagrad";
+  static constexpr Name kName = "adagrad";
   static constexpr std::array kSlots = {"accum"};
   static constexpr Hyper kHypers[] = {"lr", {"epsilon", 0}};
   static constexpr auto kFormula = R"(
@@ -27,7 +27,7 @@ struct Adagrad {
 
 // Adagrad that only reads its accumulator.
 struct FrozenAdagrad : Adagrad {
-  static constexpr auto kName = "frozen_adagrad";
+  static constexpr Name kName = "frozen_adagrad";
   static constexpr auto kFormula = "var -= lr * grad / (sqrt(accum) + epsilon)";
 
   template <typename V>
@@ -38,7 +38,7 @@ struct FrozenAdagrad : Adagrad {
 
 // One accumulator for each row, as recommender systems have for their embedding tables.
 struct RowwiseAdagrad : FrozenAdagrad {
-  static constexpr auto kName = "rowwise_adagrad";
+  static constexpr Name kName = "rowwise_adagrad";
   static constexpr auto kFormula = R"(
     accum += row_mean(grad**2)
     var -= lr * grad / (sqrt(accum) + epsilon))";
@@ -51,7 +51,7 @@ struct RowwiseAdagrad : FrozenAdagrad {
 
 // Keras 3 has epsilon inside the root.
 struct KerasAdagrad : Adagrad {
-  static constexpr auto kName = "keras_adagrad";
+  static constexpr Name kName = "keras_adagrad";
   static constexpr auto kFormula = R"(
     accum += grad**2
     var -= lr * grad / sqrt(accum + epsilon))";

@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Adam (Kingma and Ba, 2015), with the bias corrections folded into the step size.
 struct Adam {
-  static constexpr auto kName = "adam";
+  static constexpr Name kName = "adam";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",      "beta1",       "beta2",
@@ -45,7 +45,7 @@ struct Adam {
 
 // Adam that looks one step of momentum ahead (Dozat, 2016).
 struct NesterovAdam : Adam {
-  static constexpr auto kName = "nesterov_adam";
+  static constexpr Name kName = "nesterov_adam";
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2
@@ -61,7 +61,7 @@ struct NesterovAdam : Adam {
 
 // AMSGrad (Reddi, Kale and Kumar, 2018): Adam over the largest second moment so far.
 struct AmsGrad : Adam {
-  static constexpr auto kName = "amsgrad";
+  static constexpr Name kName = "amsgrad";
   static constexpr std::array kSlots = {"m", "v", "vhat"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad

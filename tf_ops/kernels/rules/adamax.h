@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Adam with the infinity norm (Kingma and Ba, 2015).
 struct AdaMax {
-  static constexpr auto kName = "adamax";
+  static constexpr Name kName = "adamax";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr", "beta1", "beta2", "epsilon", "beta1_power"};

@@ -9,6 +9,8 @@
 #include <optional>
 #include <type_traits>
 
+#include "tf_ops/kernels/location.h"
+
 #if defined(__CUDACC__)
 #define TF_OPS_INLINE __host__ __device__ __forceinline__
 #elif !defined(TF_OPS_INLINE)  // A build for sanitizers is much quicker without forced inlining.

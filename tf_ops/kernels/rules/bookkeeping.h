@@ -7,7 +7,7 @@ namespace tf_ops::rules {
 
 // Leaves the step to the options: weight decay alone, or a moving average alone.
 struct Keep {
-  static constexpr auto kName = "keep";
+  static constexpr Name kName = "keep";
   static constexpr auto kSlots = kNone;
   static constexpr auto kHypers = kNone;
   static constexpr auto kFormula = "var = var";
@@ -21,7 +21,7 @@ struct Keep {
 
 // Scatter-add, and the accumulation of gradients.
 struct Add : Keep {
-  static constexpr auto kName = "add";
+  static constexpr Name kName = "add";
   static constexpr auto kFormula = "var += grad";
 
   template <typename V>
@@ -32,7 +32,7 @@ struct Add : Keep {
 
 // Clears an accumulator in place. Assigning a constant would share its buffer and cost a copy.
 struct Zero : Keep {
-  static constexpr auto kName = "zero";
+  static constexpr Name kName = "zero";
   static constexpr auto kFormula = "var = zeros_like(var)";
 
   template <typename V>

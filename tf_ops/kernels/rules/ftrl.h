@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Follow the regularized leader (McMahan et al., 2013).
 struct Ftrl {
-  static constexpr auto kName = "ftrl";
+  static constexpr Name kName = "ftrl";
   static constexpr std::array kSlots = {"accum", "linear"};
   static constexpr Hyper kHypers[] = {"lr", "l1", "l2", "lr_power", {"l2_shrinkage", 0}};
   static constexpr auto kFormula = R"(
@@ -40,7 +40,7 @@ struct Ftrl {
 
 // Ftrl that stores lr * linear, and so also works where lr is zero.
 struct ScaledFtrl : Ftrl {
-  static constexpr auto kName = "scaled_ftrl";
+  static constexpr Name kName = "scaled_ftrl";
   static constexpr auto kFormula = R"(
     growth = (accum + grad**2)**-lr_power - accum**-lr_power
     accum += grad**2

@@ -5,7 +5,7 @@
 namespace tf_ops::rules {
 
 struct GradientDescent {
-  static constexpr auto kName = "gradient_descent";
+  static constexpr Name kName = "gradient_descent";
   static constexpr auto kSlots = kNone;
   static constexpr Hyper kHypers[] = {"lr"};
   static constexpr auto kFormula = "var -= lr * grad";

@@ -7,7 +7,7 @@ namespace tf_ops::rules {
 // LAMB (You et al., 2020): Adam's direction, at a length in proportion to the variable's norm.
 // `weight_decay` is part of that direction. Where `adapt` is zero, the length is Adam's.
 struct Lamb {
-  static constexpr auto kName = "lamb";
+  static constexpr Name kName = "lamb";
   static constexpr std::array kSlots = {"m", "v"};
   static constexpr Hyper kHypers[] = {
       "lr",        "beta1", "beta2", "epsilon", "beta1_power", "beta2_power", {"weight_decay", 0},

@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Lion (Chen et al., 2023): every weight moves by the same distance.
 struct Lion {
-  static constexpr auto kName = "lion";
+  static constexpr Name kName = "lion";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m"};
   static constexpr Hyper kHypers[] = {"lr", "beta1", "beta2"};

@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // Heavy-ball momentum (Polyak, 1964). The slot sums gradients.
 struct Momentum {
-  static constexpr auto kName = "momentum";
+  static constexpr Name kName = "momentum";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"accum"};
   static constexpr Hyper kHypers[] = {"lr", "momentum"};
@@ -28,7 +28,7 @@ struct Momentum {
 
 // Nesterov's momentum, in the form of Sutskever et al. (2013).
 struct NesterovMomentum : Momentum {
-  static constexpr auto kName = "nesterov_momentum";
+  static constexpr Name kName = "nesterov_momentum";
   static constexpr auto kFormula = R"(
     accum = momentum * accum + grad
     var -= lr * (grad + momentum * accum))";
@@ -42,7 +42,7 @@ struct NesterovMomentum : Momentum {
 
 // The slot sums steps, so a new learning rate acts only on new gradients.
 struct KerasMomentum : Momentum {
-  static constexpr auto kName = "keras_momentum";
+  static constexpr Name kName = "keras_momentum";
   static constexpr auto kFormula = R"(
     accum = momentum * accum - lr * grad
     var += accum)";
@@ -55,7 +55,7 @@ struct KerasMomentum : Momentum {
 };
 
 struct KerasNesterovMomentum : Momentum {
-  static constexpr auto kName = "keras_nesterov_momentum";
+  static constexpr Name kName = "keras_nesterov_momentum";
   static constexpr auto kFormula = R"(
     accum = momentum * accum - lr * grad
     var += momentum * accum - lr * grad)";

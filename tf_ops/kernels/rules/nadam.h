@@ -7,7 +7,7 @@ namespace tf_ops::rules {
 // Nadam with Dozat's (2016) schedule of momentum. The caller gives this step's momentum `mu`, the
 // next one's, and the product of all up to this one.
 struct Nadam {
-  static constexpr auto kName = "nadam";
+  static constexpr Name kName = "nadam";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",          "beta1", "beta2",   "epsilon",

@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // A gradient step, then the proximal step of L1 and L2 penalties (Duchi and Singer, 2009).
 struct ProximalGradientDescent {
-  static constexpr auto kName = "proximal_gradient_descent";
+  static constexpr Name kName = "proximal_gradient_descent";
   static constexpr auto kSlots = kNone;
   static constexpr Hyper kHypers[] = {"lr", "l1", "l2"};
   static constexpr auto kFormula = "var = shrink(var - lr * grad, lr * l1) / (1 + lr * l2)";
@@ -29,7 +29,7 @@ struct ProximalGradientDescent {
 
 // The same at Adagrad's rate.
 struct ProximalAdagrad : ProximalGradientDescent {
-  static constexpr auto kName = "proximal_adagrad";
+  static constexpr Name kName = "proximal_adagrad";
   static constexpr std::array kSlots = {"accum"};
   static constexpr auto kFormula = R"(
     accum += grad**2

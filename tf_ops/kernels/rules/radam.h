@@ -7,7 +7,7 @@ namespace tf_ops::rules {
 // Rectified Adam (Liu et al., 2020). While too few gradients have been seen to trust the second
 // moment, it is plain momentum.
 struct RAdam {
-  static constexpr auto kName = "radam";
+  static constexpr Name kName = "radam";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",  "beta1", "beta2", "epsilon", {"sma_threshold", 5},
@@ -52,7 +52,7 @@ struct RAdam {
 };
 
 struct RAmsGrad : RAdam {
-  static constexpr auto kName = "radam_amsgrad";
+  static constexpr Name kName = "radam_amsgrad";
   static constexpr std::array kSlots = {"m", "v", "vhat"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad

@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // RMSProp with momentum (Tieleman and Hinton, 2012). Epsilon is inside the root.
 struct RmsProp {
-  static constexpr auto kName = "rmsprop";
+  static constexpr Name kName = "rmsprop";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"ms", "mom"};
   static constexpr Hyper kHypers[] = {"lr", "rho", "momentum", "epsilon"};
@@ -37,7 +37,7 @@ struct RmsProp {
 // RMSProp over the gradient's variance instead of its mean square (Graves, 2013). The square of
 // the mean is rounded as ms was, so that with a rho of zero they cancel exactly.
 struct CenteredRmsProp : RmsProp {
-  static constexpr auto kName = "centered_rmsprop";
+  static constexpr Name kName = "centered_rmsprop";
   static constexpr std::array kSlots = {"mg", "ms", "mom"};
   static constexpr auto kFormula = R"(
     mg = rho * mg + (1 - rho) * grad
@@ -56,7 +56,7 @@ struct CenteredRmsProp : RmsProp {
 
 // RMSProp without a momentum slot. Keras 3 adds epsilon inside the root, and Keras 2 outside.
 struct PlainRmsProp {
-  static constexpr auto kName = "plain_rmsprop";
+  static constexpr Name kName = "plain_rmsprop";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"ms"};
   static constexpr Hyper kHypers[] = {"lr", "rho", {"epsilon", 0}, {"outer_epsilon", 0}};
@@ -83,7 +83,7 @@ struct PlainRmsProp {
 };
 
 struct PlainCenteredRmsProp : PlainRmsProp {
-  static constexpr auto kName = "plain_centered_rmsprop";
+  static constexpr Name kName = "plain_centered_rmsprop";
   static constexpr std::array kSlots = {"mg", "ms"};
   static constexpr auto kFormula = R"(
     mg = rho * mg + (1 - rho) * grad

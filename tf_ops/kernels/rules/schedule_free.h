@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 // paper's average x from the z that it has just updated. beta1 then cancels out, and the variable
 // is the running mean of z.
 struct ScheduleFree {
-  static constexpr auto kName = "schedule_free";
+  static constexpr Name kName = "schedule_free";
   static constexpr std::array kSlots = {"z", "v"};
   static constexpr Hyper kHypers[] = {"lr", "beta2", "epsilon", "beta2_power", "step"};
   static constexpr auto kFormula = R"(

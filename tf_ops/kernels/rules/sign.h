@@ -6,7 +6,7 @@ namespace tf_ops::rules {
 
 // AddSign (Bello et al., 2017): a longer step where the gradient agrees with its average.
 struct AddSign {
-  static constexpr auto kName = "add_sign";
+  static constexpr Name kName = "add_sign";
   static constexpr bool kRestsAtZero = true;
   static constexpr std::array kSlots = {"m"};
   static constexpr Hyper kHypers[] = {"lr", "alpha", "sign_decay", "beta"};
@@ -37,7 +37,7 @@ struct AddSign {
 
 // PowerSign, from the same paper: the agreement is an exponent.
 struct PowerSign : AddSign {
-  static constexpr auto kName = "power_sign";
+  static constexpr Name kName = "power_sign";
   static constexpr Hyper kHypers[] = {"lr", "logbase", "sign_decay", "beta"};
   static constexpr auto kFormula = R"(
     m = beta * m + (1 - beta) * grad

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
+#include "tf_ops/kernels/catalog.h"
 #include "tf_ops/ops/errors.h"
 
 namespace tf_ops::lowering {
@@ -51,7 +52,9 @@ struct Inputs {
 // REGISTER_XLA_OP is ignored once any tf.function has run, so it would fail a late import.
 // Registering on the compilation devices directly works at any time.
 template <typename KernelClass>
-bool Register(const std::string& op) {
+bool Register(const std::string& op, const char* file = __builtin_FILE(),
+              int line = __builtin_LINE()) {
+  AddToCatalog("xla", op, {file, line});
   for (const char* device : {"XLA_CPU_JIT", "XLA_GPU_JIT"}) {
     tensorflow::kernel_factory::OpKernelRegistrar(
         tensorflow::KernelDefBuilder(op.c_str()).Device(device).Build(), op,

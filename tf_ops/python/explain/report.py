@@ -1,7 +1,6 @@
 """The text of an explanation."""
 
 import inspect
-import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,9 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops, gen_state_ops, gen_training_ops, library, step
+from tf_ops.python.catalog import Place
 from tf_ops.python.custom.definition import Definition
-from tf_ops.python.explain import probes, sources
+from tf_ops.python.explain import probes
 from tf_ops.python.explain.names import Subject, look_up, subject_of
 from tf_ops.python.keras3.loss_scale import is_multi
 
@@ -75,16 +75,12 @@ def _of_subject(subject: Subject, optimizer: Any, others: list[Subject]) -> Expl
     chain, uses = _behind(subject, optimizer)
     documented = subject.namespace not in ("raw_ops", "rule")
     formula = _formula(uses, subject.namespace == "optimizers")
-    structs = (
-        struct
-        for rule in uses.rules
-        for struct in re.split(r"(?<=^};)\n\n", sources.of_rule(rule)[1], flags=re.M)
-    )
+    headers = dict.fromkeys(library.RULES[rule].place.path for rule in uses.rules)
     sections = {
         "What it does": _summary(subject.value) if documented else "",
         "Formula": formula or "\n\n".join(_summary(_wrapper(op)) for op in uses.ops),
         "From Python to the arithmetic": _chain(chain, uses),
-        "Source of the rule": "\n\n".join(dict.fromkeys(structs)),
+        "Source of the rule": "\n".join(header.read_text() for header in headers),
         "Stock twin": "\n".join(_stock_files(subject)),
         "Also of this name": ", ".join(map(str, others)),
     }
@@ -100,9 +96,7 @@ def _of_python_rule(definition: Definition, optimizer: Any) -> Explanation:
     except OSError:  # It was typed at the prompt.
         source = f"{definition.name}{inspect.signature(definition.function)}"
     code = definition.function.__code__
-    chain = [
-        ("function", definition.name, sources.Place(Path(code.co_filename), code.co_firstlineno))
-    ]
+    chain = [("function", definition.name, Place(Path(code.co_filename), code.co_firstlineno))]
     lines = uses.programs.get(definition.name, [])
     sections = {
         "Formula": _with_options(source.strip(), uses, is_keras_3=True),
@@ -139,13 +133,13 @@ def _with_options(formula: str, uses: probes.Uses, is_keras_3: bool) -> str:
 def _chain(python: list[Any], uses: probes.Uses) -> str:
     chain = list(python)
     for op in uses.ops:
-        definition = sources.of_op(op)
-        kernel, xla = sources.of_kernels(definition)
-        chain += [("wrapper", _wrapper(op).__name__, sources.of_python(_wrapper(op)))]
-        chain += [("op", f"TfOps>{op}", definition), ("kernel", "CPU and GPU", kernel)]
-        if not re.match("(Resource)?SparseApply|Apply|Scatter", op):
-            chain += [("kernel", "XLA", xla)]
-    chain += [("rule", rule, sources.of_rule(rule)[0]) for rule in uses.rules]
+        info = library.OPS[op]
+        chain.append(("wrapper", _wrapper(op).__name__, _place_of(_wrapper(op))))
+        chain.append(("op", f"TfOps>{op}", info.definition))
+        chain.append(("kernel", "CPU and GPU", info.kernel))
+        if info.xla_kernel:
+            chain.append(("kernel", "XLA", info.xla_kernel))
+    chain += [("rule", rule, library.RULES[rule].place) for rule in uses.rules]
     width = max(len(label) for _, label, _ in chain)
     return "\n".join(f"{kind:<8} {label:<{width}}  {place}" for kind, label, place in chain)
 
@@ -155,26 +149,24 @@ def _behind(subject: Subject, optimizer: Any) -> tuple[list[Any], probes.Uses]:
     if subject.namespace == "rule":
         return [], probes.Uses(["ResourceApplyRule"], {subject.name: ""})
     if subject.namespace == "raw_ops":
-        return [], probes.Uses([subject.name], _rules_in_docstring(subject.name))
+        return [], probes.Uses([subject.name], library.OPS[subject.name].rules)
     value = subject.value
-    chain = [
-        ("class" if inspect.isclass(value) else "function", subject.name, sources.of_python(value))
-    ]
+    chain = [("class" if inspect.isclass(value) else "function", subject.name, _place_of(value))]
     if subject.name == "extend_with_decoupled_weight_decay":
         value = value(tf.compat.v1.train.AdamOptimizer)
     if subject.name in ("fuse", "get", "deserialize"):  # They make something, and run nothing.
         return chain, probes.Uses()
     uses = probes.uses(optimizer or value)
     if uses.rules or uses.programs:
-        chain.append(("step", "apply", sources.of_python(step.apply)))
+        chain.append(("step", "apply", _place_of(step.apply)))
     else:
-        uses.rules = _rules_in_docstring(uses.ops[0])
+        uses.rules = library.OPS[uses.ops[0]].rules
     return chain, uses
 
 
-def _rules_in_docstring(op: str) -> dict[str, str]:
-    found = re.findall(r'(?:With (\S+) it is )?the rule "(\w+)"', _wrapper(op).__doc__)
-    return {rule: flag for flag, rule in found}
+def _place_of(definition: Any) -> Place:
+    definition = inspect.unwrap(definition)
+    return Place(Path(inspect.getfile(definition)), inspect.getsourcelines(definition)[1])
 
 
 def _wrapper(op: str) -> Any:
