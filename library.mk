@@ -37,9 +37,9 @@ SIMD_FLAGS = -isystem $(TF_INCLUDE) $(ISA_$(1)) -DTF_OPS_ISA=$(1) -DEigen=Eigen_
   -Wno-ignored-attributes
 
 # The slowest first, so that parallel jobs end together.
-SOURCES := $(wildcard tf_ops/kernels/xla/*.cc tf_ops/kernels/*.cc tf_ops/ops/*.cc tf_ops/kernels/cpu/*.cc)
-SIMD_SOURCES := $(wildcard tf_ops/kernels/cpu/simd/*.cc)
-CUDA_SOURCES := $(if $(filter 1,$(CUDA)),$(wildcard tf_ops/kernels/gpu/*.cu))
+SOURCES := $(shell find tf_ops/kernels -name '*.cc' ! -name simd.cc)
+SIMD_SOURCES := tf_ops/kernels/update/cpu/simd.cc
+CUDA_SOURCES := $(if $(filter 1,$(CUDA)),$(shell find tf_ops/kernels -name '*.cu'))
 OBJECTS := $(CUDA_SOURCES:%.cu=$(BUILD)/%.o) \
   $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.cc=$(BUILD)/%.$(isa).o)) $(SOURCES:%.cc=$(BUILD)/%.o)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 # An op goes to the first module whose pattern is found in the path of its definition.
 MODULES = {
     "gen_state_ops": "state_ops",
-    "gen_training_ops": "stock_ops|rule_ops|norm|factor",
+    "gen_training_ops": "/(update|norms|factored_moment)/",
     "gen_nn_ops": "",
 }
 

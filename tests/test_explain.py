@@ -109,5 +109,5 @@ def test_it_also_works_while_a_graph_is_being_built():
 
 def test_wrapper_docstring_has_the_formula_and_the_path():
     doc = gen_training_ops.resource_apply_rms_prop.__doc__
-    assert "tf_ops/kernels/rules/rmsprop.h" in doc
+    assert "tf_ops/kernels/update/rules/rmsprop.h" in doc
     assert "ms = rho * ms + (1 - rho) * grad**2" in doc

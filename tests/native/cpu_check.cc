@@ -6,14 +6,14 @@
 #include <thread>
 #include <utility>
 
-#include "tf_ops/kernels/cpu/apply.h"
-#include "tf_ops/kernels/cpu/cross_entropy.h"
+#include "tf_ops/kernels/update/cpu/apply.h"
+#include "tf_ops/kernels/cross_entropy/simd.h"
 #include "tf_ops/kernels/cpu/isa.h"
-#include "tf_ops/kernels/cpu/norms.h"
-#include "tf_ops/kernels/program.h"
-#include "tf_ops/kernels/rounding.h"
-#include "tf_ops/kernels/rules/all.h"
-#include "tf_ops/kernels/step.h"
+#include "tf_ops/kernels/norms/job.h"
+#include "tf_ops/kernels/update/program.h"
+#include "tf_ops/kernels/core/rounding.h"
+#include "tf_ops/kernels/update/rules/all.h"
+#include "tf_ops/kernels/update/step.h"
 
 namespace tf_ops {
 namespace {

@@ -2,10 +2,10 @@
 #include <string>
 
 #include "tests/native/memory.h"
-#include "tf_ops/kernels/cpu/apply.h"
-#include "tf_ops/kernels/cpu/cross_entropy.h"
-#include "tf_ops/kernels/cpu/factor.h"
-#include "tf_ops/kernels/cpu/norms.h"
+#include "tf_ops/kernels/update/cpu/apply.h"
+#include "tf_ops/kernels/cross_entropy/simd.h"
+#include "tf_ops/kernels/factored_moment/simd.h"
+#include "tf_ops/kernels/norms/job.h"
 
 namespace tf_ops {
 namespace {

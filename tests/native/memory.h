@@ -10,7 +10,7 @@
 
 #include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cpu/pool.h"
-#include "tf_ops/kernels/gpu/loops.h"
+#include "tf_ops/kernels/gpu/device.h"
 
 #ifdef ON_GPU
 #include <cuda_runtime.h>

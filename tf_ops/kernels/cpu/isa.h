@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "tf_ops/kernels/array.h"
-#include "tf_ops/kernels/cross_entropy.h"
-#include "tf_ops/kernels/options.h"
+#include "tf_ops/kernels/core/array.h"
+#include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/update/options.h"
 
 namespace tf_ops {
 struct Program;

@@ -5,7 +5,7 @@
 
 #include "tf_ops/kernels/cpu/pool.h"
 #include "tf_ops/kernels/cpu/sorted_slices.h"
-#include "tf_ops/kernels/job.h"
+#include "tf_ops/kernels/update/job.h"
 
 namespace tf_ops::cpu {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "tf_ops/kernels/job.h"
+#include "tf_ops/kernels/update/job.h"
 
 namespace tf_ops::cpu {
 

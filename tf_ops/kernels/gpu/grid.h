@@ -3,7 +3,7 @@
 // kernels' indexing is tested where there is no GPU.
 #pragma once
 
-#include "tf_ops/kernels/gpu/loops.h"
+#include "tf_ops/kernels/gpu/device.h"
 
 #ifdef __CUDACC__
 #include <cub/block/block_reduce.cuh>

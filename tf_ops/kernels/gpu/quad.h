@@ -6,8 +6,8 @@
 
 #include <cstring>
 
-#include "tf_ops/kernels/array.h"
-#include "tf_ops/kernels/rounding.h"
+#include "tf_ops/kernels/core/array.h"
+#include "tf_ops/kernels/core/rounding.h"
 
 namespace tf_ops::gpu {
 

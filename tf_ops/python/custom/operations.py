@@ -1,4 +1,4 @@
-"""TensorFlow's elementwise ops, as the instructions of tf_ops/kernels/program.h."""
+"""TensorFlow's elementwise ops, as the instructions of tf_ops/kernels/update/program.h."""
 
 import functools
 from collections.abc import Callable

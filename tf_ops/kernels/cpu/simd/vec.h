@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "tf_ops/kernels/rules/arithmetic.h"
+#include "tf_ops/kernels/core/arithmetic.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
 

@@ -1,0 +1,38 @@
+// Stochastic rounding to bfloat16. W is a uint32, a vector of them, or an XLA expression.
+//
+// The noise is a hash of the seed, the step, the array and the element's position. So it has no
+// state, and is the same on any device and at any number of threads.
+#pragma once
+
+#include <cstdint>
+
+#include "tf_ops/kernels/core/arithmetic.h"
+
+namespace tf_ops {
+
+// Every bit of x affects the result's upper half. The constants are Wellons's "lowbias32".
+template <typename W>
+TF_OPS_INLINE W Scramble(W x) {
+  x = (x ^ (x >> 16)) * 0x7feb352du;
+  return (x ^ (x >> 15)) * 0x846ca68bu;
+}
+
+// For the array at `place` in a variable's state.
+template <typename W>
+TF_OPS_INLINE W NoiseKey(W seed, W step, uint32_t place) {
+  return Scramble(Scramble(Scramble(seed) + step) + place);
+}
+
+// An option's whole number, as NoiseKey takes it.
+TF_OPS_INLINE uint32_t LowWord(double number) {
+  return number >= 0 && number < 0x1p63 ? uint32_t(int64_t(number)) : 0;
+}
+
+// Of a float32 that is not NaN, bits whose upper half is the rounded value. It is the one further
+// from zero with a probability equal to the share of the gap that the value has covered.
+template <typename W>
+TF_OPS_INLINE W AddNoise(W bits, W key, W position) {
+  return bits + (Scramble(key + position) >> 16);
+}
+
+}  // namespace tf_ops

@@ -1,0 +1,126 @@
+// The work of a cross-entropy op as plain pointers, and the arithmetic that its loops share.
+#pragma once
+
+#include <cfloat>
+
+#include "tf_ops/kernels/core/array.h"
+
+namespace tf_ops {
+
+// A step of zero repeats one row or one column.
+struct Matrix {
+  Array values;
+  int64_t row_step = 0;
+  int64_t column_step = 1;
+
+  TF_OPS_INLINE Array at(int64_t row, int64_t column) const {
+    return values + (row * row_step + column * column_step);
+  }
+};
+
+// What the gradient needs to know of a row: softmax = exp(logit - max - log_sum).
+struct Normalizer {
+  double max, log_sum;
+  double mass;  // The sum of the row's targets.
+};
+
+// The same as the op CrossEntropy returns it, with the first two added up.
+struct RowStats {
+  double log_sum_exp;
+  double mass;
+
+  // Far from zero, adding has rounded away more of log_sum than arithmetic in T would. The gradient
+  // must then sum the row again. The bounds keep that error below 2^-27 and 2^-46.
+  template <typename T>
+  TF_OPS_INLINE bool Suffices() const {
+    return !(Abs(log_sum_exp) >= (sizeof(T) == 4 ? 0x1p26 : 0x1p7));
+  }
+
+  template <typename T>
+  TF_OPS_INLINE Normalizer Split() const {
+    const T rounded = log_sum_exp;
+    return {rounded, log_sum_exp - rounded, mass};
+  }
+};
+
+// Arrays with null data are not in use.
+struct CrossEntropyJob {
+  int64_t rows = 0, classes = 0;
+  bool float64 = false;
+  Matrix logits;
+  Matrix dense_labels;
+  Array sparse_labels;
+  bool ignores = false;
+  int64_t ignore_index = 0;
+  Array class_weights, smoothing, upstream;  // In the type of the arithmetic.
+  Array loss;                                // Written. Without it, `stats` are read.
+  RowStats* stats = nullptr;                 // Written with the loss, if not null.
+  Array grad;                                // Written. With the loss, it takes the mass to be 1.
+
+  TF_OPS_INLINE bool Ignored(int64_t row) const {
+    return ignores && sparse_labels.data != nullptr && sparse_labels.Integer(row) == ignore_index;
+  }
+
+  // Whether the stats that were given spare the gradient a pass over the row.
+  template <typename T>
+  TF_OPS_INLINE bool Knows(int64_t row) const {
+    return loss.data == nullptr && stats[row].Suffices<T>();
+  }
+
+  // Writes the row's stats if they are an output. Returns what its gradient is to use.
+  TF_OPS_INLINE Normalizer Record(int64_t row, Normalizer found) const {
+    if (stats == nullptr) return {found.max, found.log_sum, 1};
+    if (loss.data)
+      stats[row] = Ignored(row) ? RowStats{0, 0} : RowStats{found.max + found.log_sum, found.mass};
+    return found;
+  }
+};
+
+// How labels become targets: weight * (keep * label + spread).
+template <typename V>
+struct Smoothing {
+  V keep, spread;
+
+  TF_OPS_INLINE static Smoothing Of(V amount, V classes) { return {1 - amount, amount / classes}; }
+  TF_OPS_INLINE V Target(V label, V weight) const { return weight * (keep * label + spread); }
+};
+
+// A class's part of the loss, but for the log of the sum. A target of zero hides a logit of -inf.
+template <typename V>
+TF_OPS_INLINE V Gap(V target, V below_max) {
+  return Select(target == V(0), V(0), target * below_max);
+}
+
+// Sums over some of a row's classes, which can be merged with those over others.
+template <typename T>
+struct Sums {
+  // Finite, so that subtracting it from -inf gives -inf and not NaN.
+  T max = sizeof(T) == 4 ? -FLT_MAX : -DBL_MAX;
+  T exp = 0;   // Of exp(logit - max).
+  T mass = 0;  // Of the targets.
+  T gap = 0;   // Of Gap(target, max - logit).
+
+  TF_OPS_INLINE void RaiseMax(T higher) {
+    if (!(higher > max)) return;
+    if (exp != 0) exp *= Exp(max - higher);
+    gap += Gap(mass, higher - max);
+    max = higher;
+  }
+
+  TF_OPS_INLINE void Merge(Sums other) {
+    RaiseMax(other.max);
+    other.RaiseMax(max);
+    exp += other.exp;
+    mass += other.mass;
+    gap += other.gap;
+  }
+
+  TF_OPS_INLINE void AddTarget(T target, T logit) {
+    mass += target;
+    gap += Gap(target, max - logit);
+  }
+
+  TF_OPS_INLINE T Loss(T log_exp) const { return mass * log_exp + gap; }
+};
+
+}  // namespace tf_ops

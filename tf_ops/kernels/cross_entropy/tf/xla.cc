@@ -1,0 +1,138 @@
+// The XLA kernel of every cross-entropy op. A label out of range gives NaN, as it does in stock.
+#include <numeric>
+
+#include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/framework/xla/arrays.h"
+#include "tf_ops/kernels/framework/xla/kernel.h"
+#include "tf_ops/kernels/framework/xla/value.h"
+#include "tf_ops/kernels/cross_entropy/tf/ops.h"
+
+namespace tf_ops::lowering {
+namespace {
+
+using xla::XlaOp;
+
+// Lowers one op.
+class CrossEntropy {
+ public:
+  CrossEntropy(const CrossEntropyOp& op, const Inputs& in, std::vector<int64_t> dims,
+               xla::PrimitiveType type, const std::vector<int64_t>& ignore_index)
+      : op_(op),
+        in_(in),
+        dims_(std::move(dims)),
+        last_(dims_.size() - 1),
+        type_(type),
+        logits_(Full(in.values[op.kLogits])) {
+    XlaOp labels = in.values[op.kLabels];
+    if (!xla::ShapeUtil::ElementIsIntegral(ShapeOf(labels))) {
+      targets_ = Targets(Full(labels));
+      return;
+    }
+    const auto like_labels = [&](int64_t value) { return xla::ScalarLike(labels, value); };
+    const XlaOp classes = xla::Iota(
+        labels.builder(), xla::ShapeUtil::MakeShape(ShapeOf(labels).element_type(), dims_), last_);
+    targets_ = Targets(Widen(xla::Eq(classes, Spread(labels))));
+    valid_ = xla::And(xla::Ge(labels, like_labels(0)), xla::Lt(labels, like_labels(dims_[last_])));
+    if (ignore_index.empty()) return;
+    ignored_ = xla::Eq(xla::ConvertElementType(labels, xla::S64),
+                       xla::ConstantR0<int64_t>(builder(), ignore_index[0]));
+  }
+
+  std::vector<XlaOp> Outputs() const {
+    const XlaOp max = xla::Reduce(logits_, xla::MinFiniteValue(builder(), type_),
+                                  xla::CreateScalarMaxComputation(type_, builder()), {last_});
+    const XlaOp shifted = logits_ - Spread(max), exp = xla::Exp(shifted), sum = Sum(exp, last_);
+    const XlaOp mass = Sum(targets_, last_), log = xla::Log(sum);
+    if (op_.backward) {
+      // The stats may not suffice, so they go unused. XLA shares these sums with the loss's.
+      const XlaOp grad = Spread(mass / sum) * exp - targets_;
+      return {Guard(Spread(in_.values[op_.kUpstream]) * grad, true)};
+    }
+    const XlaOp loss =
+        Guard(mass * log + Sum(Gap(Value(targets_), Value(-shifted)).Like(sum), last_), false);
+    if (op_.stock) return {loss, Guard(exp / Spread(sum) - targets_, true)};
+
+    std::vector<int64_t> column_dims = dims_;
+    column_dims[last_] = 1;
+    const auto float64 = [](XlaOp x) { return xla::ConvertElementType(x, xla::F64); };
+    const auto column = [&](XlaOp x) { return Expand(Guard(x, false), last_, column_dims); };
+    return {loss,
+            xla::ConcatInDim(builder(),
+                             {column(float64(max) + float64(log)), column(float64(mass))}, last_)};
+  }
+
+ private:
+  XlaOp Targets(XlaOp labels) const {
+    if (op_.stock) return labels;
+    if (in_.shapes[op_.kSmoothing].num_elements() > 0) {
+      const Value amount(Element(in_.values[op_.kSmoothing], 0));
+      labels = Smoothing<Value>::Of(amount, Value(dims_[last_]))
+                   .Target(Value(labels), Value(1))
+                   .Like(labels);
+    }
+    return in_.shapes[op_.kWeights].num_elements() > 0 ? labels * Full(in_.values[op_.kWeights])
+                                                       : labels;
+  }
+
+  // Zero for ignored examples, and NaN for those whose label is out of range.
+  XlaOp Guard(XlaOp x, bool per_class) const {
+    const auto fit = [&](XlaOp mask) { return per_class ? Spread(mask) : mask; };
+    if (valid_.valid())
+      x = xla::Select(fit(valid_), x, xla::NanValue(builder(), ShapeOf(x).element_type()));
+    return ignored_.valid() ? xla::Select(fit(ignored_), xla::ScalarLike(x, 0), x) : x;
+  }
+
+  // Broadcasts to the logits' shape, as NumPy would.
+  XlaOp Full(XlaOp x) const {
+    std::vector<int64_t> axes(ShapeOf(x).dimensions().size());
+    std::iota(axes.begin(), axes.end(), dims_.size() - axes.size());
+    return xla::BroadcastInDim(Widen(x), dims_, axes);
+  }
+
+  XlaOp Spread(XlaOp per_example) const { return Expand(per_example, last_, dims_); }
+  XlaOp Widen(XlaOp x) const { return xla::ConvertElementType(x, type_); }
+  xla::XlaBuilder* builder() const { return logits_.builder(); }
+
+  const CrossEntropyOp& op_;
+  const Inputs& in_;
+  const std::vector<int64_t> dims_;
+  const int last_;
+  const xla::PrimitiveType type_;
+  const XlaOp logits_;
+  XlaOp targets_, valid_, ignored_;
+};
+
+class CrossEntropyKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+ private:
+  absl::Status Lower(tensorflow::XlaOpKernelContext* context) override {
+    const CrossEntropyOp& op = FindCrossEntropyOp(type_string());
+    std::vector<int64_t> ignore_index;
+    if (!op.stock) TF_RETURN_IF_ERROR(GetNodeAttr(def(), "ignore_index", &ignore_index));
+    TF_RETURN_IF_ERROR(CheckCrossEntropyAttrs(input_types(), ignore_index));
+    Inputs in;
+    TF_RETURN_IF_ERROR(in.Read(context));
+    const auto shapes = CheckCrossEntropyShapes(op, DataTypeIsInteger(input_type(op.kLabels)),
+                                                [&](int i) { return in.shapes[i]; });
+    TF_RETURN_IF_ERROR(shapes.status());
+    const auto dims = shapes->logits.dim_sizes();
+    const std::vector<XlaOp> outputs =
+        CrossEntropy(op, in, {dims.begin(), dims.end()}, ComputeType(input_type(op.kLogits)),
+                     ignore_index)
+            .Outputs();
+    for (int i = 0; i < num_outputs(); ++i) {
+      context->SetOutput(i, xla::ConvertElementType(outputs[i], context->output_xla_type(i)));
+    }
+    return absl::OkStatus();
+  }
+};
+
+[[maybe_unused]] const bool registered = [] {
+  for (const CrossEntropyOp& op : kCrossEntropyOps) Register<CrossEntropyKernel>(op.name);
+  return true;
+}();
+
+}  // namespace
+}  // namespace tf_ops::lowering

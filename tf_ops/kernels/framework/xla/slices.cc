@@ -1,0 +1,105 @@
+#include "tf_ops/kernels/framework/xla/slices.h"
+
+#include "tf_ops/kernels/framework/xla/arrays.h"
+#include "xla/hlo/builder/lib/arithmetic.h"
+#include "xla/hlo/builder/lib/comparators.h"
+#include "xla/hlo/builder/lib/constants.h"
+#include "xla/shape_util.h"
+
+namespace tf_ops::lowering {
+namespace {
+
+using xla::XlaOp;
+
+XlaOp ScatterRows(XlaOp table, const Slices& slices, const xla::XlaComputation& combine) {
+  xla::ScatterDimensionNumbers dims;
+  for (size_t d = 1; d < ShapeOf(table).dimensions().size(); ++d) dims.add_update_window_dims(d);
+  dims.add_inserted_window_dims(0);
+  dims.add_scatter_dims_to_operand_dims(0);
+  dims.set_index_vector_dim(1);
+  return xla::Scatter(table, slices.indices, slices.values, combine, dims);
+}
+
+// Where the number of slices depends on the data, pads them to its bound with zeros at index -1.
+// TensorFlow 2.20 computes SumRepeats wrongly on a dynamic shape.
+Slices WithStaticCount(const Slices& slices) {
+  const auto pad = [](XlaOp array, int filler) {
+    if (!ShapeOf(array).is_dynamic_dimension(0)) return array;
+    const XlaOp whole = xla::RemoveDynamicDimension(array, 0);
+    const xla::Shape rows = xla::ShapeUtil::ChangeElementType(ShapeOf(whole), xla::S32);
+    const XlaOp real =
+        xla::Lt(xla::Iota(array.builder(), rows, 0), xla::GetDimensionSize(array, 0));
+    return xla::Select(real, whole, xla::ScalarLike(whole, filler));
+  };
+  return {pad(slices.indices, -1), pad(slices.values, 0)};
+}
+
+}  // namespace
+
+Slices SumRepeats(const Slices& given) {
+  const Slices slices = WithStaticCount(given);
+  xla::XlaBuilder* builder = slices.indices.builder();
+  const xla::Shape shape = ShapeOf(slices.indices);
+  const int64_t count = xla::ShapeUtil::ElementsIn(shape);
+  if (count <= 1) return slices;
+
+  const XlaOp sorted =
+      xla::Sort({slices.indices, xla::Iota(builder, xla::S32, count)},
+                xla::CreateScalarLtComputation({shape.element_type(), xla::S32}, builder), 0, true);
+  const XlaOp rows = xla::GetTupleElement(sorted, 0), order = xla::GetTupleElement(sorted, 1);
+
+  // Number the runs of equal indices, by a running count of the places where one begins.
+  const XlaOp zero = xla::Zero(builder, xla::S32);
+  const XlaOp begins = xla::ConvertElementType(
+      xla::Ne(xla::SliceInDim(rows, 1, count, 1, 0), xla::SliceInDim(rows, 0, count - 1, 1, 0)),
+      xla::S32);
+  const XlaOp runs = xla::ReduceWindowWithGeneralPadding(
+      xla::ConcatInDim(builder, {xla::Broadcast(zero, {1}), begins}, 0), zero,
+      xla::CreateScalarAddComputation(xla::S32, builder), {count}, {1}, {}, {}, {{count - 1, 0}});
+
+  return {ReplaceRows(xla::FullLike(rows, -1), {runs, rows}),
+          AddRows(xla::ZerosLike(slices.values), {runs, GatherRows(slices.values, order)})};
+}
+
+XlaOp ValuesInRange(const Slices& slices, int64_t rows) {
+  const XlaOp indices = xla::ConvertElementType(slices.indices, xla::S64);
+  const XlaOp inside = xla::And(xla::Ge(indices, xla::ScalarLike(indices, 0)),
+                                xla::Lt(indices, xla::ScalarLike(indices, rows)));
+  return xla::Select(xla::BroadcastInDim(inside, ShapeOf(slices.values).dimensions(), {0}),
+                     slices.values, xla::ZerosLike(slices.values));
+}
+
+XlaOp GatherRows(XlaOp table, XlaOp indices) {
+  const xla::Shape shape = ShapeOf(table);
+  std::vector<int64_t> slice_sizes = {1};
+  xla::GatherDimensionNumbers dims;
+  for (size_t d = 1; d < shape.dimensions().size(); ++d) {
+    dims.add_offset_dims(d);
+    slice_sizes.push_back(shape.dimensions(d));
+  }
+  dims.add_collapsed_slice_dims(0);
+  dims.add_start_index_map(0);
+  dims.set_index_vector_dim(1);
+  return xla::Gather(table, indices, dims, slice_sizes);
+}
+
+XlaOp AddRows(XlaOp table, const Slices& slices) {
+  return ScatterRows(
+      table, slices,
+      xla::CreateScalarAddComputation(ShapeOf(table).element_type(), table.builder()));
+}
+
+XlaOp ReplaceRows(XlaOp table, const Slices& slices) {
+  const auto builder = table.builder()->CreateSubBuilder("replace");
+  const xla::Shape scalar = xla::ShapeUtil::MakeScalarShape(ShapeOf(table).element_type());
+  xla::Parameter(builder.get(), 0, scalar, "old");
+  xla::Parameter(builder.get(), 1, scalar, "new");  // The last instruction is the result.
+  return ScatterRows(table, slices, builder->BuildAndNoteError());
+}
+
+XlaOp NamedRows(XlaOp indices, absl::Span<const int64_t> dims) {
+  const XlaOp none = xla::Broadcast(xla::ConstantR0(indices.builder(), false), {dims[0]});
+  return xla::BroadcastInDim(ReplaceRows(none, {indices, xla::Eq(indices, indices)}), dims, {0});
+}
+
+}  // namespace tf_ops::lowering

@@ -1,0 +1,172 @@
+#include "tf_ops/kernels/update/cpu/apply.h"
+
+#include <utility>
+
+#include "tf_ops/kernels/update/cpu/untrained_rows.h"
+#include "tf_ops/kernels/update/cpu/tiles.h"
+#include "tf_ops/kernels/cpu/walker.h"
+
+namespace tf_ops::cpu {
+namespace {
+
+// One set of constants for all targets, or one each where they differ.
+std::vector<Constants<double>> PrepareConstants(const Job& job) {
+  const int num_scalars = job.rule->scalars.size();
+  const bool each = job.rule->rate != nullptr ||
+                    std::any_of(job.scalars, job.scalars + num_scalars,
+                                [](const Scalar& scalar) { return scalar.per_variable; });
+  std::vector<Constants<double>> constants(each ? job.targets.size() : 1);
+  double values[kMaxScalars];
+  for (size_t target = 0; target < constants.size(); ++target) {
+    for (int i = 0; i < num_scalars; ++i) values[i] = ReadScalar(job.scalars[i], target);
+    constants[target] = job.rule->prepare(values);
+  }
+  return constants;
+}
+
+template <typename T>
+class Updater {
+ public:
+  Updater(const Job& job, const Pool& pool)
+      : job_(job),
+        plan_(job.targets, job.repeats, job.features.absent_rows, pool, rowwise_),
+        constants_(PrepareConstants(job)) {}
+
+  void Run() {
+    const std::vector<Task>& tasks = plan_.tasks();
+    if (job_.rule->rate == nullptr) return Update(0, tasks.size());
+
+    // Measure and update a few variables at a time, so that the second pass finds them in cache.
+    constexpr int64_t kWaveElements = 256 << 10;
+    std::vector<Squares> squares(tasks.size());
+    for (size_t begin = 0, end = 0; begin < tasks.size(); begin = end) {
+      for (int64_t elements = 0; end < tasks.size(); elements += tasks[end++].elements) {
+        if (elements >= kWaveElements && tasks[end].target != tasks[end - 1].target) break;
+      }
+      SetRates(begin, end, squares);
+      Update(begin, end);
+    }
+  }
+
+ private:
+  void Update(int64_t begin, int64_t end) {
+    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], true, loops_.update); });
+  }
+
+  void SetRates(int64_t begin, int64_t end, std::vector<Squares>& squares) {
+    const std::vector<Task>& tasks = plan_.tasks();
+    plan_.Run(begin, end, [&](int64_t i) {
+      RunTask(tasks[i], false, [&](const Operands<T>& operands, const auto* runs, int count) {
+        loops_.measure(operands, runs, count, &squares[i]);
+      });
+    });
+    for (int64_t i = begin; i < end;) {
+      const int target = tasks[i].target;
+      Squares total;
+      for (; i < end && tasks[i].target == target; ++i) {
+        total.var += squares[i].var;
+        total.direction += squares[i].direction;
+      }
+      Constants<double>& constants = constants_[target];
+      constants.rate =
+          job_.rule->rate(constants, total.var, total.direction, job_.targets[target].grad.size());
+    }
+  }
+
+  // Calls loop(operands, runs, count) for all of the task.
+  template <typename Loop>
+  void RunTask(const Task& task, bool write, Loop loop) const {
+    const Target& target = job_.targets[task.target];
+    Operands<T> operands = OperandsOf(task);
+    Tiles<T> tiles(job_, target, *operands.constants);
+    Squares sums;
+    const auto accumulate = [&](const cpu::Run<T>* runs, int count) {
+      Accumulate(task, runs, count, sums);
+    };
+    // Where a run may be part of a row, the rows' sums need a pass of their own.
+    const bool one_pass = task.kind != Task::kElements && target.grad.width <= kLongestWholeRow;
+    if (rowwise_ && !one_pass) Walk<T>(plan_, task, target, accumulate);
+    const auto visit = [&](const cpu::Run<T>* runs, int count) {
+      if (rowwise_ && one_pass) accumulate(runs, count);
+      if (!tiles.needed()) return loop(operands, runs, count);
+      for (int i = 0; i < count; ++i) tiles.Run(operands, runs[i], write, loop);
+    };
+    const bool skip_resting = task.kind == Task::kAllRows && Rests(operands);
+    if (!skip_resting) return Walk<T>(plan_, task, target, visit, num_state_, rowwise_);
+    const auto visit_awake = [&](const cpu::Run<T>* runs, int count) {
+      for (int i = 0; i < count; ++i) {
+        SkipResting(target.state + 1, num_state_ - 1, runs[i], [&](cpu::Run<T> part, bool dense) {
+          operands.streaming = dense;
+          visit(&part, 1);
+        });
+      }
+    };
+    Walk<T>(plan_, task, target, visit_awake, num_state_);
+  }
+
+  // Whether rows without a gradient, whose slots are zero, stay as they are. A rule may promise so
+  // only for ordinary values, not for an epsilon of zero or a scale of NaN. So one element tries.
+  bool Rests(Operands<T> operands) const {
+    if (!job_.rule->rests_at_zero || job_.features.average) return false;
+    if (operands.constants->options.decay != 0) return false;
+    std::array<T, kMaxState> state = {1};
+    const auto before = state;
+    for (int s = 0; s < num_state_; ++s) operands.state[s] = &state[s];
+    const cpu::Run<T> element = {0, 1, nullptr};
+    loops_.update(operands, &element, 1);
+    return state == before;
+  }
+
+  // For a row-wise rule. A row that is not yet complete leaves its sum in `sums`.
+  void Accumulate(const Task& task, const cpu::Run<T>* runs, int count, Squares& sums) const {
+    const Operands<T> operands = OperandsOf(task);
+    const int64_t width = job_.targets[task.target].grad.width;
+    for (const cpu::Run<T>* run = runs; run != runs + count; ++run) {
+      if (run->grad == nullptr) continue;
+      ForEachRow(run->offset, run->size, width, [&](int64_t row, int64_t start, int64_t size) {
+        const cpu::Run<T> part = {run->offset + start, size, run->grad + start};
+        loops_.measure(operands, &part, 1, &sums);
+        if (part.offset + size < (row + 1) * width) return;
+        T& slot = operands.state[1][row];
+        slot = job_.rule->accumulate(slot, std::exchange(sums.direction, 0) / width);
+      });
+    }
+  }
+
+  Operands<T> OperandsOf(const Task& task) const {
+    const bool streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
+    Operands<T> operands{job_.features,
+                         &constants_[constants_.size() > 1 ? task.target : 0],
+                         job_.rule->program.get(),
+                         streaming,
+                         {}};
+    for (int s = 0; s < num_state_; ++s)
+      operands.state[s] = job_.targets[task.target].state[s].As<T>();
+    return operands;
+  }
+
+  const Job& job_;
+  const bool rowwise_ = job_.rule->accumulate != nullptr;
+  const Plan plan_;
+  std::vector<Constants<double>> constants_;
+  const int num_state_ = job_.num_state();
+  const RuleLoops<T> loops_ =
+      job_.rule->program ? ActiveLoops<T>().interpreter : ActiveLoops<T>().rules[job_.rule->index];
+};
+
+}  // namespace
+
+double ReadScalar(const Scalar& scalar, int64_t variable) {
+  return scalar.Read(variable, [](Array half) {
+    float wide;
+    ActiveLoops<float>().codec.load(half, 1, &wide);
+    return wide;
+  });
+}
+
+void Apply(const Job& job, const Pool& pool) {
+  if (IsInteger(job.targets[0].state[0].type)) return AddIntegers(job, pool);
+  job.float64 ? Updater<double>(job, pool).Run() : Updater<float>(job, pool).Run();
+}
+
+}  // namespace tf_ops::cpu

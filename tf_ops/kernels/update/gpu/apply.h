@@ -1,0 +1,200 @@
+// Every rule as CUDA kernels.
+#pragma once
+
+#include <algorithm>
+
+#include "tf_ops/kernels/gpu/batch.h"
+#include "tf_ops/kernels/update/rules/all.h"
+#include "tf_ops/kernels/update/step.h"
+
+namespace tf_ops::gpu {
+
+// The hyperparameters are read on the device, where earlier ops may still be computing them.
+template <typename Rule>
+struct PrepareConstants {
+  static constexpr int kCount = kNumOptions + kNumHypers<Rule>;
+  Scalar scalars[kCount];
+  Constants<double>* constants;
+
+  TF_OPS_INLINE void operator()(int64_t target) const {
+    double values[kCount];
+    for (int i = 0; i < kCount; ++i) {
+      values[i] = scalars[i].Read(target, [](Array half) { return Load<float>(half, 1).lane[0]; });
+    }
+    constants[target] = Prepare<Rule>(values);
+  }
+};
+
+template <typename Rule, typename T>
+struct RuleKernel {
+  static constexpr int kAverage = Step<Rule, T>::kAverage;
+  Batch batch;
+  Features features;
+  Constants<double>* constants;
+
+  TF_OPS_INLINE static constexpr bool IsRowSlot(int s) { return kRowwise<Rule> && s == 1; }
+
+  // Loads a thread's places and calls body(step, present, grad, state) for each step of each
+  // element. With kWrite it then stores them.
+  template <bool kWrite, typename Body>
+  TF_OPS_INLINE void ForEachState(int64_t block, int thread, Body body) const {
+    const int entry = batch.EntryOf(block);
+    const Source& source = batch.entries[entry].grad;
+    const Constants<double>& own = constants[batch.first_target + entry];
+    const Step<Rule, T> step(features, own, CastTo<T>());
+    const bool average = kWrite && features.average;
+    batch.ForEachPlace(entry, block, thread, [&](const Place& place) {
+      Quad<T> quads[kAverage + 1] = {};
+      TF_OPS_UNROLL
+      for (int s = 0; s <= kAverage; ++s) {
+        if (IsRowSlot(s)) {
+          const T* slot = static_cast<T*>(batch.entries[entry].state[s]);
+          for (int lane = 0; lane < kQuad; ++lane) {
+            if (lane < place.lanes)
+              quads[s].lane[lane] = slot[(place.offset + lane) / source.width];
+          }
+        } else if (s < kAverage || average) {
+          quads[s] = Load<T>(batch.State(entry, s, place), place.lanes);
+        }
+      }
+      int64_t key = place.first;
+      do {
+        const Quad<T> grad = source.Read<T>(place, key);
+        TF_OPS_UNROLL
+        for (int lane = 0; lane < kQuad; ++lane) {
+          if (!kWrite && lane >= place.lanes) continue;
+          T state[kAverage + 1];
+          for (int s = 0; s <= kAverage; ++s) state[s] = quads[s].lane[lane];
+          body(step, place.first >= 0, grad.lane[lane], state);
+          for (int s = 0; s <= kAverage; ++s) quads[s].lane[lane] = state[s];
+        }
+      } while (source.Continues(++key));
+      TF_OPS_UNROLL
+      for (int s = 0; s <= kAverage; ++s) {
+        if (!kWrite || IsRowSlot(s) || (s == kAverage && !average)) continue;
+        if constexpr (std::is_same_v<T, float>) {
+          if (features.IsStochastic(s)) {
+            const uint32_t seed = LowWord(own.options.rounding_seed),
+                           count = LowWord(own.options.rounding_step);
+            RoundStochastically(quads[s], NoiseKey(seed, count, s), place.offset);
+          }
+        }
+        Store(quads[s], batch.State(entry, s, place), place.lanes);
+      }
+    });
+  }
+};
+
+template <typename Rule, typename T>
+struct Update : RuleKernel<Rule, T> {
+  TF_OPS_INLINE void operator()(int64_t block, int thread) const {
+    using State = typename Step<Rule, T>::State;
+    this->template ForEachState<true>(
+        block, thread, [](const Step<Rule, T>& step, bool present, T grad, State& state) {
+          step.Update(present, grad, state);
+        });
+  }
+};
+
+// For a layerwise rule: each block's sums of squares.
+template <typename Rule, typename T>
+struct Measure : RuleKernel<Rule, T> {
+  Totals* partials;
+
+  TF_OPS_INLINE Totals operator()(int64_t block, int thread) const {
+    using State = typename Step<Rule, T>::State;
+    T var = 0, direction = 0;
+    this->template ForEachState<false>(
+        block, thread, [&](const Step<Rule, T>& step, bool present, T grad, State& state) {
+          const T value = step.Measure(present, grad, state);
+          var += state[0] * state[0];
+          direction += value * value;
+        });
+    return {var, direction};
+  }
+
+  TF_OPS_INLINE void Finish(int64_t block, Totals totals) const { partials[block] = totals; }
+};
+
+// Then one block for each variable.
+template <typename Rule>
+struct SetRate {
+  Batch batch;
+  Constants<double>* constants;
+  const Totals* partials;
+
+  TF_OPS_INLINE Totals operator()(int64_t entry, int thread) const {
+    return batch.SumBlocks(entry, thread, partials);
+  }
+
+  TF_OPS_INLINE void Finish(int64_t entry, Totals totals) const {
+    const Source& grad = batch.entries[entry].grad;
+    Constants<double>& own = constants[batch.first_target + entry];
+    own.rate = Rate<Rule>(own, totals.first, totals.second, double(grad.rows * grad.width));
+  }
+};
+
+// For a row-wise rule: one thread for each row of a dense gradient, or for each sorted slice.
+template <typename Rule, typename T>
+struct AccumulateRows {
+  Source grad;
+  T* slot;
+  Features features;
+  const Constants<double>* constants;
+
+  TF_OPS_INLINE void operator()(int64_t i) const {
+    const bool dense = grad.mode == Source::kElements;
+    if (!dense && (!grad.BeginsRow(i) || grad.row(i) == grad.rows)) return;
+    const Around<T> around(features, constants->options, CastTo<T>());
+    double sum = 0;
+    for (int64_t column = 0; column < grad.width; column += kQuad) {
+      const Quad<T> quad = grad.Read<T>({Lanes(column, grad.width), 0, column, 0}, i);
+      for (const T value : quad.lane) sum += around.Gradient(value) * around.Gradient(value);
+    }
+    T& own = slot[dense ? i : grad.row(i)];
+    own = Rule::template Accumulate<double>(own, sum / grad.width);
+  }
+};
+
+template <typename Rule, typename T>
+void ApplyRule(const Job& job, const Device& device) {
+  const std::vector<Batch> batches =
+      MakeBatches(job.targets, job.repeats, job.features.absent_rows, device);
+  [[maybe_unused]] Totals* partials =
+      kLayerwise<Rule> ? AllocatePartials(batches, device) : nullptr;
+  PrepareConstants<Rule> prepare;
+  std::copy_n(job.scalars, prepare.kCount, prepare.scalars);
+  prepare.constants = Allocate<Constants<double>>(device, job.targets.size());
+  ForEach(device, job.targets.size(), prepare);
+
+  for (const Batch& batch : batches) {
+    const RuleKernel<Rule, T> kernel = {batch, job.features, prepare.constants};
+    if constexpr (kLayerwise<Rule>) {
+      LaunchReduction(device, batch.blocks(), Measure<Rule, T>{kernel, partials});
+      LaunchReduction(device, batch.count, SetRate<Rule>{batch, prepare.constants, partials});
+    }
+    if constexpr (kRowwise<Rule>) {
+      for (int i = 0; i < batch.count; ++i) {
+        const Source& grad = batch.entries[i].grad;
+        if (grad.values.data == nullptr || grad.quads() == 0) continue;
+        ForEach(device, grad.mode == Source::kElements ? grad.rows : grad.count,
+                AccumulateRows<Rule, T>{grad, static_cast<T*>(batch.entries[i].state[1]),
+                                        job.features, prepare.constants + batch.first_target + i});
+      }
+    }
+    Launch(device, batch.blocks(), Update<Rule, T>{kernel});
+  }
+}
+
+template <typename T, typename... Rules>
+auto FindLoop(const RuleInfo& rule, rules::List<Rules...>) {
+  void (*const loops[])(const Job&, const Device&) = {ApplyRule<Rules, T>...};
+  return loops[rule.index];
+}
+
+template <typename T>
+void ApplyIn(const Job& job, const Device& device) {
+  FindLoop<T>(*job.rule, rules::All())(job, device);
+}
+
+}  // namespace tf_ops::gpu

@@ -1,0 +1,3 @@
+#include "tf_ops/kernels/update/gpu/apply.h"
+
+template void tf_ops::gpu::ApplyIn<float>(const Job&, const Device&);

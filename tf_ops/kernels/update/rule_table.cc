@@ -1,0 +1,60 @@
+#include "tf_ops/kernels/update/rule_table.h"
+
+#include <sstream>
+
+#include "tf_ops/kernels/update/rules/all.h"
+#include "tf_ops/kernels/update/step.h"
+
+namespace tf_ops {
+namespace {
+
+std::string Dedent(const char* text) {
+  std::istringstream lines(text);
+  std::string result;
+  for (std::string line; std::getline(lines >> std::ws, line);) result += line + "\n";
+  return result;
+}
+
+template <typename Rule>
+RuleInfo Describe(int index) {
+  RuleInfo info = EmptyRule(Rule::kName.text);
+  info.location = Rule::kName.location;
+  info.index = index;
+  info.formula = Dedent(Rule::kFormula);
+  info.slots.assign(Rule::kSlots.begin(), Rule::kSlots.end());
+  for (const Hyper hyper : Rule::kHypers) info.scalars.push_back({hyper.name, hyper.fallback});
+  info.rests_at_zero = kRests<Rule>;
+  info.prepare = Prepare<Rule, double>;
+  if constexpr (kLayerwise<Rule>) info.rate = Rate<Rule, double>;
+  if constexpr (kRowwise<Rule>) info.accumulate = Rule::template Accumulate<double>;
+  return info;
+}
+
+template <typename... Rules>
+std::vector<RuleInfo> DescribeAll(rules::List<Rules...>) {
+  int index = 0;
+  return {Describe<Rules>(index++)...};
+}
+
+}  // namespace
+
+RuleInfo EmptyRule(const std::string& name) {
+  RuleInfo info{};
+  info.name = name;
+  for (const Hyper option : kOptions) info.scalars.push_back({option.name, option.fallback});
+  return info;
+}
+
+const std::vector<RuleInfo>& AllRules() {
+  static const auto* rules = new std::vector<RuleInfo>(DescribeAll(rules::All()));
+  return *rules;
+}
+
+const RuleInfo* FindRule(std::string_view name) {
+  for (const RuleInfo& rule : AllRules()) {
+    if (rule.name == name) return &rule;
+  }
+  return nullptr;
+}
+
+}  // namespace tf_ops

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "tf_ops/kernels/core/arithmetic.h"
+
+namespace tf_ops::rules {
+
+// Adadelta (Zeiler, 2012).
+struct Adadelta {
+  static constexpr Name kName = "adadelta";
+  static constexpr bool kRestsAtZero = true;
+  static constexpr std::array kSlots = {"accum", "accum_update"};
+  static constexpr Hyper kHypers[] = {"lr", "rho", "epsilon"};
+  static constexpr auto kFormula = R"(
+    accum = rho * accum + (1 - rho) * grad**2
+    update = grad * sqrt(accum_update + epsilon) / sqrt(accum + epsilon)
+    accum_update = rho * accum_update + (1 - rho) * update**2
+    var -= lr * update)";
+
+  template <typename V>
+  struct Terms {
+    Average<V> average;
+    V lr, epsilon;
+  };
+
+  template <typename S>
+  TF_OPS_INLINE static Terms<S> Prepare(S lr, S rho, S epsilon) {
+    return {Keeping(rho), lr, epsilon};
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& accum, V& accum_update) {
+    accum = t.average.Next(accum, grad * grad);
+    const V update = grad * Sqrt(accum_update + t.epsilon) / Sqrt(accum + t.epsilon);
+    accum_update = t.average.Next(accum_update, update * update);
+    var = var - t.lr * update;
+  }
+};
+
+}  // namespace tf_ops::rules

@@ -1,0 +1,44 @@
+// Rules that train nothing, but need the same loops.
+#pragma once
+
+#include "tf_ops/kernels/core/arithmetic.h"
+
+namespace tf_ops::rules {
+
+// Leaves the step to the options: weight decay alone, or a moving average alone.
+struct Keep {
+  static constexpr Name kName = "keep";
+  static constexpr auto kSlots = kNone;
+  static constexpr auto kHypers = kNone;
+  static constexpr auto kFormula = "var = var";
+
+  template <typename V>
+  struct Terms {};
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>&, V, V&) {}
+};
+
+// Scatter-add, and the accumulation of gradients.
+struct Add : Keep {
+  static constexpr Name kName = "add";
+  static constexpr auto kFormula = "var += grad";
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>&, V grad, V& var) {
+    var = var + grad;
+  }
+};
+
+// Clears an accumulator in place. Assigning a constant would share its buffer and cost a copy.
+struct Zero : Keep {
+  static constexpr Name kName = "zero";
+  static constexpr auto kFormula = "var = zeros_like(var)";
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>&, V, V& var) {
+    var = V(0);
+  }
+};
+
+}  // namespace tf_ops::rules

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "tf_ops/kernels/core/arithmetic.h"
+
+namespace tf_ops::rules {
+
+struct GradientDescent {
+  static constexpr Name kName = "gradient_descent";
+  static constexpr auto kSlots = kNone;
+  static constexpr Hyper kHypers[] = {"lr"};
+  static constexpr auto kFormula = "var -= lr * grad";
+
+  template <typename V>
+  struct Terms {
+    V lr;
+  };
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var) {
+    var = var - t.lr * grad;
+  }
+};
+
+}  // namespace tf_ops::rules

@@ -1,0 +1,225 @@
+// The ops behind the optimizers: any rule, over a list of variables, with the options.
+#include "absl/strings/str_join.h"
+#include "tf_ops/kernels/framework/catalog.h"
+#include "tf_ops/kernels/framework/errors.h"
+#include "tf_ops/kernels/update/tf/ops.h"
+
+namespace tf_ops {
+namespace {
+
+using tensorflow::DataType;
+
+std::string Item(absl::string_view list, int i) { return absl::StrCat(list, "[", i, "]"); }
+
+AbsentRows ParseAbsentRows(const std::string& name) {
+  if (name == "no_decay") return AbsentRows::kNoDecay;
+  if (name == "slots_only") return AbsentRows::kSlotsOnly;
+  return name == "skip" ? AbsentRows::kSkip : AbsentRows::kUpdate;
+}
+
+// Slots and gradients are float64 if their variable is, and only then.
+absl::Status CheckCompanion(absl::string_view name, DataType dtype, DataType var) {
+  if ((dtype == tensorflow::DT_DOUBLE) == (var == tensorflow::DT_DOUBLE)) {
+    return absl::OkStatus();
+  }
+  return Invalid(name, " has dtype ", DataTypeString(dtype), ", but var has dtype ",
+                 DataTypeString(var), ".");
+}
+
+absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature) {
+  const int64_t count = attrs("N").i(), num_slots = attrs("num_slots").i();
+  const int64_t num_averages = attrs("num_averages").i();
+  const DataType slot_dtype = attrs("Tslots").type();
+  const std::vector<std::string>& slots = signature.rule->slots;
+  if (num_slots != count * static_cast<int64_t>(slots.size())) {
+    return Invalid("rule \"", signature.rule->name, "\" has ", slots.size(),
+                   " slots a variable, but ", num_slots, " were given for ", count, " variables.");
+  }
+  if (num_averages != 0 && num_averages != count) {
+    return Invalid(num_averages, " averages were given for ", count, " variables.");
+  }
+  const DataType wide = dtype == tensorflow::DT_DOUBLE ? dtype : tensorflow::DT_FLOAT;
+  if (signature.rule->accumulate != nullptr && slot_dtype != wide) {
+    return Invalid("the slot of a row-wise rule must have dtype ", DataTypeString(wide), ".");
+  }
+  if (num_slots > 0) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
+
+  signature.features.average = num_averages > 0;
+  signature.variables.resize(count);
+  for (int i = 0; i < count; ++i) {
+    signature.variables[i].state[0] = signature.AddState(Item("var", i), dtype);
+  }
+  for (int i = 0; i < num_slots; ++i) {
+    const int variable = i / slots.size(), slot = i % slots.size();
+    signature.variables[variable].state[1 + slot] = signature.AddState(
+        absl::StrCat("slot ", slots[slot], " of ", Item("var", variable)), slot_dtype);
+  }
+  for (int i = 0; i < num_averages; ++i) {
+    signature.variables[i].state[1 + slots.size()] = signature.AddState(Item("average", i), wide);
+  }
+  return absl::OkStatus();
+}
+
+void BindRounding(const Attrs& attrs, Signature& signature) {
+  const Signature::Variable& first = signature.variables[0];
+  for (const std::string& part : attrs("stochastic").list().s()) {
+    for (int s = 0; s < signature.num_state(); ++s) {
+      const bool narrow = signature.dtypes[first.state[s]] == tensorflow::DT_BFLOAT16;
+      if (narrow && (s == 0) == (part == "var")) signature.features.stochastic |= 1 << s;
+    }
+  }
+}
+
+absl::Status BindGradients(const Attrs& attrs, DataType dtype, Signature& signature) {
+  const auto& grads = attrs("Tgrad").list().type();
+  const auto& indices = attrs("Tindices").list().type();
+  const auto& sparse = attrs("sparse").list().i();
+  const int count = grads.size();
+  if (count != 0 && count != static_cast<int>(signature.variables.size())) {
+    return Invalid(count, " gradients were given for ", signature.variables.size(), " variables.");
+  }
+  if (sparse.size() != indices.size()) {
+    return Invalid("sparse names ", sparse.size(), " gradients, but there are ", indices.size(),
+                   " tensors of indices.");
+  }
+  for (int i = 0; i < count; ++i) {
+    TF_RETURN_IF_ERROR(CheckCompanion(Item("grad", i), DataType(grads[i]), dtype));
+    signature.variables[i].grad = signature.AddInput(Item("grad", i));
+  }
+  for (int i = 0; i < sparse.size(); ++i) {
+    if (sparse[i] < (i == 0 ? 0 : sparse[i - 1] + 1) || sparse[i] >= count) {
+      return Invalid("sparse must be increasing positions among the ", count,
+                     " gradients, but sparse[", i, "] = ", sparse[i], ".");
+    }
+    signature.variables[sparse[i]].indices = signature.AddInput(Item("indices", i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BindScalars(const Attrs& attrs, Signature& signature) {
+  const auto& names = attrs("hyper_names").list().s();
+  const auto& dtypes = attrs("Thypers").list().type();
+  if (names.size() != dtypes.size()) {
+    return Invalid(dtypes.size(), " hypers were given with ", names.size(), " hyper_names.");
+  }
+  signature.per_variable_scalars = true;
+  for (const std::string& name : names) TF_RETURN_IF_ERROR(signature.AddScalar(name, name));
+  return signature.CheckScalarsAreComplete();
+}
+
+absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
+  const std::string &rule = attrs("rule").s(), &absent_rows = attrs("absent_rows").s();
+  const DataType dtype = attrs("T").type();
+  const auto& program = attrs("program").list().s();
+  Signature signature;
+  signature.features.absent_rows = ParseAbsentRows(absent_rows);
+  signature.check_only = rule == "check" && program.empty();
+  TF_RETURN_IF_ERROR(
+      signature.SetRule(signature.check_only ? "keep" : rule, {program.begin(), program.end()}));
+  if (signature.rule->rate != nullptr && absent_rows != "update") {
+    return Invalid("rule \"", rule, "\" measures whole variables, so absent_rows must be ",
+                   "\"update\", not \"", absent_rows, "\".");
+  }
+  TF_RETURN_IF_ERROR(BindState(attrs, dtype, signature));
+  BindRounding(attrs, signature);
+  TF_RETURN_IF_ERROR(BindGradients(attrs, dtype, signature));
+  TF_RETURN_IF_ERROR(BindScalars(attrs, signature));
+  return signature;
+}
+
+UpdateOp ResourceForm() {
+  return {"TfOps>ResourceApplyRule", {"var", "slots", "average"}, true, BindRuleOp};
+}
+
+UpdateOp RefForm() { return {"TfOps>ApplyRule", {}, false, BindRuleOp}; }
+
+constexpr char kArgumentDocs[] = R"(
+var: The variables. None may appear twice among the inputs.
+slots: The rule's slots of the first variable, then those of the second, and so on.
+grad: One gradient per variable, or an empty list for zeros. For a sparse gradient, its values.
+indices: The row numbers of each sparse gradient. Slices with the same number are summed.
+hypers: Scalars, or vectors with one value per variable.
+T: The dtype of the variables.
+Tslots: The dtype of the slots. Like the gradients, they are float64 if and only if T is.
+rule: The name of a built-in rule, such as "adam", or any name for `program`. With "check" the op
+  writes nothing; a step of several ops starts so, in order to fail before its first write.
+hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
+  grad_scale, clip_value, decay, average_weight, overwrite_average, rounding_seed and
+  rounding_step.
+sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
+absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
+  with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
+  and "skip" leaves them alone.
+program: If not empty, the rule as the instructions that tf_ops/kernels/update/program.h describes.
+stochastic: Which of "var" and "slots" round stochastically if they are bfloat16. The noise is a
+  function of rounding_seed, which should differ for each variable, rounding_step and the position.
+)";
+
+// The part of both definitions that follows the variables.
+#define TF_OPS_RULE_ARGUMENTS                                                       \
+  Input("grad: Tgrad")                                                              \
+      .Input("indices: Tindices")                                                   \
+      .Input("hypers: Thypers")                                                     \
+      .Attr("N: int >= 1")                                                          \
+      .Attr("num_slots: int >= 0")                                                  \
+      .Attr("T: {half, bfloat16, float, double}")                                   \
+      .Attr("Tslots: {half, bfloat16, float, double} = DT_FLOAT")                   \
+      .Attr("Tgrad: list({half, bfloat16, float, double}) >= 0")                    \
+      .Attr("Tindices: list({int32, int64}) >= 0")                                  \
+      .Attr("Thypers: list({half, bfloat16, float, double, int32, int64}) >= 0")    \
+      .Attr("rule: string")                                                         \
+      .Attr("hyper_names: list(string) >= 0")                                       \
+      .Attr("sparse: list(int) = []")                                               \
+      .Attr("absent_rows: {'update', 'no_decay', 'slots_only', 'skip'} = 'update'") \
+      .Attr("program: list(string) = []")                                           \
+      .Attr("stochastic: list({'var', 'slots'}) = []")
+
+TF_OPS_REGISTER_OP("TfOps>ResourceApplyRule")
+    .Input("var: N * resource")
+    .Input("slots: num_slots * resource")
+    .Input("average: num_averages * resource")
+    .TF_OPS_RULE_ARGUMENTS.Attr("num_averages: int >= 0")
+    .SetShapeFn(ShapeFunction(ResourceForm()))
+    .Doc(absl::StrCat(R"(
+Updates a list of variables by one rule, in one pass over memory.
+
+grad = clip(grad * grad_scale, -clip_value, clip_value)
+var -= decay * var
+(the rule)
+average += average_weight * (var - average)
+var = where(overwrite_average > 0, average, var)
+
+average: A moving average of each variable, in at least float32, or an empty list.)",
+                      kArgumentDocs));
+
+TF_OPS_REGISTER_OP("TfOps>ApplyRule")
+    .Input("var: Ref(N * T)")
+    .Input("slots: Ref(num_slots * Tslots)")
+    .TF_OPS_RULE_ARGUMENTS.SetShapeFn(ShapeFunction(RefForm()))
+    .Doc(absl::StrCat("ResourceApplyRule for ref variables.\n", kArgumentDocs));
+
+void Catalog(const RuleInfo& rule) {
+  std::vector<std::string> hypers, required;
+  for (size_t i = kNumOptions; i < rule.scalars.size(); ++i) {
+    hypers.push_back(rule.scalars[i].name);
+    if (!rule.scalars[i].fallback) required.push_back(rule.scalars[i].name);
+  }
+  AddToCatalog("rule", rule.name, rule.location,
+               {{"formula", rule.formula},
+                {"slots", absl::StrJoin(rule.slots, " ")},
+                {"row_slots", rule.accumulate != nullptr ? rule.slots[0] : ""},
+                {"hypers", absl::StrJoin(hypers, " ")},
+                {"required", absl::StrJoin(required, " ")},
+                {"layerwise", rule.rate != nullptr ? "true" : ""}});
+}
+
+[[maybe_unused]] const bool cataloged = [] {
+  for (const RuleInfo& rule : AllRules()) Catalog(rule);
+  return true;
+}();
+
+}  // namespace
+
+std::vector<UpdateOp> RuleOps() { return {ResourceForm(), RefForm()}; }
+
+}  // namespace tf_ops

@@ -1,0 +1,89 @@
+// Which input of an update op is what. Every such op reduces to a Signature, so one shape check,
+// one OpKernel and one XLA kernel serve them all.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorflow/core/framework/attr_value.pb.h"
+#include "tensorflow/core/framework/op_def_builder.h"
+#include "tensorflow/core/framework/shape_inference.h"
+#include "tensorflow/core/framework/tensor_shape.h"
+#include "tf_ops/kernels/update/job.h"
+
+namespace tf_ops {
+
+// Numbers are positions among the op's inputs, or -1 for an input that is not there.
+struct Signature {
+  struct Variable {
+    int state[kMaxState];  // As in a Target.
+    int grad = -1;
+    int indices = -1;
+  };
+
+  // A condition on a hyperparameter's value.
+  struct Limit {
+    bool (*holds)(double);
+    const char* wanted;
+    int input = -1;
+  };
+
+  const RuleInfo* rule = nullptr;
+  std::shared_ptr<const RuleInfo> parsed;  // Owns `rule` if that is not built in.
+  Features features;
+  Repeats repeats = Repeats::kSum;
+  bool per_variable_scalars = false;  // A hyperparameter may be a vector over the variables.
+  bool scatter = false;               // Indices have any rank, and updates may be one scalar.
+  bool check_only = false;            // Nothing is written.
+  std::vector<Variable> variables;
+  std::vector<int> scalars;  // In the order of rule->scalars.
+  std::vector<Limit> limits;
+  std::vector<std::string> names;            // Of all inputs, for errors.
+  std::vector<tensorflow::DataType> dtypes;  // Of the variables, which are the first inputs.
+
+  int num_state() const { return 1 + rule->slots.size() + features.average; }
+
+  // Appends an input and returns its position.
+  int AddInput(std::string name);
+  int AddState(std::string name, tensorflow::DataType dtype);
+
+  // Without a program, the rule is the built-in one of that name.
+  absl::Status SetRule(const std::string& name, const std::vector<std::string>& program = {});
+
+  // Appends the input `name` as the rule's hyperparameter, or the option, `scalar`.
+  absl::Status AddScalar(const std::string& name, const std::string& scalar);
+  absl::Status CheckScalarsAreComplete() const;
+};
+
+// The shape of an input, or of the variable that it refers to.
+using ShapeOfInput = std::function<tensorflow::PartialTensorShape(int)>;
+
+// Fails only on what is known to be wrong, so it also serves while shapes are partly unknown.
+absl::Status CheckShapes(const Signature& signature, const ShapeOfInput& shape_of);
+
+// A node's attribute by name. One that the op lacks reads as zero or empty.
+using Attrs = std::function<const tensorflow::AttrValue&(absl::string_view)>;
+
+// What the kernels need to know of a registered update op.
+struct UpdateOp {
+  std::string name;
+  std::vector<std::string> resources;  // Its resource inputs. None means ref variables.
+  bool compiles;                       // Whether it has an XLA kernel.
+  std::function<absl::StatusOr<Signature>(const Attrs&)> bind;
+  const char* integer_attr =
+      nullptr;  // The attribute, if any, that lets its variable be an integer.
+};
+
+// Checks the shapes, and gives an op's output, if it has one, the variable's shape.
+tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op);
+
+tensorflow::PartialTensorShape ToPartialShape(tensorflow::shape_inference::InferenceContext* c,
+                                              tensorflow::shape_inference::ShapeHandle shape);
+
+// The shape of the variable that a resource input refers to.
+tensorflow::PartialTensorShape HeldShape(tensorflow::shape_inference::InferenceContext* c,
+                                         int input);
+
+}  // namespace tf_ops

@@ -1,0 +1,58 @@
+// What the options do before and after a rule, to one element.
+#pragma once
+
+#include "tf_ops/kernels/update/options.h"
+
+namespace tf_ops {
+
+// `present` says whether the gradient named the element's row.
+template <typename V>
+class Around {
+ public:
+  // `convert` makes a V of an S.
+  template <typename S, typename Convert>
+  TF_OPS_INLINE Around(Features features, const Options<S>& options, Convert convert)
+      : features_(features),
+        grad_scale_(convert(options.grad_scale)),
+        clip_value_(convert(options.clip_value)),
+        decay_(convert(options.decay)),
+        average_weight_(convert(options.average_weight)),
+        overwrite_average_(convert(options.overwrite_average)) {}
+
+  TF_OPS_INLINE V Gradient(V grad) const {
+    if (features_.scale) grad = grad * grad_scale_;
+    return features_.clip ? Clamp(grad, -clip_value_, clip_value_) : grad;
+  }
+
+  template <typename Mask>
+  TF_OPS_INLINE V Decayed(Mask present, V var) const {
+    if (!features_.decay) return var;
+    const V decayed = var - var * decay_;
+    return features_.absent_rows == AbsentRows::kNoDecay ? Select(present, decayed, var) : decayed;
+  }
+
+  // `before` is the variable as it was before its decay.
+  template <typename Mask>
+  TF_OPS_INLINE void Finish(Mask present, V before, V& var, V& average) const {
+    if (features_.absent_rows == AbsentRows::kSlotsOnly) var = Select(present, var, before);
+    if (features_.average) {
+      average = Average<V>{1 - average_weight_, average_weight_}.Next(average, var);
+      var = Select(overwrite_average_ > V(0), average, var);
+    }
+  }
+
+ private:
+  Features features_;
+  V grad_scale_, clip_value_, decay_, average_weight_, overwrite_average_;
+};
+
+// The usual `convert`.
+template <typename V>
+struct CastTo {
+  template <typename S>
+  TF_OPS_INLINE V operator()(S value) const {
+    return V(value);
+  }
+};
+
+}  // namespace tf_ops
