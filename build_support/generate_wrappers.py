@@ -22,7 +22,7 @@ MODULES = {
 HEADER = '''"""Python wrappers of tf_ops' ops. The build generates this file; do not edit it.
 
 Each op is a function with TensorFlow's snake-case name, and one with the op's own name that takes
-only keywords. The ops are defined in tf_ops/ops, and their arithmetic in tf_ops/kernels/rules.
+only keywords. The ops are defined in tf_ops/kernels, in a folder for each family.
 """
 
 import tf_ops.python.library  # Registers the ops.

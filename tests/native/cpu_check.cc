@@ -6,12 +6,12 @@
 #include <thread>
 #include <utility>
 
-#include "tf_ops/kernels/update/cpu/apply.h"
-#include "tf_ops/kernels/cross_entropy/simd.h"
-#include "tf_ops/kernels/cpu/isa.h"
-#include "tf_ops/kernels/norms/job.h"
-#include "tf_ops/kernels/update/program.h"
 #include "tf_ops/kernels/core/rounding.h"
+#include "tf_ops/kernels/cpu/codec.h"
+#include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/norms/job.h"
+#include "tf_ops/kernels/update/cpu/apply.h"
+#include "tf_ops/kernels/update/program.h"
 #include "tf_ops/kernels/update/rules/all.h"
 #include "tf_ops/kernels/update/step.h"
 
@@ -72,6 +72,7 @@ Job MakeJob(const RuleInfo& rule, Gradient grad, Floats* state) {
   job.targets.resize(1);
   job.targets[0].grad = grad;
   for (int s = 0; s < job.num_state(); ++s) job.targets[0].state[s] = {state[s].data()};
+  if (rule.row_slot() > 0) job.targets[0].state[rule.row_slot()].format.extent = Extent::kRow;
   // No round number, or a moment could cancel to zero, where rounding would decide its sign.
   for (size_t i = 0; i < rule.scalars.size(); ++i) {
     const std::string& name = rule.scalars[i].name;
@@ -97,7 +98,7 @@ void CheckRule(Slices& slices, bool sparse) {
   const auto for_each_element = [&](auto body) {
     const Scalar step({}, constants, CastTo<double>());
     for (int64_t i = 0; i < kSize; ++i) {
-      typename Scalar::State values = {};
+      typename Scalar::Values values = {};
       for (int s = 0; s < Scalar::kAverage; ++s) values[s] = state[s][i];
       body(step, i, values);
     }
@@ -121,7 +122,7 @@ void CheckRule(Slices& slices, bool sparse) {
     step.Update(true, slices.sum[i], values);
     expected[i] = values[0];
   });
-  cpu::Apply(job, pool);
+  job.Run(pool);
   Compare(Rule::kName.text, state[0], expected);
 }
 
@@ -136,11 +137,12 @@ void CheckSums(Slices& slices) {
     Job job = MakeJob(*FindRule("add"), slices.Sparse(), &var);
     job.repeats = repeats;
     job.features.absent_rows = AbsentRows::kSkip;
-    cpu::Apply(job, pool);
+    job.Run(pool);
     Compare("scatter", var, slices.sum, 0);
     double squares, expected = 0;
     for (const float x : slices.sum) expected += x * x;
-    cpu::SquaredNorms(job.targets, 1, &squares, pool);
+    const double scale = 1;
+    NormsJob{job.targets, &scale, &squares}.Run(pool);
     Compare("norm", {float(squares)}, {float(expected)});
   }
 }
@@ -152,7 +154,7 @@ void CheckProgram(Slices& slices) {
   Floats var = Random(kSize, 0, 3), expected(kSize);
   for (int64_t i = 0; i < kSize; ++i)
     expected[i] = std::max(std::tanh(slices.sum[i]), std::log(var[i]));
-  cpu::Apply(MakeJob(*rule, slices.Dense(), &var), pool);
+  MakeJob(*rule, slices.Dense(), &var).Run(pool);
   Compare("program", var, expected);
 }
 
@@ -160,10 +162,10 @@ void CheckRounding(Slices& slices) {
   std::vector<uint16_t> var(kSize, 0x4200);  // 32, where bfloat16 has steps of 1/4.
   Floats actual(kSize), expected(kSize);
   Job job = MakeJob(*FindRule("add"), slices.Dense(), &actual);
-  job.targets[0].state[0] = {var.data(), Type::kBFloat16};
-  job.features.stochastic = 1;
-  cpu::Apply(job, pool);
-  cpu::ActiveLoops<float>().codec.load(job.targets[0].state[0], kSize, actual.data());
+  job.targets[0].state[0] = {var.data(),
+                             {Type::kBFloat16, Extent::kElement, Rounding::kStochastic}};
+  job.Run(pool);
+  cpu::Active<cpu::Codec<float>>().load(job.targets[0].state[0].array(), kSize, actual.data());
   for (uint32_t i = 0, bits; i < kSize; ++i) {
     expected[i] = 32 + slices.sum[i];
     memcpy(&bits, &expected[i], 4);
@@ -191,7 +193,7 @@ void CheckCrossEntropy(int64_t rows, int64_t classes) {
   job.sparse_labels = {labels.data(), Type::kInt64};
   job.loss = {loss.data()};
   job.grad = {grad.data()};
-  cpu::CrossEntropy(job, pool);
+  job.Run(pool);
   Compare("loss", loss, wanted_loss);
   Compare("loss gradient", grad, wanted_grad);
 }

@@ -2,10 +2,10 @@
 #include <string>
 
 #include "tests/native/memory.h"
-#include "tf_ops/kernels/update/cpu/apply.h"
-#include "tf_ops/kernels/cross_entropy/simd.h"
-#include "tf_ops/kernels/factored_moment/simd.h"
+#include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/factored_moment/job.h"
 #include "tf_ops/kernels/norms/job.h"
+#include "tf_ops/kernels/update/cpu/apply.h"
 
 namespace tf_ops {
 namespace {
@@ -68,10 +68,6 @@ Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
   return grad;
 }
 
-int64_t StateSize(const RuleInfo& rule, const Gradient& grad, int s) {
-  return s == 1 && rule.accumulate != nullptr ? grad.rows : grad.size();
-}
-
 void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shapes,
                  AbsentRows absent_rows, Repeats repeats, bool broadcast = false) {
   Arena arena;
@@ -96,26 +92,29 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
     theirs.grad = MakeGradient(arena, shape, type, &ours.grad);
     theirs.grad.broadcast = ours.grad.broadcast = broadcast;
     for (int s = 0; s < host.num_state(); ++s) {
-      const int64_t size = StateSize(rule, ours.grad, s);
-      theirs.state[s] = s == 0 ? arena.Random(size, type, -2, 2)
-                               : arena.Random(size, Wide(type), s - 0.9, s - 0.1);
-      ours.state[s] = arena.Clone(theirs.state[s], size);
+      const bool by_row = s > 0 && s == rule.row_slot();
+      const Format format = {s == 0 ? type : Wide(type), by_row ? Extent::kRow : Extent::kElement};
+      const int64_t size = by_row ? shape.rows : ours.grad.size();
+      const Array values = s == 0 ? arena.Random(size, type, -2, 2)
+                                  : arena.Random(size, Wide(type), s - 0.9, s - 0.1);
+      theirs.state[s] = {values.data, format};
+      ours.state[s] = {arena.Clone(values, size).data, format};
     }
   }
-  cpu::Apply(host, pool);
-  gpu::Apply(device, arena.device());
+  host.Run(pool);
+  device.Run(arena.device());
   arena.Wait();
   for (size_t i = 0; i < shapes.size(); ++i) {
     for (int s = 0; s < host.num_state(); ++s) {
-      const Array expected = host.targets[i].state[s];
+      const State expected = host.targets[i].state[s];
       Compare(rule.name + " variable " + std::to_string(i) + " array " + std::to_string(s),
-              device.targets[i].state[s], expected, StateSize(rule, host.targets[i].grad, s),
-              expected.type);
+              device.targets[i].state[s].array(), expected.array(),
+              shapes[i].rows * expected.PerRow(shapes[i].width), expected.format.type);
     }
   }
 }
 
-// Around quads, blocks and the pieces of a popular row, and more of them than one launch takes.
+// Transforms quads, blocks and the pieces of a popular row, and more of them than one launch takes.
 std::vector<Shape> ManyShapes() {
   std::vector<Shape> shapes = {{0, 0, -1},   {1, 1, -1},     {1, 4097, -1}, {9, 7, -2},
                                {50, 3, 0},   {50, 0, 4},     {50, 5, 1},    {1, 9, 200},
@@ -155,17 +154,18 @@ void CheckRounding(Shape shape) {
   Arena arena;
   Job host;
   host.rule = FindRule("add");
-  host.features.stochastic = 1;
   for (Scalar& scalar : host.scalars) scalar.fallback = arena.random();
   Job device = host;
   Target &ours = device.targets.emplace_back(), &theirs = host.targets.emplace_back();
   theirs.grad = MakeGradient(arena, shape, Type::kFloat32, &ours.grad);
-  theirs.state[0] = arena.Random(ours.grad.size(), Type::kBFloat16, 16, 64);
-  ours.state[0] = arena.Clone(theirs.state[0], ours.grad.size());
-  cpu::Apply(host, pool);
-  gpu::Apply(device, arena.device());
+  const Format format = {Type::kBFloat16, Extent::kElement, Rounding::kStochastic};
+  theirs.state[0] = {arena.Random(ours.grad.size(), Type::kBFloat16, 16, 64).data, format};
+  ours.state[0] = {arena.Clone(theirs.state[0].array(), ours.grad.size()).data, format};
+  host.Run(pool);
+  device.Run(arena.device());
   arena.Wait();
-  Compare("rounding", ours.state[0], theirs.state[0], ours.grad.size(), Type::kInt64);
+  Compare("rounding", ours.state[0].array(), theirs.state[0].array(), ours.grad.size(),
+          Type::kInt64);
 }
 
 void CheckNorms(Type type) {
@@ -178,8 +178,8 @@ void CheckNorms(Type type) {
   const Array scale = arena.Make({0.5}, Type::kFloat64);
   const Array ours = arena.Random(host.size(), Type::kFloat64, 1, 2),
               theirs = arena.Clone(ours, host.size());
-  cpu::SquaredNorms(host, 0.5, theirs.As<double>(), pool);
-  gpu::SquaredNorms(device, scale.As<double>(), ours.As<double>(), arena.device());
+  NormsJob{host, scale.As<double>(), theirs.As<double>()}.Run(pool);
+  NormsJob{device, scale.As<double>(), ours.As<double>()}.Run(arena.device());
   arena.Wait();
   for (size_t i = 0; i < host.size(); ++i) Compare("norms", ours + i, theirs + i, 1, Wide(type));
 }
@@ -199,8 +199,8 @@ void CheckFactor(Type type, int64_t batch, int64_t rows, int64_t columns, int64_
       &device.grad);
   Array FactorJob::* const arrays[] = {&FactorJob::row, &FactorJob::column, &FactorJob::moment};
   for (int i = 0; i < 3; ++i) device.*arrays[i] = arena.Clone(host.*arrays[i], sizes[i]);
-  cpu::FactorMoment(host, pool);
-  gpu::FactorMoment(device, arena.device());
+  host.Run(pool);
+  device.Run(arena.device());
   arena.Wait();
   for (int i = 0; i < 3; ++i)
     Compare("factor", device.*arrays[i], host.*arrays[i], sizes[i], Wide(type));
@@ -248,9 +248,8 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
     arena.Wait();
     return std::pair(loss, own.grad);
   };
-  const auto theirs = run([](const CrossEntropyJob& own) { cpu::CrossEntropy(own, pool); });
-  const auto ours =
-      run([&](const CrossEntropyJob& own) { gpu::CrossEntropy(own, arena.device()); });
+  const auto theirs = run([](const CrossEntropyJob& own) { own.Run(pool); });
+  const auto ours = run([&](const CrossEntropyJob& own) { own.Run(arena.device()); });
   Compare("loss", ours.first, theirs.first, rows, ours.first.type);
   Compare("loss gradient", ours.second, theirs.second, size, type);
 }

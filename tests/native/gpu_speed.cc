@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/native/memory.h"
+#include "tf_ops/kernels/update/job.h"
 
 namespace tf_ops {
 namespace {
@@ -54,7 +55,7 @@ int main() {
   int64_t total = 0;
   for (const int64_t size : BertSizes()) {
     Target& target = job.targets.emplace_back();
-    for (int s = 0; s < job.num_state(); ++s) target.state[s] = Filled(size);
+    for (int s = 0; s < job.num_state(); ++s) target.state[s] = {Filled(size).data};
     target.grad = {Gradient::kDense, Filled(size), 1, size};
     total += size;
   }
@@ -63,8 +64,7 @@ int main() {
                               [&](int64_t) { return scratch.data; }};  // Asked once a step.
   const double copy =
       8e-9 * total / MedianSeconds([&] { gpu::Copy(to.data, from.data, 4 * total, device); });
-  const double seconds = MedianSeconds([&] { gpu::Apply(job, device); }),
-               rate = 28e-9 * total / seconds;
+  const double seconds = MedianSeconds([&] { job.Run(device); }), rate = 28e-9 * total / seconds;
   printf("copy:   %7.0f GB/s\n", copy);
   printf("tf_ops: %7.0f GB/s, %.3f ms, %.0f%% of the copy (target 85%%: %s)\n", rate, 1e3 * seconds,
          100 * rate / copy, rate >= 0.85 * copy ? "met" : "MISSED");

@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/codec.h"
 #include "tf_ops/kernels/cpu/pool.h"
 #include "tf_ops/kernels/gpu/device.h"
 
@@ -55,7 +55,7 @@ class Arena {
       } else if (type == Type::kFloat64) {
         array.As<double>()[i] = values[i];
       } else {
-        cpu::ActiveLoops<float>().codec.store(&narrow, 1, array + i);
+        cpu::Active<cpu::Codec<float>>().store(&narrow, 1, array + i);
       }
     }
     return array;

@@ -1,15 +1,11 @@
 // The arithmetic that a rule may use, besides + - * / and comparisons.
 //
 // A rule is a template over its value type. This file serves float and double; cpu/simd/vec.h and
-// xla/value.h define the same primitives for SIMD vectors and for XLA.
+// framework/xla/value.h define the same primitives for SIMD vectors and for XLA.
 #pragma once
 
-#include <array>
 #include <cmath>
-#include <optional>
 #include <type_traits>
-
-#include "tf_ops/kernels/core/location.h"
 
 #if defined(__CUDACC__)
 #define TF_OPS_INLINE __host__ __device__ __forceinline__
@@ -18,18 +14,6 @@
 #endif
 
 namespace tf_ops {
-
-// A hyperparameter: `"lr"`, or with a default `{"epsilon", 1e-8}`.
-struct Hyper {
-  constexpr Hyper(const char* name) : name(name) {}
-  constexpr Hyper(const char* name, double fallback) : name(name), fallback(fallback) {}
-
-  const char* name;
-  std::optional<double> fallback;
-};
-
-// For a rule without slots or without hyperparameters.
-inline constexpr std::array<const char*, 0> kNone = {};
 
 // T, where it is float or double. As an argument's type it also lets a literal stand for a T.
 template <typename T>

@@ -13,9 +13,15 @@ enum class Type : int8_t { kFloat16, kBFloat16, kFloat32, kFloat64, kInt8, kInt1
 TF_OPS_INLINE constexpr bool IsInteger(Type type) { return type >= Type::kInt8; }
 
 TF_OPS_INLINE constexpr int SizeOf(Type type) {
-  if (type == Type::kInt8) return 1;
-  if (type == Type::kFloat16 || type == Type::kBFloat16 || type == Type::kInt16) return 2;
-  return type == Type::kFloat32 || type == Type::kInt32 ? 4 : 8;
+  // clang-format off
+  switch (type) {
+    case Type::kInt8: return 1;
+    case Type::kFloat16: case Type::kBFloat16: case Type::kInt16: return 2;
+    case Type::kFloat32: case Type::kInt32: return 4;
+    case Type::kFloat64: case Type::kInt64: return 8;
+  }
+  // clang-format on
+  return 0;
 }
 
 // For the two types that rules compute in.

@@ -1,99 +1,47 @@
-// The innermost loops. The files in simd/ are compiled once per instruction set, and the rest of
-// the library reaches them through these tables alone.
+// One binary for every CPU. Each file named simd.cc is compiled once for each instruction set, and
+// the rest of the library reaches it only through a table of functions:
+//
+//   simd.h   template <typename T> struct MyLoops {
+//              T (*sum)(const T*, int64_t);
+//              template <Isa> static MyLoops Make();
+//            };
+//   simd.cc  template <typename T> template <Isa>
+//            MyLoops<T> MyLoops<T>::Make() { return {TF_OPS_ISA::Sum<T>}; }
+//            TF_OPS_INSTANTIATE(MyLoops);
+//   cpu.cc   Active<MyLoops<T>>().sum(values, size)
+//
+// All else in simd.cc belongs in the namespace tf_ops::cpu::TF_OPS_ISA.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "tf_ops/kernels/core/array.h"
-#include "tf_ops/kernels/cross_entropy/job.h"
-#include "tf_ops/kernels/update/options.h"
-
-namespace tf_ops {
-struct Program;
-}
-
 namespace tf_ops::cpu {
 
-// Consecutive elements of a variable, and their gradient.
-template <typename T>
-struct Run {
-  int64_t offset;
-  int64_t size;
-  const T* grad;  // Null for rows that the gradient does not name.
-};
+enum class Isa { baseline, avx2, avx512 };  // As TF_OPS_ISA spells them.
 
-template <typename T>
-struct Operands {
-  Features features;
-  const Constants<double>* constants;
-  const Program* program;  // For the interpreter.
-  bool streaming;          // The memory after each run is needed next.
-  T* state[kMaxState];
-};
+std::string IsaName(Isa isa);
 
-// Sums of squares. For a row-wise rule, `direction` is that of the gradient.
-struct Squares {
-  double var = 0;
-  double direction = 0;
-};
+// Those that this CPU runs, slowest first.
+std::vector<Isa> SupportedIsas();
 
-template <typename T>
-struct RuleLoops {
-  void (*update)(const Operands<T>&, const Run<T>* runs, int count);
-  void (*measure)(const Operands<T>&, const Run<T>* runs, int count, Squares* sums);
-};
+// The last of those, unless the environment's TF_OPS_ISA names another.
+Isa ActiveIsa();
 
-// Moves tiles between their storage type and T, the type of the arithmetic.
-template <typename T>
-struct Codec {
-  void (*load)(Array from, int64_t size, T* to);
-  void (*add)(Array from, int64_t size, T* to);
-  void (*store)(const T* from, int64_t size, Array to);
-  // To bfloat16. `position` is that of `to` in its variable.
-  void (*store_stochastically)(const T* from, int64_t size, Array to, uint32_t key,
-                               uint32_t position);
-};
+template <typename Table>
+const Table& Active() {
+  static const Table table = [] {
+#if defined(__x86_64__) && !defined(TF_OPS_BASELINE_ONLY)
+    if (ActiveIsa() == Isa::avx512) return Table::template Make<Isa::avx512>();
+    if (ActiveIsa() == Isa::avx2) return Table::template Make<Isa::avx2>();
+#endif
+    return Table::template Make<Isa::baseline>();
+  }();
+  return table;
+}
 
-// Part of a row of logits. Null labels are zeros, and null weights ones.
-template <typename T>
-struct LogitTile {
-  const T *logits, *labels, *weights;
-  Smoothing<T> smoothing;
-  int64_t size;
-};
-
-template <typename T>
-struct SoftmaxLoops {
-  void (*sum_tile)(const LogitTile<T>&, Sums<double>* sums);
-  // grad = scale * exp(logits - shift) - upstream * targets
-  void (*grad_tile)(const LogitTile<T>&, T shift, T scale, T upstream, T* grad);
-  void (*exp)(T* values, int64_t size);
-  void (*log)(T* values, int64_t size);
-};
-
-template <typename T>
-struct Loops {
-  const RuleLoops<T>* rules;  // By RuleInfo::index.
-  RuleLoops<T> interpreter;
-  Codec<T> codec;
-  SoftmaxLoops<T> softmax;
-  double (*sum_squares)(const Run<T>* runs, int count, T scale);
-  // How many of `size` bytes are zero at the start of all the arrays, in whole blocks of 128.
-  int64_t (*count_zero_bytes)(const char* const* arrays, int num_arrays, int64_t size);
-  // Adds each clipped square to its column's sum, and returns the sum of them all.
-  double (*add_squares)(const T* grad, int64_t size, T grad_scale, T clip_value, double* by_column);
-  void (*multiply)(const T* from, int64_t size, T factor, Array to);
-};
-
-// The loops of the chosen instruction set, for float or double.
-template <typename T>
-const Loops<T>& ActiveLoops();
-
-// The instruction sets that this CPU runs, slowest first.
-std::vector<std::string> SupportedIsas();
-
-// The last of those, unless TF_OPS_ISA names another.
-const std::string& ActiveIsa();
+#define TF_OPS_INSTANTIATE(Table)                              \
+  template Table<float> Table<float>::Make<Isa::TF_OPS_ISA>(); \
+  template Table<double> Table<double>::Make<Isa::TF_OPS_ISA>()
 
 }  // namespace tf_ops::cpu

@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "tf_ops/kernels/core/state.h"
 #include "tf_ops/kernels/cpu/pool.h"
 #include "tf_ops/kernels/cpu/sorted_slices.h"
-#include "tf_ops/kernels/update/job.h"
 
 namespace tf_ops::cpu {
 

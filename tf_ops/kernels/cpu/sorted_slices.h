@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "tf_ops/kernels/update/job.h"
+#include "tf_ops/kernels/core/gradient.h"
 
 namespace tf_ops::cpu {
 

@@ -3,8 +3,9 @@
 
 #include <algorithm>
 
-#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/codec.h"
 #include "tf_ops/kernels/cpu/plan.h"
+#include "tf_ops/kernels/cpu/run.h"
 
 namespace tf_ops::cpu {
 
@@ -46,13 +47,9 @@ inline constexpr int64_t kLongestWholeRow = 2048;
 template <typename T, typename Visit>
 class Walker {
  public:
-  // The first `num_state` arrays of the target are prefetched. A row slot is the second of them.
-  Walker(const Target& target, int num_state, bool row_slot, Visit visit)
-      : target_(target),
-        grad_(target.grad),
-        num_state_(num_state),
-        row_slot_(row_slot),
-        visit_(visit) {}
+  // The first `num_state` arrays of the target are prefetched.
+  Walker(const Target& target, int num_state, Visit visit)
+      : target_(target), grad_(target.grad), num_state_(num_state), visit_(visit) {}
 
   void Walk(const Task& task, const SortedSlices* sorted) {
     if (task.kind == Task::kOwnedSlices) {
@@ -123,8 +120,8 @@ class Walker {
 
   void PrefetchState(int64_t row) const {
     for (int s = 0; s < num_state_; ++s) {
-      const int64_t width = row_slot_ && s == 1 ? 1 : grad_.width;
-      PrefetchRow(target_.state[s], row * width, width);
+      const int64_t width = target_.state[s].PerRow(grad_.width);
+      PrefetchRow(target_.state[s].array(), row * width, width);
     }
   }
 
@@ -168,9 +165,8 @@ class Walker {
   const Target& target_;
   const Gradient grad_;
   const int num_state_;
-  const bool row_slot_;
   const Visit visit_;
-  const Codec<T> codec_ = ActiveLoops<T>().codec;
+  const Codec<T> codec_ = Active<Codec<T>>();
   int count_ = 0;
   int64_t used_ = 0;
   Run<T> runs_[kBatch];
@@ -178,9 +174,9 @@ class Walker {
 };
 
 template <typename T, typename Visit>
-void Walk(const Plan& plan, const Task& task, const Target& target, Visit visit, int num_state = 0,
-          bool row_slot = false) {
-  Walker<T, Visit>(target, num_state, row_slot, visit).Walk(task, plan.sorted(task));
+void Walk(const Plan& plan, const Task& task, const Target& target, Visit visit,
+          int num_state = 0) {
+  Walker<T, Visit>(target, num_state, visit).Walk(task, plan.sorted(task));
 }
 
 }  // namespace tf_ops::cpu

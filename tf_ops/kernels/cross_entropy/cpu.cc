@@ -1,9 +1,8 @@
-#include "tf_ops/kernels/cross_entropy/simd.h"
-
 #include <algorithm>
 #include <vector>
 
-#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/codec.h"
+#include "tf_ops/kernels/cross_entropy/simd.h"
 
 namespace tf_ops::cpu {
 namespace {
@@ -232,14 +231,13 @@ class Rows {
   const CrossEntropyJob job_;
   const Smoothing<T> smoothing_;
   const T* const weights_;
-  const SoftmaxLoops<T> loops_ = ActiveLoops<T>().softmax;
-  const Codec<T> codec_ = ActiveLoops<T>().codec;
+  const SoftmaxLoops<T> loops_ = Active<SoftmaxLoops<T>>();
+  const Codec<T> codec_ = Active<Codec<T>>();
 };
 
 }  // namespace
-
-void CrossEntropy(const CrossEntropyJob& job, const Pool& pool) {
-  job.float64 ? Rows<double>(job).Run(pool) : Rows<float>(job).Run(pool);
-}
-
 }  // namespace tf_ops::cpu
+
+void tf_ops::CrossEntropyJob::Run(const cpu::Pool& pool) const {
+  float64 ? cpu::Rows<double>(*this).Run(pool) : cpu::Rows<float>(*this).Run(pool);
+}

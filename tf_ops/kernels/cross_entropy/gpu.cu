@@ -1,4 +1,5 @@
 // Cross-entropy by online softmax: the loss reads each logit once.
+#include "tf_ops/kernels/cross_entropy/job.h"
 #include "tf_ops/kernels/gpu/grid.h"
 #include "tf_ops/kernels/gpu/quad.h"
 
@@ -113,9 +114,8 @@ void Run(const CrossEntropyJob& job, const Device& device) {
 }
 
 }  // namespace
-
-void CrossEntropy(const CrossEntropyJob& job, const Device& device) {
-  job.float64 ? Run<double>(job, device) : Run<float>(job, device);
-}
-
 }  // namespace tf_ops::gpu
+
+void tf_ops::CrossEntropyJob::Run(const gpu::Device& device) const {
+  float64 ? gpu::Run<double>(*this, device) : gpu::Run<float>(*this, device);
+}

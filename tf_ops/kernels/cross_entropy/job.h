@@ -4,6 +4,8 @@
 #include <cfloat>
 
 #include "tf_ops/kernels/core/array.h"
+#include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/gpu/device.h"
 
 namespace tf_ops {
 
@@ -74,6 +76,11 @@ struct CrossEntropyJob {
       stats[row] = Ignored(row) ? RowStats{0, 0} : RowStats{found.max + found.log_sum, found.mass};
     return found;
   }
+
+  // There is at least one row and one class, and on the CPU the labels are in range. `grad` may be
+  // the logits.
+  void Run(const cpu::Pool& pool) const;
+  void Run(const gpu::Device& device) const;
 };
 
 // How labels become targets: weight * (keep * label + spread).
@@ -87,7 +94,7 @@ struct Smoothing {
 
 // A class's part of the loss, but for the log of the sum. A target of zero hides a logit of -inf.
 template <typename V>
-TF_OPS_INLINE V Gap(V target, V below_max) {
+TF_OPS_INLINE V Margin(V target, V below_max) {
   return Select(target == V(0), V(0), target * below_max);
 }
 
@@ -96,14 +103,14 @@ template <typename T>
 struct Sums {
   // Finite, so that subtracting it from -inf gives -inf and not NaN.
   T max = sizeof(T) == 4 ? -FLT_MAX : -DBL_MAX;
-  T exp = 0;   // Of exp(logit - max).
-  T mass = 0;  // Of the targets.
-  T gap = 0;   // Of Gap(target, max - logit).
+  T exp = 0;     // Of exp(logit - max).
+  T mass = 0;    // Of the targets.
+  T margin = 0;  // Of Margin(target, max - logit).
 
   TF_OPS_INLINE void RaiseMax(T higher) {
     if (!(higher > max)) return;
     if (exp != 0) exp *= Exp(max - higher);
-    gap += Gap(mass, higher - max);
+    margin += Margin(mass, higher - max);
     max = higher;
   }
 
@@ -112,15 +119,15 @@ struct Sums {
     other.RaiseMax(max);
     exp += other.exp;
     mass += other.mass;
-    gap += other.gap;
+    margin += other.margin;
   }
 
   TF_OPS_INLINE void AddTarget(T target, T logit) {
     mass += target;
-    gap += Gap(target, max - logit);
+    margin += Margin(target, max - logit);
   }
 
-  TF_OPS_INLINE T Loss(T log_exp) const { return mass * log_exp + gap; }
+  TF_OPS_INLINE T Loss(T log_exp) const { return mass * log_exp + margin; }
 };
 
 }  // namespace tf_ops

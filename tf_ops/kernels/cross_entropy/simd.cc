@@ -1,9 +1,8 @@
 // Cross-entropy over one tile of a row.
-#pragma once
+#include "tf_ops/kernels/cross_entropy/simd.h"
 
 #include <limits>
 
-#include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cpu/simd/vec.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
@@ -36,7 +35,7 @@ void SumTile(const LogitTile<T>& given, Sums<double>* sums) {
 
   const V max = T(sums->max);
   const bool has_targets = tile.labels != nullptr || tile.smoothing.spread != 0;
-  V exp = 0, mass = 0, gap = 0;
+  V exp = 0, mass = 0, margin = 0;
   ForEachVec<T>(tile.size, [&](int64_t i, int lanes) TF_OPS_BODY {
     __builtin_prefetch(tile.logits + tile.size + i);  // The next tile arrives during the exps.
     const V shifted = logits(i, lanes) - max;
@@ -44,12 +43,12 @@ void SumTile(const LogitTile<T>& given, Sums<double>* sums) {
     if (has_targets) {
       const V target = Targets(tile, i, lanes);
       mass = mass + target;
-      gap = gap + Gap(target, -shifted);
+      margin = margin + Margin(target, -shifted);
     }
   });
   sums->exp += exp.Sum();
   sums->mass += mass.Sum();
-  sums->gap += gap.Sum();
+  sums->margin += margin.Sum();
 }
 
 template <typename T>
@@ -73,8 +72,17 @@ void MapInPlace(T* values, int64_t size) {
   });
 }
 
-template <typename T>
-constexpr SoftmaxLoops<T> kSoftmaxLoops = {SumTile<T>, GradTile<T>, MapInPlace<T, false>,
-                                           MapInPlace<T, true>};
-
 }  // namespace tf_ops::cpu::TF_OPS_ISA
+
+namespace tf_ops::cpu {
+
+template <typename T>
+template <Isa>
+SoftmaxLoops<T> SoftmaxLoops<T>::Make() {
+  using namespace TF_OPS_ISA;
+  return {SumTile<T>, GradTile<T>, MapInPlace<T, false>, MapInPlace<T, true>};
+}
+
+TF_OPS_INSTANTIATE(SoftmaxLoops);
+
+}  // namespace tf_ops::cpu

@@ -1,12 +1,29 @@
+// The innermost loops of cross-entropy.
 #pragma once
 
-#include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cross_entropy/job.h"
 
 namespace tf_ops::cpu {
 
-// The job has at least one row and one class, and its labels are in range. `grad` may be the
-// logits.
-void CrossEntropy(const CrossEntropyJob& job, const Pool& pool);
+// Part of a row of logits. Null labels are zeros, and null weights ones.
+template <typename T>
+struct LogitTile {
+  const T *logits, *labels, *weights;
+  Smoothing<T> smoothing;
+  int64_t size;
+};
+
+template <typename T>
+struct SoftmaxLoops {
+  void (*sum_tile)(const LogitTile<T>&, Sums<double>* sums);
+  // grad = scale * exp(logits - shift) - upstream * targets
+  void (*grad_tile)(const LogitTile<T>&, T shift, T scale, T upstream, T* grad);
+  void (*exp)(T* values, int64_t size);
+  void (*log)(T* values, int64_t size);
+
+  template <Isa>
+  static SoftmaxLoops Make();
+};
 
 }  // namespace tf_ops::cpu

@@ -1,8 +1,8 @@
-#include "tf_ops/kernels/factored_moment/simd.h"
-
 #include <numeric>
 
 #include "tf_ops/kernels/cpu/walker.h"
+#include "tf_ops/kernels/factored_moment/job.h"
+#include "tf_ops/kernels/factored_moment/simd.h"
 
 namespace tf_ops::cpu {
 namespace {
@@ -103,14 +103,13 @@ class Factor {
   T* const row_ = job_.row.As<T>();
   T* const column_ = job_.column.As<T>();
   const double take_ = 1 - job_.scalars->beta2;
-  const Loops<T>& loops_ = ActiveLoops<T>();
+  const FactorLoops<T>& loops_ = Active<FactorLoops<T>>();
 };
 
 }  // namespace
-
-void FactorMoment(const FactorJob& job, const Pool& pool) {
-  job.moment.type == Type::kFloat64 ? Factor<double>(job, pool).Run()
-                                    : Factor<float>(job, pool).Run();
-}
-
 }  // namespace tf_ops::cpu
+
+void tf_ops::FactorJob::Run(const cpu::Pool& pool) const {
+  moment.type == Type::kFloat64 ? cpu::Factor<double>(*this, pool).Run()
+                                : cpu::Factor<float>(*this, pool).Run();
+}

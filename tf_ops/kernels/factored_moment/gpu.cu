@@ -1,3 +1,4 @@
+#include "tf_ops/kernels/factored_moment/job.h"
 #include "tf_ops/kernels/gpu/source.h"
 
 namespace tf_ops::gpu {
@@ -106,9 +107,8 @@ void Run(const FactorJob& job, const Device& device) {
 }
 
 }  // namespace
-
-void FactorMoment(const FactorJob& job, const Device& device) {
-  job.moment.type == Type::kFloat64 ? Run<double>(job, device) : Run<float>(job, device);
-}
-
 }  // namespace tf_ops::gpu
+
+void tf_ops::FactorJob::Run(const gpu::Device& device) const {
+  moment.type == Type::kFloat64 ? gpu::Run<double>(*this, device) : gpu::Run<float>(*this, device);
+}

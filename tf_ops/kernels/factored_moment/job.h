@@ -1,7 +1,9 @@
 // The work of ResourceFactorMoment as plain pointers, and the arithmetic that its loops share.
 #pragma once
 
-#include "tf_ops/kernels/update/job.h"
+#include "tf_ops/kernels/core/gradient.h"
+#include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/gpu/device.h"
 
 namespace tf_ops {
 
@@ -28,6 +30,10 @@ struct FactorJob {
   int64_t batch, rows, columns;
   Gradient grad;
   const FactorScalars<double>* scalars;  // In device memory.
+
+  // If it throws std::bad_alloc, it wrote nothing.
+  void Run(const cpu::Pool& pool) const;
+  void Run(const gpu::Device& device) const;
 };
 
 }  // namespace tf_ops

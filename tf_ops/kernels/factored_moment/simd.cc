@@ -1,5 +1,5 @@
 // One row of Adafactor's two passes over a matrix.
-#pragma once
+#include "tf_ops/kernels/factored_moment/simd.h"
 
 #include "tf_ops/kernels/cpu/simd/formats.h"
 #include "tf_ops/kernels/factored_moment/job.h"
@@ -29,3 +29,16 @@ void Multiply(const T* from, int64_t size, T factor, Array to) {
 }
 
 }  // namespace tf_ops::cpu::TF_OPS_ISA
+
+namespace tf_ops::cpu {
+
+template <typename T>
+template <Isa>
+FactorLoops<T> FactorLoops<T>::Make() {
+  using namespace TF_OPS_ISA;
+  return {AddSquares<T>, Multiply<T>};
+}
+
+TF_OPS_INSTANTIATE(FactorLoops);
+
+}  // namespace tf_ops::cpu

@@ -1,11 +1,19 @@
+// The innermost loops of Adafactor's estimate.
 #pragma once
 
-#include "tf_ops/kernels/cpu/pool.h"
-#include "tf_ops/kernels/factored_moment/job.h"
+#include "tf_ops/kernels/core/array.h"
+#include "tf_ops/kernels/cpu/isa.h"
 
 namespace tf_ops::cpu {
 
-// If it throws std::bad_alloc, it wrote nothing.
-void FactorMoment(const FactorJob& job, const Pool& pool);
+template <typename T>
+struct FactorLoops {
+  // Adds each clipped square to its column's sum, and returns the sum of them all.
+  double (*add_squares)(const T* grad, int64_t size, T grad_scale, T clip_value, double* by_column);
+  void (*multiply)(const T* from, int64_t size, T factor, Array to);
+
+  template <Isa>
+  static FactorLoops Make();
+};
 
 }  // namespace tf_ops::cpu

@@ -27,9 +27,11 @@ void AppendEntry(std::string* json, const Entry& entry) {
   absl::StrAppend(json, "{", absl::StrJoin(entry, ",", field), "}");
 }
 
+void AppendIsa(std::string* json, cpu::Isa isa) { AppendString(json, cpu::IsaName(isa)); }
+
 std::string LibraryToJson() {
-  return absl::StrCat("{\"isa\":\"", cpu::ActiveIsa(), "\",\"isas\":[",
-                      absl::StrJoin(cpu::SupportedIsas(), ",", AppendString),
+  return absl::StrCat("{\"isa\":\"", cpu::IsaName(cpu::ActiveIsa()), "\",\"isas\":[",
+                      absl::StrJoin(cpu::SupportedIsas(), ",", AppendIsa),
                       "],\"cuda\":", TF_OPS_CUDA ? "true" : "false", ",\"catalog\":[",
                       absl::StrJoin(Entries(), ",", AppendEntry), "]}");
 }

@@ -5,10 +5,6 @@
 #include "tensorflow/core/platform/denormal.h"
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/util/work_sharder.h"
-#include "tf_ops/kernels/update/cpu/apply.h"
-#include "tf_ops/kernels/cross_entropy/simd.h"
-#include "tf_ops/kernels/factored_moment/simd.h"
-#include "tf_ops/kernels/norms/job.h"
 #include "tf_ops/kernels/framework/errors.h"
 
 #if TF_OPS_CUDA
@@ -20,17 +16,18 @@ namespace tf_ops {
 using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 
-Array ToArray(const Tensor& tensor) {
+Type ToType(tensorflow::DataType dtype) {
   // clang-format off
-  switch (tensor.dtype()) {
-    case tensorflow::DT_HALF: return {tensor.data(), Type::kFloat16};
-    case tensorflow::DT_BFLOAT16: return {tensor.data(), Type::kBFloat16};
-    case tensorflow::DT_DOUBLE: return {tensor.data(), Type::kFloat64};
-    case tensorflow::DT_INT8: case tensorflow::DT_UINT8: return {tensor.data(), Type::kInt8};
-    case tensorflow::DT_INT16: case tensorflow::DT_UINT16: return {tensor.data(), Type::kInt16};
-    case tensorflow::DT_INT32: case tensorflow::DT_UINT32: return {tensor.data(), Type::kInt32};
-    case tensorflow::DT_INT64: case tensorflow::DT_UINT64: return {tensor.data(), Type::kInt64};
-    default: return {tensor.data(), Type::kFloat32};
+  switch (dtype) {
+    case tensorflow::DT_HALF: return Type::kFloat16;
+    case tensorflow::DT_BFLOAT16: return Type::kBFloat16;
+    case tensorflow::DT_FLOAT: return Type::kFloat32;
+    case tensorflow::DT_DOUBLE: return Type::kFloat64;
+    case tensorflow::DT_INT8: case tensorflow::DT_UINT8: return Type::kInt8;
+    case tensorflow::DT_INT16: case tensorflow::DT_UINT16: return Type::kInt16;
+    case tensorflow::DT_INT32: case tensorflow::DT_UINT32: return Type::kInt32;
+    case tensorflow::DT_INT64: case tensorflow::DT_UINT64: return Type::kInt64;
+    default: throw std::runtime_error("there is no loop for dtype " + DataTypeString(dtype) + ".");
   }
   // clang-format on
 }
@@ -53,9 +50,6 @@ gpu::Device Device::Gpu() {
 }
 #endif
 
-// Without CUDA the GPU's branches are discarded, and its loops need not exist.
-constexpr bool kCuda = TF_OPS_CUDA;
-
 absl::Status Device::Copy(const Tensor& from, Tensor* to) {
   tensorflow::AllocatorAttributes attributes;  // As TensorFlow allocates variables.
   attributes.set_gpu_compatible(true);
@@ -76,35 +70,6 @@ absl::Status Device::Copy(const Tensor& from, Tensor* to) {
            std::min(kBlock, bytes - start));
   });
   return absl::OkStatus();
-}
-
-void Device::Apply(const Job& job) {
-  if constexpr (kCuda) {
-    if (gpu_) return gpu::Apply(job, Gpu());
-  }
-  cpu::Apply(job, Threads());
-}
-
-void Device::SquaredNorms(const std::vector<Target>& targets, const double* scale,
-                          double* squares) {
-  if constexpr (kCuda) {
-    if (gpu_) return gpu::SquaredNorms(targets, scale, squares, Gpu());
-  }
-  cpu::SquaredNorms(targets, *scale, squares, Threads());
-}
-
-void Device::FactorMoment(const FactorJob& job) {
-  if constexpr (kCuda) {
-    if (gpu_) return gpu::FactorMoment(job, Gpu());
-  }
-  cpu::FactorMoment(job, Threads());
-}
-
-void Device::CrossEntropy(const CrossEntropyJob& job) {
-  if constexpr (kCuda) {
-    if (gpu_) return gpu::CrossEntropy(job, Gpu());
-  }
-  cpu::CrossEntropy(job, Threads());
 }
 
 void RegisterKernel(const std::string& op, const OnGpu& gpu, KernelFactory factory) {

@@ -3,14 +3,21 @@
 
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tf_ops/kernels/core/array.h"
-#include "tf_ops/kernels/framework/catalog.h"
 #include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/framework/catalog.h"
 #include "tf_ops/kernels/gpu/device.h"
 
 namespace tf_ops {
 
-// The tensor must have one of the dtypes that Type lists.
-Array ToArray(const tensorflow::Tensor& tensor);
+// Without CUDA the GPU's branches are discarded, and its loops need not exist.
+inline constexpr bool kCuda = TF_OPS_CUDA;
+
+// Throws std::runtime_error for a dtype that Type does not list.
+Type ToType(tensorflow::DataType dtype);
+
+inline Array ToArray(const tensorflow::Tensor& tensor) {
+  return {tensor.data(), ToType(tensor.dtype())};
+}
 
 // The device of one run of a kernel. Each loop goes to the CPU's or the GPU's version.
 class Device {
@@ -21,10 +28,15 @@ class Device {
   bool is_gpu() const { return gpu_; }
 
   absl::Status Copy(const tensorflow::Tensor& from, tensorflow::Tensor* to);
-  void Apply(const Job& job);
-  void SquaredNorms(const std::vector<Target>& targets, const double* scale, double* squares);
-  void FactorMoment(const FactorJob& job);
-  void CrossEntropy(const CrossEntropyJob& job);
+
+  // Calls the job's Run for this device.
+  template <typename Job>
+  void Run(const Job& job) {
+    if constexpr (kCuda) {
+      if (gpu_) return job.Run(Gpu());
+    }
+    job.Run(Threads());
+  }
 
  private:
   cpu::Pool Threads() const;

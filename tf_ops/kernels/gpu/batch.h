@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "tf_ops/kernels/core/state.h"
 #include "tf_ops/kernels/gpu/source.h"
 
 namespace tf_ops::gpu {
@@ -19,7 +20,7 @@ struct Batch {
   };
 
   Entry entries[kMaxEntries];
-  Type types[kMaxState];
+  Format formats[kMaxState];
   int count;
   int first_target;
 
@@ -48,8 +49,8 @@ struct Batch {
     }
   }
 
-  TF_OPS_INLINE Array State(int entry, int s, const Place& place) const {
-    return Array{entries[entry].state[s], types[s]} + place.offset;
+  TF_OPS_INLINE State StateOf(int entry, int s) const {
+    return {entries[entry].state[s], formats[s]};
   }
 
   // A thread's share of the sum of what the entry's blocks left in `partials`.
@@ -62,7 +63,7 @@ struct Batch {
   }
 };
 
-// The targets of one job all have the same types of state.
+// The targets of one job all have the same formats of state.
 inline std::vector<Batch> MakeBatches(const std::vector<Target>& targets, Repeats repeats,
                                       AbsentRows absent_rows, const Device& device) {
   std::vector<Batch> batches(CeilDiv(targets.size(), Batch::kMaxEntries), Batch{});
@@ -74,7 +75,7 @@ inline std::vector<Batch> MakeBatches(const std::vector<Target>& targets, Repeat
         batch.begin_block(batch.count) + CeilDiv(entry.grad.quads(), Batch::kQuadsPerBlock);
     for (int s = 0; s < kMaxState; ++s) {
       entry.state[s] = targets[i].state[s].data;
-      batch.types[s] = targets[i].state[s].type;
+      batch.formats[s] = targets[i].state[s].format;
     }
     batch.first_target = i - batch.count++;
   }

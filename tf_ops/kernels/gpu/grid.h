@@ -3,6 +3,7 @@
 // kernels' indexing is tested where there is no GPU.
 #pragma once
 
+#include "tf_ops/kernels/core/arithmetic.h"
 #include "tf_ops/kernels/gpu/device.h"
 
 #ifdef __CUDACC__

@@ -49,23 +49,40 @@ TF_OPS_INLINE void StoreAs(const Quad<T>& quad, Stored* to, int lanes) {
   }
 }
 
+// Calls body(pointer) with the array's data in its own type. The ops refuse any array that does not
+// go with arithmetic in T.
+template <typename T, typename Body>
+TF_OPS_INLINE void WithStoredType(Array array, Body body) {
+  constexpr bool kWidens = std::is_same_v<T, float>;
+  switch (array.type) {
+    case Type::kFloat16:
+      if constexpr (kWidens) body(array.As<__half>());
+      return;
+    case Type::kBFloat16:
+      if constexpr (kWidens) body(array.As<__nv_bfloat16>());
+      return;
+    case Type::kFloat32:
+    case Type::kFloat64:
+      return body(array.As<T>());
+    case Type::kInt8:
+    case Type::kInt16:
+    case Type::kInt32:
+    case Type::kInt64:
+      return;
+  }
+}
+
 // Lanes from `lanes` on are zero, and their memory is not touched.
 template <typename T>
 TF_OPS_INLINE Quad<T> Load(Array from, int lanes) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (from.type == Type::kFloat16) return LoadAs<T>(from.As<__half>(), lanes);
-    if (from.type == Type::kBFloat16) return LoadAs<T>(from.As<__nv_bfloat16>(), lanes);
-  }
-  return LoadAs<T>(from.As<T>(), lanes);
+  Quad<T> quad = {};
+  WithStoredType<T>(from, [&](const auto* data) { quad = LoadAs<T>(data, lanes); });
+  return quad;
 }
 
 template <typename T>
 TF_OPS_INLINE void Store(const Quad<T>& quad, Array to, int lanes) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (to.type == Type::kFloat16) return StoreAs(quad, to.As<__half>(), lanes);
-    if (to.type == Type::kBFloat16) return StoreAs(quad, to.As<__nv_bfloat16>(), lanes);
-  }
-  StoreAs(quad, to.As<T>(), lanes);
+  WithStoredType<T>(to, [&](auto* data) { StoreAs(quad, data, lanes); });
 }
 
 // Leaves values that bfloat16 holds exactly. `position` is the quad's in its variable.

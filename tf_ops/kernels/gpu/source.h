@@ -1,6 +1,7 @@
 // A gradient as kernels read it: cut into quads, with sparse slices sorted and summed.
 #pragma once
 
+#include "tf_ops/kernels/core/gradient.h"
 #include "tf_ops/kernels/gpu/grid.h"
 #include "tf_ops/kernels/gpu/quad.h"
 

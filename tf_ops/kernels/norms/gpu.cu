@@ -1,4 +1,5 @@
 #include "tf_ops/kernels/gpu/batch.h"
+#include "tf_ops/kernels/norms/job.h"
 
 namespace tf_ops::gpu {
 namespace {
@@ -42,9 +43,10 @@ struct SumPartials {
 };
 
 }  // namespace
+}  // namespace tf_ops::gpu
 
-void SquaredNorms(const std::vector<Target>& targets, const double* scale, double* squares,
-                  const Device& device) {
+void tf_ops::NormsJob::Run(const gpu::Device& device) const {
+  using namespace gpu;
   const std::vector<Batch> batches = MakeBatches(targets, Repeats::kSum, AbsentRows::kSkip, device);
   Totals* partials = AllocatePartials(batches, device);
   for (const Batch& batch : batches) {
@@ -52,5 +54,3 @@ void SquaredNorms(const std::vector<Target>& targets, const double* scale, doubl
     LaunchReduction(device, batch.count, SumPartials{batch, partials, squares});
   }
 }
-
-}  // namespace tf_ops::gpu

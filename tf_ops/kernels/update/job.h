@@ -4,36 +4,13 @@
 
 #include <vector>
 
-#include "tf_ops/kernels/core/array.h"
+#include "tf_ops/kernels/core/state.h"
+#include "tf_ops/kernels/cpu/pool.h"
+#include "tf_ops/kernels/gpu/device.h"
 #include "tf_ops/kernels/update/options.h"
 #include "tf_ops/kernels/update/rule_table.h"
 
 namespace tf_ops {
-
-// The gradient of a variable of `rows` x `width` elements.
-struct Gradient {
-  enum Kind : int8_t { kZero, kDense, kSparse };
-  Kind kind = kZero;
-  Array values;
-  int64_t rows = 0;
-  int64_t width = 0;
-  // For kSparse: slice i belongs to row indices[i].
-  Array indices;
-  int64_t count = 0;
-  bool broadcast = false;  // `values` is one number, for every element of every slice.
-
-  TF_OPS_INLINE Array slice(int64_t i) const { return values + (broadcast ? 0 : i * width); }
-  TF_OPS_INLINE int64_t size() const { return rows * width; }
-  TF_OPS_INLINE bool has_slices() const { return kind == kSparse && rows > 0 && width > 0; }
-};
-
-// The bits needed for the numbers below `limit`. Both sorts pack a row and a slice into one key.
-inline int BitsBelow(int64_t limit) { return limit <= 1 ? 0 : 64 - __builtin_clzll(limit - 1); }
-
-struct Target {
-  Array state[kMaxState];  // The variable, the rule's slots and, if in use, the average.
-  Gradient grad;
-};
 
 // A hyperparameter or an option. It stays in device memory, so that a GPU need not wait for it.
 struct Scalar {
@@ -53,12 +30,6 @@ struct Scalar {
   }
 };
 
-// What several slices with the same index do.
-enum class Repeats : int8_t {
-  kSum,      // They are summed, and the row takes one step.
-  kInOrder,  // The row takes a step for each, and rows without a slice take none.
-};
-
 struct Job {
   const RuleInfo* rule = nullptr;
   Features features;
@@ -68,6 +39,10 @@ struct Job {
   std::vector<Target> targets;
 
   int num_state() const { return 1 + rule->slots.size() + features.average; }
+
+  // The indices must be in range. If it throws std::bad_alloc, it wrote nothing.
+  void Run(const cpu::Pool& pool) const;
+  void Run(const gpu::Device& device) const;
 };
 
 }  // namespace tf_ops

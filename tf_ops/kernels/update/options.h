@@ -1,26 +1,13 @@
 // What an update can do around its rule, whichever rule that is.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <cstring>
-
 #include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/core/state.h"
 
 namespace tf_ops {
 
-inline constexpr int kMaxSlots = 6;
-inline constexpr int kMaxState = kMaxSlots + 2;  // The variable, its slots and its average.
 inline constexpr int kMaxHypers = 16;
 inline constexpr int kMaxTerms = 32;
-
-// What happens to the rows that a sparse gradient does not name.
-enum class AbsentRows : int8_t {
-  kUpdate,     // They take a step with a zero gradient.
-  kNoDecay,    // The same, without weight decay.
-  kSlotsOnly,  // Their slots take that step, and their weights stay.
-  kSkip,       // Nothing.
-};
 
 // The options that are in use. These are known when the graph is built.
 struct Features {
@@ -29,9 +16,6 @@ struct Features {
   bool decay = false;
   bool average = false;
   AbsentRows absent_rows = AbsentRows::kUpdate;
-  uint8_t stochastic = 0;  // A bit for each array of the state that rounds so. Those are bfloat16.
-
-  TF_OPS_INLINE bool IsStochastic(int place) const { return stochastic >> place & 1; }
 };
 
 // The options' values, which ops take by name beside the rule's hyperparameters.
@@ -46,10 +30,20 @@ struct Options {
   V rounding_step;
 };
 
-inline constexpr Hyper kOptions[] = {
-    {"grad_scale", 1},        {"clip_value", 0},    {"decay", 0},        {"average_weight", 0},
-    {"overwrite_average", 0}, {"rounding_seed", 0}, {"rounding_step", 0}};
-inline constexpr int kNumOptions = std::size(kOptions);
+// Calls visit(name, default, field) for each option. A rule's scalars begin with them, in this
+// order.
+template <typename V, typename Visit>
+TF_OPS_INLINE void ForEachOption(Options<V>& options, Visit visit) {
+  visit("grad_scale", 1, options.grad_scale);
+  visit("clip_value", 0, options.clip_value);
+  visit("decay", 0, options.decay);
+  visit("average_weight", 0, options.average_weight);
+  visit("overwrite_average", 0, options.overwrite_average);
+  visit("rounding_seed", 0, options.rounding_seed);
+  visit("rounding_step", 0, options.rounding_step);
+}
+
+inline constexpr int kNumOptions = sizeof(Options<double>) / sizeof(double);
 inline constexpr int kMaxScalars = kNumOptions + kMaxHypers;
 
 // All that is constant while one variable takes one step.
@@ -61,7 +55,7 @@ struct Constants {
 
   TF_OPS_INLINE static Constants WithOptions(const V* scalars) {
     Constants constants{};
-    memcpy(static_cast<void*>(&constants.options), scalars, sizeof(Options<V>));
+    ForEachOption(constants.options, [&](const char*, double, V& field) { field = *scalars++; });
     return constants;
   }
 };

@@ -40,7 +40,7 @@ class Parser {
       Require(words.size() == 1 && own < 0, "must stand alone, and only once");
       own = value;
     } else if (kind == "slot") {
-      rule_.slots.push_back(Argument(words));
+      rule_.slots.push_back({Argument(words)});
       program_.slots.push_back(value);
       RequireAtMost(rule_.slots.size(), kMaxSlots, "slots");
     } else if (kind == "hyper") {

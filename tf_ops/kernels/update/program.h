@@ -8,12 +8,13 @@
 // The last line is `result VAR SLOT...`, the values that replace the variable and the slots.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "tf_ops/kernels/update/rule_table.h"
 #include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule_table.h"
 
 namespace tf_ops {
 

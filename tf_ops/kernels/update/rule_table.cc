@@ -21,9 +21,9 @@ RuleInfo Describe(int index) {
   info.location = Rule::kName.location;
   info.index = index;
   info.formula = Dedent(Rule::kFormula);
-  info.slots.assign(Rule::kSlots.begin(), Rule::kSlots.end());
+  for (const Slot slot : Rule::kSlots) info.slots.push_back({slot.name, slot.extent});
   for (const Hyper hyper : Rule::kHypers) info.scalars.push_back({hyper.name, hyper.fallback});
-  info.rests_at_zero = kRests<Rule>;
+  info.keeps_untrained_rows = kKeepsUntrained<Rule>;
   info.prepare = Prepare<Rule, double>;
   if constexpr (kLayerwise<Rule>) info.rate = Rate<Rule, double>;
   if constexpr (kRowwise<Rule>) info.accumulate = Rule::template Accumulate<double>;
@@ -41,7 +41,10 @@ std::vector<RuleInfo> DescribeAll(rules::List<Rules...>) {
 RuleInfo EmptyRule(const std::string& name) {
   RuleInfo info{};
   info.name = name;
-  for (const Hyper option : kOptions) info.scalars.push_back({option.name, option.fallback});
+  Options<double> options;
+  ForEachOption(options, [&](const char* option, double fallback, double&) {
+    info.scalars.push_back({option, fallback});
+  });
   return info;
 }
 

@@ -1,30 +1,12 @@
 // One step of one element: the options and the rule, in order. The CPU loops, the CUDA kernels
 // and the XLA lowering all call this, each with its own value type V.
-//
-// A rule is a struct with:
-//   kName, kSlots, kHypers  Its names. {"name", value} gives a hyperparameter a default.
-//   kFormula                The rule in NumPy's notation. The docs show it and the tests run it.
-//   Terms<V>                The values that stay the same for a whole step.
-//   Prepare(hypers...)      Optional. Computes the terms, once a step and in float64. Without it
-//                           the terms are the hyperparameters.
-//   Update(terms, grad, var, slots...)
-//   kRestsAtZero            Optional. True if nothing changes while the gradient and all slots are
-//                           zero, which lets a sweep pass over rows that were never trained.
-//
-// A layerwise rule, whose step length depends on the whole variable, has instead of Update:
-//   Direction(terms, grad, var, slots...)  Updates the slots and returns the direction.
-//   Rate(terms, var_norm, direction_norm, size)  So that var -= rate * direction.
-//
-// A row-wise rule has one slot, with one value for each row. Update only reads it, after:
-//   Accumulate(slot, mean_square)  Its new value, given the mean square of the row's gradient.
-//                                  A mean square of zero must change nothing.
 #pragma once
 
 #include <cstring>
 #include <utility>
 
+#include "tf_ops/kernels/update/rule.h"
 #include "tf_ops/kernels/update/transforms.h"
-#include "tf_ops/kernels/core/arithmetic.h"
 
 namespace tf_ops {
 
@@ -32,7 +14,7 @@ template <typename Rule, typename V>
 using TermsOf = typename Rule::template Terms<V>;
 
 template <typename Rule>
-inline constexpr int kNumSlots = Rule::kSlots.size();
+inline constexpr int kNumSlots = std::size(Rule::kSlots);
 template <typename Rule>
 inline constexpr int kNumHypers = std::size(Rule::kHypers);
 template <typename Rule>
@@ -49,16 +31,21 @@ inline constexpr bool kLayerwise = false;
 template <typename Rule>
 inline constexpr bool kLayerwise<Rule, std::void_t<decltype(&Rule::template Rate<double>)>> = true;
 
-template <typename Rule, typename = void>
-inline constexpr bool kRowwise = false;
+// Where a row-wise rule's slot stands in the state. Zero for any other rule.
 template <typename Rule>
-inline constexpr bool kRowwise<Rule, std::void_t<decltype(&Rule::template Accumulate<double>)>> =
-    true;
+inline constexpr int kRowSlot = [] {
+  for (int s = 0; s < kNumSlots<Rule>; ++s) {
+    if (Rule::kSlots[s].extent == Extent::kRow) return 1 + s;
+  }
+  return 0;
+}();
+template <typename Rule>
+inline constexpr bool kRowwise = kRowSlot<Rule> > 0;
 
 template <typename Rule, typename = void>
-inline constexpr bool kRests = false;
+inline constexpr bool kKeepsUntrained = false;
 template <typename Rule>
-inline constexpr bool kRests<Rule, std::enable_if_t<Rule::kRestsAtZero>> = true;
+inline constexpr bool kKeepsUntrained<Rule, std::enable_if_t<Rule::kKeepsUntrainedRows>> = true;
 
 template <int kCount>
 using Upto = std::make_integer_sequence<int, kCount>;
@@ -88,37 +75,37 @@ TF_OPS_INLINE Constants<S> Prepare(const S* scalars) {
 template <typename Rule, typename V>
 class Step {
  public:
-  static constexpr int kAverage = 1 + kNumSlots<Rule>;  // Its place in a State.
-  using State = V[kAverage + 1];                        // The variable, the slots, the average.
+  static constexpr int kAverage = 1 + kNumSlots<Rule>;  // Its place in the Values.
+  using Values = V[kAverage + 1];                       // The variable, the slots, the average.
 
   // `convert` makes a V of an S.
   template <typename S, typename Convert>
   TF_OPS_INLINE Step(Features features, const Constants<S>& c, Convert convert)
-      : around_(features, c.options, convert),
+      : transforms_(features, c.options, convert),
         terms_(ConvertTerms(c.terms, convert, Upto<kNumTerms<Rule>>())),
         rate_(convert(c.rate)) {}
 
   // `present` says whether the gradient named this element's row.
   template <typename Mask>
-  TF_OPS_INLINE void Update(Mask present, V grad, State& state) const {
+  TF_OPS_INLINE void Update(Mask present, V grad, Values& state) const {
     V& var = state[0];
     const V before = var;
-    grad = around_.Gradient(grad);
-    var = around_.Decayed(present, var);
+    grad = transforms_.Gradient(grad);
+    var = transforms_.Decayed(present, var);
     if constexpr (kLayerwise<Rule>) {
       var = var - rate_ * Direction(grad, state, Upto<kNumSlots<Rule>>());
     } else {
       Apply(grad, state, Upto<kNumSlots<Rule>>());
     }
-    around_.Finish(present, before, var, state[kAverage]);
+    transforms_.Finish(present, before, var, state[kAverage]);
   }
 
   // For a layerwise rule: the direction that Update would take. It leaves the decayed variable in
   // state[0]; the caller sums the squares of both and throws the state away.
   template <typename Mask>
-  TF_OPS_INLINE V Measure(Mask present, V grad, State& state) const {
-    state[0] = around_.Decayed(present, state[0]);
-    return Direction(around_.Gradient(grad), state, Upto<kNumSlots<Rule>>());
+  TF_OPS_INLINE V Measure(Mask present, V grad, Values& state) const {
+    state[0] = transforms_.Decayed(present, state[0]);
+    return Direction(transforms_.Gradient(grad), state, Upto<kNumSlots<Rule>>());
   }
 
   template <typename S, typename Convert, int... kTerm>
@@ -130,16 +117,16 @@ class Step {
 
  private:
   template <int... kSlot>
-  TF_OPS_INLINE void Apply(V grad, State& state, std::integer_sequence<int, kSlot...>) const {
+  TF_OPS_INLINE void Apply(V grad, Values& state, std::integer_sequence<int, kSlot...>) const {
     Rule::Update(terms_, grad, state[0], state[1 + kSlot]...);
   }
 
   template <int... kSlot>
-  TF_OPS_INLINE V Direction(V grad, State& state, std::integer_sequence<int, kSlot...>) const {
+  TF_OPS_INLINE V Direction(V grad, Values& state, std::integer_sequence<int, kSlot...>) const {
     return Rule::Direction(terms_, grad, state[0], state[1 + kSlot]...);
   }
 
-  Around<V> around_;
+  Transforms<V> transforms_;
   TermsOf<Rule, V> terms_;
   V rate_;
 };

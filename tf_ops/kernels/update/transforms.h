@@ -7,11 +7,11 @@ namespace tf_ops {
 
 // `present` says whether the gradient named the element's row.
 template <typename V>
-class Around {
+class Transforms {
  public:
   // `convert` makes a V of an S.
   template <typename S, typename Convert>
-  TF_OPS_INLINE Around(Features features, const Options<S>& options, Convert convert)
+  TF_OPS_INLINE Transforms(Features features, const Options<S>& options, Convert convert)
       : features_(features),
         grad_scale_(convert(options.grad_scale)),
         clip_value_(convert(options.clip_value)),

@@ -1,11 +1,10 @@
-// Conversion of tiles between their storage type and the type of the arithmetic.
+// Loads and stores of one vector, for each type that an array may be stored in.
 #pragma once
 
 #include <algorithm>
 
 #include "tf_ops/kernels/core/array.h"
 #include "tf_ops/kernels/cpu/simd/vec.h"
-#include "tf_ops/kernels/core/rounding.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
 
@@ -14,7 +13,7 @@ typedef uint32_t Words __attribute__((vector_size(Vec<float>::kLanes * 4)));
 
 // A 16-bit format. Each converts one full vector.
 template <typename Half>
-struct Format {
+struct Halves {
   static constexpr int kLanes = Vec<float>::kLanes;
 
   TF_OPS_INLINE static void Widen(const uint16_t* from, float* to) {
@@ -25,7 +24,7 @@ struct Format {
       memcpy(to, &words, sizeof(words));
     } else {
 #if defined(__AVX512F__)
-      _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_epi16(from)));
+      _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)from)));
 #elif defined(__F16C__)
       _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from)));
 #else
@@ -50,7 +49,8 @@ struct Format {
       Cut(from, to, [](Words words) TF_OPS_BODY { return words + 0x7fff + ((words >> 16) & 1); });
     } else {
 #if defined(__AVX512F__)
-      _mm256_storeu_epi16(to, _mm512_cvtps_ph(_mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+      _mm256_storeu_si256((__m256i*)to,
+                          _mm512_cvtps_ph(_mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__F16C__)
       _mm_storeu_si128((__m128i*)to,
                        _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
@@ -93,48 +93,25 @@ struct Native {
 // Calls body(format, pointer) with the array's format and its data in that format's type.
 template <typename T, typename Body>
 TF_OPS_INLINE void WithFormat(Array array, Body body) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (array.type == Type::kFloat16) return body(Format<Eigen::half>(), array.As<uint16_t>());
-    if (array.type == Type::kBFloat16) return body(Format<Eigen::bfloat16>(), array.As<uint16_t>());
+  constexpr bool kWidens = std::is_same_v<T, float>;
+  switch (array.type) {
+    case Type::kFloat16:
+      if constexpr (kWidens) return body(Halves<Eigen::half>(), array.As<uint16_t>());
+      break;
+    case Type::kBFloat16:
+      if constexpr (kWidens) return body(Halves<Eigen::bfloat16>(), array.As<uint16_t>());
+      break;
+    case Type::kFloat32:
+    case Type::kFloat64:
+      if (array.type == kTypeOf<T>) return body(Native<T>(), array.As<T>());
+      break;
+    case Type::kInt8:
+    case Type::kInt16:
+    case Type::kInt32:
+    case Type::kInt64:
+      break;
   }
-  body(Native<T>(), array.As<T>());
-}
-
-template <typename T, bool kAdd>
-void LoadTile(Array from, int64_t size, T* to) {
-  WithFormat<T>(from, [&](auto format, const auto* data) TF_OPS_BODY {
-    ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      const Vec<T> value = format.Load(data + i, lanes);
-      (kAdd ? Vec<T>::Load(to + i, lanes) + value : value).Store(to + i, lanes);
-    });
-  });
-}
-
-template <typename T>
-void StoreTile(const T* from, int64_t size, Array to) {
-  WithFormat<T>(to, [&](auto format, auto* data) TF_OPS_BODY {
-    ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      format.Store(Vec<T>::Load(from + i, lanes), data + i, lanes);
-    });
-  });
-}
-
-template <typename T>
-void StoreTileStochastically(const T* from, int64_t size, Array to, uint32_t key,
-                             uint32_t position) {
-  if constexpr (std::is_same_v<T, float>) {
-    using BFloat16 = Format<Eigen::bfloat16>;
-    Words positions;
-    for (int lane = 0; lane < BFloat16::kLanes; ++lane) positions[lane] = position + lane;
-    const auto round = [&](Words bits)
-                           TF_OPS_BODY { return AddNoise(bits, Words{} + key, positions); };
-    ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      BFloat16::Store(Vec<T>::Load(from + i, lanes), to.As<uint16_t>() + i, lanes,
-                      [&](const float* wide, uint16_t* all)
-                          TF_OPS_BODY { BFloat16::Cut(wide, all, round); });
-      positions += BFloat16::kLanes;
-    });
-  }
+  __builtin_trap();  // The ops refuse such a pair of types.
 }
 
 }  // namespace tf_ops::cpu::TF_OPS_ISA

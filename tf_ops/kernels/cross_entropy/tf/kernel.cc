@@ -1,8 +1,9 @@
 // The OpKernel of every cross-entropy op.
 #include "tf_ops/kernels/cpu/huge_pages.h"
+#include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/cross_entropy/tf/ops.h"
 #include "tf_ops/kernels/framework/device.h"
 #include "tf_ops/kernels/framework/gradients.h"
-#include "tf_ops/kernels/cross_entropy/tf/ops.h"
 
 namespace tf_ops {
 namespace {
@@ -62,7 +63,7 @@ class CrossEntropyKernel : public Kernel {
       TF_RETURN_IF_ERROR(context->allocate_output(1, stats, &output));
       job.stats = ToArray(*output).As<RowStats>();
     }
-    if (job.rows > 0) device.CrossEntropy(job);
+    if (job.rows > 0) device.Run(job);
     return absl::OkStatus();
   }
 

@@ -1,7 +1,7 @@
 // What the shape functions and the kernels of the cross-entropy ops share.
 #pragma once
 
-#include "tf_ops/kernels/update/tf/signature.h"
+#include "tf_ops/kernels/framework/shapes.h"
 
 namespace tf_ops {
 

@@ -2,10 +2,10 @@
 #include <numeric>
 
 #include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/cross_entropy/tf/ops.h"
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/framework/xla/kernel.h"
 #include "tf_ops/kernels/framework/xla/value.h"
-#include "tf_ops/kernels/cross_entropy/tf/ops.h"
 
 namespace tf_ops::lowering {
 namespace {
@@ -49,7 +49,7 @@ class CrossEntropy {
       return {Guard(Spread(in_.values[op_.kUpstream]) * grad, true)};
     }
     const XlaOp loss =
-        Guard(mass * log + Sum(Gap(Value(targets_), Value(-shifted)).Like(sum), last_), false);
+        Guard(mass * log + Sum(Margin(Value(targets_), Value(-shifted)).Like(sum), last_), false);
     if (op_.stock) return {loss, Guard(exp / Spread(sum) - targets_, true)};
 
     std::vector<int64_t> column_dims = dims_;

@@ -1,7 +1,8 @@
 // The OpKernel of ResourceFactorMoment.
+#include "tf_ops/kernels/factored_moment/job.h"
+#include "tf_ops/kernels/factored_moment/tf/ops.h"
 #include "tf_ops/kernels/framework/gradients.h"
 #include "tf_ops/kernels/framework/variables.h"
-#include "tf_ops/kernels/factored_moment/tf/ops.h"
 
 namespace tf_ops {
 namespace {
@@ -39,7 +40,7 @@ class FactorMomentKernel : public Kernel, FactorInputs {
         columns,
         ToGradient(moment.dim_size(0), RowWidth(moment), &inputs.input(kGrad), indices),
         ToArray(inputs.input(kScalars)).As<FactorScalars<double>>()};
-    device.FactorMoment(job);
+    device.Run(job);
     return absl::OkStatus();
   }
 

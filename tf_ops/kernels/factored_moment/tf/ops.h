@@ -1,7 +1,7 @@
 // What the shape function and the kernels of ResourceFactorMoment share.
 #pragma once
 
-#include "tf_ops/kernels/update/tf/signature.h"
+#include "tf_ops/kernels/framework/shapes.h"
 
 namespace tf_ops {
 

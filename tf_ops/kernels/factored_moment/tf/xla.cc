@@ -1,10 +1,10 @@
 // The XLA kernel of ResourceFactorMoment.
 #include "tf_ops/kernels/factored_moment/job.h"
+#include "tf_ops/kernels/factored_moment/tf/ops.h"
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/framework/xla/kernel.h"
 #include "tf_ops/kernels/framework/xla/slices.h"
 #include "tf_ops/kernels/framework/xla/value.h"
-#include "tf_ops/kernels/factored_moment/tf/ops.h"
 
 namespace tf_ops::lowering {
 namespace {

@@ -1,6 +1,7 @@
 // The OpKernel of SquaredNorms.
 #include "tf_ops/kernels/framework/device.h"
 #include "tf_ops/kernels/framework/gradients.h"
+#include "tf_ops/kernels/norms/job.h"
 #include "tf_ops/kernels/norms/tf/ops.h"
 
 namespace tf_ops {
@@ -39,7 +40,7 @@ class SquaredNormsKernel : public Kernel {
     Tensor* squares;
     TF_RETURN_IF_ERROR(context->allocate_output(0, {count_}, &squares));
     const double* scale = ToArray(context->input(num_inputs() - 1)).As<double>();
-    device.SquaredNorms(targets, scale, ToArray(*squares).As<double>());
+    device.Run(NormsJob{std::move(targets), scale, ToArray(*squares).As<double>()});
     return absl::OkStatus();
   }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tf_ops/kernels/update/tf/signature.h"
+#include "tf_ops/kernels/framework/shapes.h"
 
 namespace tf_ops {
 

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "tf_ops/kernels/update/cpu/untrained_rows.h"
-#include "tf_ops/kernels/update/cpu/tiles.h"
 #include "tf_ops/kernels/cpu/walker.h"
+#include "tf_ops/kernels/update/cpu/tiles.h"
+#include "tf_ops/kernels/update/cpu/untrained_rows.h"
 
 namespace tf_ops::cpu {
 namespace {
@@ -78,7 +78,7 @@ class Updater {
   void RunTask(const Task& task, bool write, Loop loop) const {
     const Target& target = job_.targets[task.target];
     Operands<T> operands = OperandsOf(task);
-    Tiles<T> tiles(job_, target, *operands.constants);
+    Tiles<T> tiles(target, num_state_, operands.constants->options);
     Squares sums;
     const auto accumulate = [&](const cpu::Run<T>* runs, int count) {
       Accumulate(task, runs, count, sums);
@@ -91,23 +91,23 @@ class Updater {
       if (!tiles.needed()) return loop(operands, runs, count);
       for (int i = 0; i < count; ++i) tiles.Run(operands, runs[i], write, loop);
     };
-    const bool skip_resting = task.kind == Task::kAllRows && Rests(operands);
-    if (!skip_resting) return Walk<T>(plan_, task, target, visit, num_state_, rowwise_);
-    const auto visit_awake = [&](const cpu::Run<T>* runs, int count) {
+    const bool skip_untrained = task.kind == Task::kAllRows && KeepsUntrainedRows(operands);
+    if (!skip_untrained) return Walk<T>(plan_, task, target, visit, num_state_);
+    const auto visit_trained = [&](const cpu::Run<T>* runs, int count) {
       for (int i = 0; i < count; ++i) {
-        SkipResting(target.state + 1, num_state_ - 1, runs[i], [&](cpu::Run<T> part, bool dense) {
+        SkipUntrained(target.state + 1, num_state_ - 1, runs[i], [&](cpu::Run<T> part, bool dense) {
           operands.streaming = dense;
           visit(&part, 1);
         });
       }
     };
-    Walk<T>(plan_, task, target, visit_awake, num_state_);
+    Walk<T>(plan_, task, target, visit_trained, num_state_);
   }
 
   // Whether rows without a gradient, whose slots are zero, stay as they are. A rule may promise so
   // only for ordinary values, not for an epsilon of zero or a scale of NaN. So one element tries.
-  bool Rests(Operands<T> operands) const {
-    if (!job_.rule->rests_at_zero || job_.features.average) return false;
+  bool KeepsUntrainedRows(Operands<T> operands) const {
+    if (!job_.rule->keeps_untrained_rows || job_.features.average) return false;
     if (operands.constants->options.decay != 0) return false;
     std::array<T, kMaxState> state = {1};
     const auto before = state;
@@ -127,7 +127,7 @@ class Updater {
         const cpu::Run<T> part = {run->offset + start, size, run->grad + start};
         loops_.measure(operands, &part, 1, &sums);
         if (part.offset + size < (row + 1) * width) return;
-        T& slot = operands.state[1][row];
+        T& slot = operands.state[row_slot_][row];
         slot = job_.rule->accumulate(slot, std::exchange(sums.direction, 0) / width);
       });
     }
@@ -141,17 +141,18 @@ class Updater {
                          streaming,
                          {}};
     for (int s = 0; s < num_state_; ++s)
-      operands.state[s] = job_.targets[task.target].state[s].As<T>();
+      operands.state[s] = static_cast<T*>(job_.targets[task.target].state[s].data);
     return operands;
   }
 
   const Job& job_;
-  const bool rowwise_ = job_.rule->accumulate != nullptr;
+  const int row_slot_ = job_.rule->row_slot();
+  const bool rowwise_ = row_slot_ > 0;
   const Plan plan_;
   std::vector<Constants<double>> constants_;
   const int num_state_ = job_.num_state();
-  const RuleLoops<T> loops_ =
-      job_.rule->program ? ActiveLoops<T>().interpreter : ActiveLoops<T>().rules[job_.rule->index];
+  const RuleLoops<T> loops_ = job_.rule->program ? Active<UpdateLoops<T>>().interpreter
+                                                 : Active<UpdateLoops<T>>().rules[job_.rule->index];
 };
 
 }  // namespace
@@ -159,14 +160,14 @@ class Updater {
 double ReadScalar(const Scalar& scalar, int64_t variable) {
   return scalar.Read(variable, [](Array half) {
     float wide;
-    ActiveLoops<float>().codec.load(half, 1, &wide);
+    Active<Codec<float>>().load(half, 1, &wide);
     return wide;
   });
 }
 
-void Apply(const Job& job, const Pool& pool) {
-  if (IsInteger(job.targets[0].state[0].type)) return AddIntegers(job, pool);
-  job.float64 ? Updater<double>(job, pool).Run() : Updater<float>(job, pool).Run();
-}
-
 }  // namespace tf_ops::cpu
+
+void tf_ops::Job::Run(const cpu::Pool& pool) const {
+  if (IsInteger(targets[0].state[0].format.type)) return cpu::AddIntegers(*this, pool);
+  float64 ? cpu::Updater<double>(*this, pool).Run() : cpu::Updater<float>(*this, pool).Run();
+}

@@ -1,10 +1,10 @@
 // A Program over runs of elements. Each instruction covers a whole tile before the next begins.
 #pragma once
 
-#include "tf_ops/kernels/update/transforms.h"
-#include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cpu/simd/vec.h"
+#include "tf_ops/kernels/update/cpu/simd.h"
 #include "tf_ops/kernels/update/program.h"
+#include "tf_ops/kernels/update/transforms.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
 
@@ -14,7 +14,7 @@ class Interpreter {
   TF_OPS_INLINE explicit Interpreter(const Operands<T>& operands)
       : operands_(operands),
         program_(*operands.program),
-        around_(operands.features, operands.constants->options, CastTo<V>()),
+        transforms_(operands.features, operands.constants->options, CastTo<V>()),
         num_slots_(program_.slots.size()) {
     for (const auto& [value, number] : program_.constants) Fill(value, number);
     for (size_t i = 0; i < program_.terms.size(); ++i) {
@@ -68,11 +68,11 @@ class Interpreter {
     const bool present = tile.grad != nullptr, ahead = operands_.streaming;
     const T* var = operands_.state[0] + tile.offset;
     Along(program_.var, var, tile.size, ahead, [&](V& value, const T* from, int lanes) TF_OPS_BODY {
-      value = around_.Decayed(present, V::Load(from, lanes));
+      value = transforms_.Decayed(present, V::Load(from, lanes));
     });
     Along(program_.grad, present ? tile.grad : var, tile.size, ahead && present,
           [&](V& value, const T* from, int lanes)
-              TF_OPS_BODY { value = around_.Gradient(present ? V::Load(from, lanes) : V(0)); });
+              TF_OPS_BODY { value = transforms_.Gradient(present ? V::Load(from, lanes) : V(0)); });
     for (int s = 0; s < num_slots_; ++s) {
       Along(program_.slots[s], operands_.state[1 + s] + tile.offset, tile.size, ahead,
             [](V& value, const T* from, int lanes) TF_OPS_BODY { value = V::Load(from, lanes); });
@@ -85,7 +85,7 @@ class Interpreter {
         operands_.features.average ? operands_.state[1 + num_slots_] + tile.offset : nullptr;
     Along(program_.results[0], var, tile.size, false, [&](V value, T* to, int lanes) TF_OPS_BODY {
       V mean = average ? V::Load(average + (to - var), lanes) : V(0);
-      around_.Finish(tile.grad != nullptr, V::Load(to, lanes), value, mean);
+      transforms_.Finish(tile.grad != nullptr, V::Load(to, lanes), value, mean);
       value.Store(to, lanes);
       if (average) mean.Store(average + (to - var), lanes);
     });
@@ -97,7 +97,7 @@ class Interpreter {
 
   const Operands<T> operands_;
   const Program& program_;
-  const Around<V> around_;
+  const Transforms<V> transforms_;
   const int num_slots_;
   V values_[kMaxInstructions + 1][kVectors];  // The last takes an input that the program ignores.
 };

@@ -1,8 +1,8 @@
 // A rule over runs of elements, a vector at a time.
 #pragma once
 
-#include "tf_ops/kernels/cpu/isa.h"
 #include "tf_ops/kernels/cpu/simd/vec.h"
+#include "tf_ops/kernels/update/cpu/simd.h"
 #include "tf_ops/kernels/update/step.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
@@ -26,7 +26,7 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
     arrays[kAverage] = average ? operands.state[kAverage] + run.offset : nullptr;
 
     ForEachVec<T>(run.size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      typename Step<Rule, V>::State state;
+      typename Step<Rule, V>::Values state;
 #pragma GCC unroll 8
       for (int s = 0; s < kAverage; ++s) state[s] = V::Load(arrays[s] + i, lanes);
       state[kAverage] = average ? V::Load(arrays[kAverage] + i, lanes) : V(0);
@@ -74,11 +74,11 @@ void MeasureRuns(const Operands<T>& operands, const Run<T>* runs, int count, Squ
 template <typename T>
 void MeasureGradient(const Operands<T>& operands, const Run<T>* runs, int count, Squares* sums) {
   using V = Vec<T>;
-  const Around<V> around(operands.features, operands.constants->options, CastTo<V>());
+  const Transforms<V> transforms(operands.features, operands.constants->options, CastTo<V>());
   V squares = 0;
   for (int r = 0; r < count; ++r) {
     ForEachVec<T>(runs[r].size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      const V grad = around.Gradient(V::Load(runs[r].grad + i, lanes));
+      const V grad = transforms.Gradient(V::Load(runs[r].grad + i, lanes));
       squares = squares + grad * grad;
     });
   }

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "tf_ops/kernels/cpu/isa.h"
-#include "tf_ops/kernels/update/job.h"
 #include "tf_ops/kernels/core/rounding.h"
+#include "tf_ops/kernels/cpu/codec.h"
+#include "tf_ops/kernels/update/cpu/simd.h"
+#include "tf_ops/kernels/update/job.h"
 
 namespace tf_ops::cpu {
 
@@ -23,12 +24,11 @@ void ForEachRow(int64_t offset, int64_t size, int64_t width, Body body) {
 template <typename T>
 class Tiles {
  public:
-  Tiles(const Job& job, const Target& target, const Constants<double>& constants)
-      : target_(target), num_state_(job.num_state()), row_slot_(job.rule->accumulate ? 1 : -1) {
+  Tiles(const Target& target, int num_state, const Options<double>& options)
+      : target_(target), num_state_(num_state) {
     for (int s = 0; s < num_state_; ++s) {
       needed_ |= IsTiled(s);
-      if (!job.features.IsStochastic(s)) continue;
-      const Options<double>& options = constants.options;
+      if (target.state[s].format.rounding != Rounding::kStochastic) continue;
       keys_[s] = NoiseKey(LowWord(options.rounding_seed), LowWord(options.rounding_step), s);
     }
   }
@@ -42,12 +42,12 @@ class Tiles {
       const int64_t size = std::min(kTile, run.size - start), offset = run.offset + start;
       for (int s = 0; s < num_state_; ++s) {
         operands.state[s] = IsTiled(s) ? Load(s, offset, size, operands.streaming)
-                                       : target_.state[s].As<T>() + offset;
+                                       : static_cast<T*>(target_.state[s].data) + offset;
       }
       const cpu::Run<T> tile = {0, size, run.grad ? run.grad + start : nullptr};
       loop(operands, &tile, 1);
       for (int s = 0; write && s < num_state_; ++s) {
-        if (IsTiled(s) && s != row_slot_) Store(s, offset, size, operands.features.IsStochastic(s));
+        if (IsTiled(s)) Store(s, offset, size);
       }
     }
   }
@@ -55,11 +55,14 @@ class Tiles {
  private:
   static constexpr int64_t kTile = 256;
 
-  bool IsTiled(int s) const { return s == row_slot_ || target_.state[s].type != kTypeOf<T>; }
+  bool IsTiled(int s) const {
+    const Format format = target_.state[s].format;
+    return format.extent != Extent::kElement || format.type != kTypeOf<T>;
+  }
 
   T* Load(int s, int64_t offset, int64_t size, bool streaming) {
-    const Array stored = target_.state[s];
-    if (s == row_slot_) {
+    const Array stored = target_.state[s].array();
+    if (target_.state[s].format.extent == Extent::kRow) {
       ForEachRow(offset, size, target_.grad.width, [&](int64_t row, int64_t start, int64_t count) {
         std::fill_n(tiles_[s] + start, count, stored.As<T>()[row]);
       });
@@ -72,15 +75,21 @@ class Tiles {
     return tiles_[s];
   }
 
-  void Store(int s, int64_t offset, int64_t size, bool stochastic) const {
-    const Array stored = target_.state[s] + offset;
-    if (stochastic) return codec_.store_stochastically(tiles_[s], size, stored, keys_[s], offset);
-    codec_.store(tiles_[s], size, stored);
+  void Store(int s, int64_t offset, int64_t size) const {
+    const State& state = target_.state[s];
+    if (state.format.extent == Extent::kRow) return;  // Rules only read it.
+    const Array stored = state.array() + offset;
+    switch (state.format.rounding) {
+      case Rounding::kNearest:
+        return codec_.store(tiles_[s], size, stored);
+      case Rounding::kStochastic:
+        return codec_.store_stochastically(tiles_[s], size, stored, keys_[s], offset);
+    }
   }
 
   const Target& target_;
-  const int num_state_, row_slot_;
-  const Codec<T> codec_ = ActiveLoops<T>().codec;
+  const int num_state_;
+  const Codec<T> codec_ = Active<Codec<T>>();
   bool needed_ = false;
   uint32_t keys_[kMaxState] = {};
   alignas(64) T tiles_[kMaxState][kTile];

@@ -1,5 +1,6 @@
 // Scatter-add on int64, the one integer type whose variables TensorFlow keeps on a GPU.
 #include "tf_ops/kernels/gpu/source.h"
+#include "tf_ops/kernels/update/gpu/loops.h"
 
 namespace tf_ops::gpu {
 namespace {
@@ -26,7 +27,7 @@ struct AddSlices {
 void AddIntegers(const Job& job, const Device& device) {
   const Target& target = job.targets[0];
   const Source grad = MakeSource(target.grad, Repeats::kInOrder, AbsentRows::kSkip, device);
-  ForEach(device, grad.quads(), AddSlices{grad, target.state[0].As<uint64_t>()});
+  ForEach(device, grad.quads(), AddSlices{grad, target.state[0].array().As<uint64_t>()});
 }
 
 }  // namespace tf_ops::gpu

@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "tf_ops/kernels/gpu/batch.h"
+#include "tf_ops/kernels/update/gpu/loops.h"
+#include "tf_ops/kernels/update/gpu/state.h"
 #include "tf_ops/kernels/update/rules/all.h"
 #include "tf_ops/kernels/update/step.h"
 
@@ -32,7 +34,12 @@ struct RuleKernel {
   Features features;
   Constants<double>* constants;
 
-  TF_OPS_INLINE static constexpr bool IsRowSlot(int s) { return kRowwise<Rule> && s == 1; }
+  // With the extent as a constant, so that the compiler drops the code for the others.
+  TF_OPS_INLINE State StateOf(int entry, int s) const {
+    State state = batch.StateOf(entry, s);
+    state.format.extent = kRowwise<Rule> && s == kRowSlot<Rule> ? Extent::kRow : Extent::kElement;
+    return state;
+  }
 
   // Loads a thread's places and calls body(step, present, grad, state) for each step of each
   // element. With kWrite it then stores them.
@@ -47,15 +54,8 @@ struct RuleKernel {
       Quad<T> quads[kAverage + 1] = {};
       TF_OPS_UNROLL
       for (int s = 0; s <= kAverage; ++s) {
-        if (IsRowSlot(s)) {
-          const T* slot = static_cast<T*>(batch.entries[entry].state[s]);
-          for (int lane = 0; lane < kQuad; ++lane) {
-            if (lane < place.lanes)
-              quads[s].lane[lane] = slot[(place.offset + lane) / source.width];
-          }
-        } else if (s < kAverage || average) {
-          quads[s] = Load<T>(batch.State(entry, s, place), place.lanes);
-        }
+        if (s < kAverage || average)
+          quads[s] = LoadState<T>(StateOf(entry, s), place, source.width);
       }
       int64_t key = place.first;
       do {
@@ -71,15 +71,8 @@ struct RuleKernel {
       } while (source.Continues(++key));
       TF_OPS_UNROLL
       for (int s = 0; s <= kAverage; ++s) {
-        if (!kWrite || IsRowSlot(s) || (s == kAverage && !average)) continue;
-        if constexpr (std::is_same_v<T, float>) {
-          if (features.IsStochastic(s)) {
-            const uint32_t seed = LowWord(own.options.rounding_seed),
-                           count = LowWord(own.options.rounding_step);
-            RoundStochastically(quads[s], NoiseKey(seed, count, s), place.offset);
-          }
-        }
-        Store(quads[s], batch.State(entry, s, place), place.lanes);
+        if (kWrite && (s < kAverage || average))
+          StoreState(quads[s], StateOf(entry, s), place, s, own.options);
       }
     });
   }
@@ -88,9 +81,9 @@ struct RuleKernel {
 template <typename Rule, typename T>
 struct Update : RuleKernel<Rule, T> {
   TF_OPS_INLINE void operator()(int64_t block, int thread) const {
-    using State = typename Step<Rule, T>::State;
+    using Values = typename Step<Rule, T>::Values;
     this->template ForEachState<true>(
-        block, thread, [](const Step<Rule, T>& step, bool present, T grad, State& state) {
+        block, thread, [](const Step<Rule, T>& step, bool present, T grad, Values& state) {
           step.Update(present, grad, state);
         });
   }
@@ -102,10 +95,10 @@ struct Measure : RuleKernel<Rule, T> {
   Totals* partials;
 
   TF_OPS_INLINE Totals operator()(int64_t block, int thread) const {
-    using State = typename Step<Rule, T>::State;
+    using Values = typename Step<Rule, T>::Values;
     T var = 0, direction = 0;
     this->template ForEachState<false>(
-        block, thread, [&](const Step<Rule, T>& step, bool present, T grad, State& state) {
+        block, thread, [&](const Step<Rule, T>& step, bool present, T grad, Values& state) {
           const T value = step.Measure(present, grad, state);
           var += state[0] * state[0];
           direction += value * value;
@@ -145,11 +138,12 @@ struct AccumulateRows {
   TF_OPS_INLINE void operator()(int64_t i) const {
     const bool dense = grad.mode == Source::kElements;
     if (!dense && (!grad.BeginsRow(i) || grad.row(i) == grad.rows)) return;
-    const Around<T> around(features, constants->options, CastTo<T>());
+    const Transforms<T> transforms(features, constants->options, CastTo<T>());
     double sum = 0;
     for (int64_t column = 0; column < grad.width; column += kQuad) {
       const Quad<T> quad = grad.Read<T>({Lanes(column, grad.width), 0, column, 0}, i);
-      for (const T value : quad.lane) sum += around.Gradient(value) * around.Gradient(value);
+      for (const T value : quad.lane)
+        sum += transforms.Gradient(value) * transforms.Gradient(value);
     }
     T& own = slot[dense ? i : grad.row(i)];
     own = Rule::template Accumulate<double>(own, sum / grad.width);
@@ -177,9 +171,10 @@ void ApplyRule(const Job& job, const Device& device) {
       for (int i = 0; i < batch.count; ++i) {
         const Source& grad = batch.entries[i].grad;
         if (grad.values.data == nullptr || grad.quads() == 0) continue;
-        ForEach(device, grad.mode == Source::kElements ? grad.rows : grad.count,
-                AccumulateRows<Rule, T>{grad, static_cast<T*>(batch.entries[i].state[1]),
-                                        job.features, prepare.constants + batch.first_target + i});
+        ForEach(
+            device, grad.mode == Source::kElements ? grad.rows : grad.count,
+            AccumulateRows<Rule, T>{grad, static_cast<T*>(batch.entries[i].state[kRowSlot<Rule>]),
+                                    job.features, prepare.constants + batch.first_target + i});
       }
     }
     Launch(device, batch.blocks(), Update<Rule, T>{kernel});

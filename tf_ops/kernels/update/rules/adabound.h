@@ -7,8 +7,8 @@ namespace tf_ops::rules {
 // AdaBound (Luo et al., 2019): Adam's rates, clipped to bounds that close in on SGD's.
 struct AdaBound {
   static constexpr Name kName = "adabound";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",       "beta1", "beta2", "epsilon",
                                       "final_lr", "gamma", "step"};
   static constexpr auto kFormula = R"(
@@ -48,7 +48,7 @@ struct AdaBound {
 // AMSBound, from the same paper: the bounds on AMSGrad.
 struct AmsBound : AdaBound {
   static constexpr Name kName = "amsbound";
-  static constexpr std::array kSlots = {"m", "v", "vhat"};
+  static constexpr Slot kSlots[] = {"m", "v", "vhat"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

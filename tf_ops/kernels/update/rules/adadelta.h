@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Adadelta (Zeiler, 2012).
 struct Adadelta {
   static constexpr Name kName = "adadelta";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"accum", "accum_update"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"accum", "accum_update"};
   static constexpr Hyper kHypers[] = {"lr", "rho", "epsilon"};
   static constexpr auto kFormula = R"(
     accum = rho * accum + (1 - rho) * grad**2

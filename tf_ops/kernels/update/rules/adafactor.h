@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 // whole.
 struct Adafactor {
   static constexpr Name kName = "adafactor";
-  static constexpr std::array kSlots = {"v"};
+  static constexpr Slot kSlots[] = {"v"};
   static constexpr Hyper kHypers[] = {"lr", "beta2", "epsilon1", "epsilon2", "clip_threshold"};
   static constexpr auto kFormula = R"(
     v = beta2 * v + (1 - beta2) * (grad**2 + epsilon1)

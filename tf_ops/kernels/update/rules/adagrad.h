@@ -1,13 +1,13 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Adagrad (Duchi, Hazan and Singer, 2011). Epsilon is outside the root.
 struct Adagrad {
   static constexpr Name kName = "adagrad";
-  static constexpr std::array kSlots = {"accum"};
+  static constexpr Slot kSlots[] = {"accum"};
   static constexpr Hyper kHypers[] = {"lr", {"epsilon", 0}};
   static constexpr auto kFormula = R"(
     accum += grad**2
@@ -39,6 +39,7 @@ struct FrozenAdagrad : Adagrad {
 // One accumulator for each row, as recommender systems have for their embedding tables.
 struct RowwiseAdagrad : FrozenAdagrad {
   static constexpr Name kName = "rowwise_adagrad";
+  static constexpr Slot kSlots[] = {{"accum", Extent::kRow}};
   static constexpr auto kFormula = R"(
     accum += row_mean(grad**2)
     var -= lr * grad / (sqrt(accum) + epsilon))";

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Adagrad by dual averaging (Duchi, Hazan and Singer, 2011): the weights follow from the sums.
 struct AdagradDa {
   static constexpr Name kName = "adagrad_da";
-  static constexpr std::array kSlots = {"gradient_accumulator", "gradient_squared_accumulator"};
+  static constexpr Slot kSlots[] = {"gradient_accumulator", "gradient_squared_accumulator"};
   static constexpr Hyper kHypers[] = {"lr", "l1", "l2", "step"};
   static constexpr auto kFormula = R"(
     gradient_accumulator += grad

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Adam (Kingma and Ba, 2015), with the bias corrections folded into the step size.
 struct Adam {
   static constexpr Name kName = "adam";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",      "beta1",       "beta2",
                                       "epsilon", "beta1_power", "beta2_power"};
   static constexpr auto kFormula = R"(
@@ -62,7 +62,7 @@ struct NesterovAdam : Adam {
 // AMSGrad (Reddi, Kale and Kumar, 2018): Adam over the largest second moment so far.
 struct AmsGrad : Adam {
   static constexpr Name kName = "amsgrad";
-  static constexpr std::array kSlots = {"m", "v", "vhat"};
+  static constexpr Slot kSlots[] = {"m", "v", "vhat"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Adam with the infinity norm (Kingma and Ba, 2015).
 struct AdaMax {
   static constexpr Name kName = "adamax";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr", "beta1", "beta2", "epsilon", "beta1_power"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad

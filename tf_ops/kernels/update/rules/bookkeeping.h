@@ -1,15 +1,15 @@
 // Rules that train nothing, but need the same loops.
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Leaves the step to the options: weight decay alone, or a moving average alone.
 struct Keep {
   static constexpr Name kName = "keep";
-  static constexpr auto kSlots = kNone;
-  static constexpr auto kHypers = kNone;
+  static constexpr std::array<Slot, 0> kSlots = {};
+  static constexpr std::array<Hyper, 0> kHypers = {};
   static constexpr auto kFormula = "var = var";
 
   template <typename V>

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Follow the regularized leader (McMahan et al., 2013).
 struct Ftrl {
   static constexpr Name kName = "ftrl";
-  static constexpr std::array kSlots = {"accum", "linear"};
+  static constexpr Slot kSlots[] = {"accum", "linear"};
   static constexpr Hyper kHypers[] = {"lr", "l1", "l2", "lr_power", {"l2_shrinkage", 0}};
   static constexpr auto kFormula = R"(
     growth = (accum + grad**2)**-lr_power - accum**-lr_power

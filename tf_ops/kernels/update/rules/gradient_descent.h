@@ -1,12 +1,12 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 struct GradientDescent {
   static constexpr Name kName = "gradient_descent";
-  static constexpr auto kSlots = kNone;
+  static constexpr std::array<Slot, 0> kSlots = {};
   static constexpr Hyper kHypers[] = {"lr"};
   static constexpr auto kFormula = "var -= lr * grad";
 

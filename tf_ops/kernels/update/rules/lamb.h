@@ -8,7 +8,7 @@ namespace tf_ops::rules {
 // `weight_decay` is part of that direction. Where `adapt` is zero, the length is Adam's.
 struct Lamb {
   static constexpr Name kName = "lamb";
-  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr Slot kSlots[] = {"m", "v"};
   static constexpr Hyper kHypers[] = {
       "lr",        "beta1", "beta2", "epsilon", "beta1_power", "beta2_power", {"weight_decay", 0},
       {"adapt", 1}};

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Lion (Chen et al., 2023): every weight moves by the same distance.
 struct Lion {
   static constexpr Name kName = "lion";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m"};
   static constexpr Hyper kHypers[] = {"lr", "beta1", "beta2"};
   static constexpr auto kFormula = R"(
     var -= lr * sign(beta1 * m + (1 - beta1) * grad)

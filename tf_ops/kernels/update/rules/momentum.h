@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // Heavy-ball momentum (Polyak, 1964). The slot sums gradients.
 struct Momentum {
   static constexpr Name kName = "momentum";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"accum"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"accum"};
   static constexpr Hyper kHypers[] = {"lr", "momentum"};
   static constexpr auto kFormula = R"(
     accum = momentum * accum + grad

@@ -8,8 +8,8 @@ namespace tf_ops::rules {
 // next one's, and the product of all up to this one.
 struct Nadam {
   static constexpr Name kName = "nadam";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",          "beta1", "beta2",   "epsilon",
                                       "beta2_power", "mu",    "mu_next", "mu_product"};
   static constexpr auto kFormula = R"(

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // A gradient step, then the proximal step of L1 and L2 penalties (Duchi and Singer, 2009).
 struct ProximalGradientDescent {
   static constexpr Name kName = "proximal_gradient_descent";
-  static constexpr auto kSlots = kNone;
+  static constexpr std::array<Slot, 0> kSlots = {};
   static constexpr Hyper kHypers[] = {"lr", "l1", "l2"};
   static constexpr auto kFormula = "var = shrink(var - lr * grad, lr * l1) / (1 + lr * l2)";
 
@@ -30,7 +30,7 @@ struct ProximalGradientDescent {
 // The same at Adagrad's rate.
 struct ProximalAdagrad : ProximalGradientDescent {
   static constexpr Name kName = "proximal_adagrad";
-  static constexpr std::array kSlots = {"accum"};
+  static constexpr Slot kSlots[] = {"accum"};
   static constexpr auto kFormula = R"(
     accum += grad**2
     rate = lr / sqrt(accum)

@@ -8,8 +8,8 @@ namespace tf_ops::rules {
 // moment, it is plain momentum.
 struct RAdam {
   static constexpr Name kName = "radam";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m", "v"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m", "v"};
   static constexpr Hyper kHypers[] = {"lr",  "beta1", "beta2", "epsilon", {"sma_threshold", 5},
                                       "step"};
   static constexpr auto kFormula = R"(
@@ -53,7 +53,7 @@ struct RAdam {
 
 struct RAmsGrad : RAdam {
   static constexpr Name kName = "radam_amsgrad";
-  static constexpr std::array kSlots = {"m", "v", "vhat"};
+  static constexpr Slot kSlots[] = {"m", "v", "vhat"};
   static constexpr auto kFormula = R"(
     m = beta1 * m + (1 - beta1) * grad
     v = beta2 * v + (1 - beta2) * grad**2

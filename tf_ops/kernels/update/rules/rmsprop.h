@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // RMSProp with momentum (Tieleman and Hinton, 2012). Epsilon is inside the root.
 struct RmsProp {
   static constexpr Name kName = "rmsprop";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"ms", "mom"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"ms", "mom"};
   static constexpr Hyper kHypers[] = {"lr", "rho", "momentum", "epsilon"};
   static constexpr auto kFormula = R"(
     ms = rho * ms + (1 - rho) * grad**2
@@ -38,7 +38,7 @@ struct RmsProp {
 // the mean is rounded as ms was, so that with a rho of zero they cancel exactly.
 struct CenteredRmsProp : RmsProp {
   static constexpr Name kName = "centered_rmsprop";
-  static constexpr std::array kSlots = {"mg", "ms", "mom"};
+  static constexpr Slot kSlots[] = {"mg", "ms", "mom"};
   static constexpr auto kFormula = R"(
     mg = rho * mg + (1 - rho) * grad
     ms = rho * ms + (1 - rho) * grad**2
@@ -57,8 +57,8 @@ struct CenteredRmsProp : RmsProp {
 // RMSProp without a momentum slot. Keras 3 adds epsilon inside the root, and Keras 2 outside.
 struct PlainRmsProp {
   static constexpr Name kName = "plain_rmsprop";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"ms"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"ms"};
   static constexpr Hyper kHypers[] = {"lr", "rho", {"epsilon", 0}, {"outer_epsilon", 0}};
   static constexpr auto kFormula = R"(
     ms = rho * ms + (1 - rho) * grad**2
@@ -84,7 +84,7 @@ struct PlainRmsProp {
 
 struct PlainCenteredRmsProp : PlainRmsProp {
   static constexpr Name kName = "plain_centered_rmsprop";
-  static constexpr std::array kSlots = {"mg", "ms"};
+  static constexpr Slot kSlots[] = {"mg", "ms"};
   static constexpr auto kFormula = R"(
     mg = rho * mg + (1 - rho) * grad
     ms = rho * ms + (1 - rho) * grad**2

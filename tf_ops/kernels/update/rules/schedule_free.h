@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
@@ -9,7 +9,7 @@ namespace tf_ops::rules {
 // is the running mean of z.
 struct ScheduleFree {
   static constexpr Name kName = "schedule_free";
-  static constexpr std::array kSlots = {"z", "v"};
+  static constexpr Slot kSlots[] = {"z", "v"};
   static constexpr Hyper kHypers[] = {"lr", "beta2", "epsilon", "beta2_power", "step"};
   static constexpr auto kFormula = R"(
     v = beta2 * v + (1 - beta2) * grad**2

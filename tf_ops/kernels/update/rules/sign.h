@@ -1,14 +1,14 @@
 #pragma once
 
-#include "tf_ops/kernels/core/arithmetic.h"
+#include "tf_ops/kernels/update/rule.h"
 
 namespace tf_ops::rules {
 
 // AddSign (Bello et al., 2017): a longer step where the gradient agrees with its average.
 struct AddSign {
   static constexpr Name kName = "add_sign";
-  static constexpr bool kRestsAtZero = true;
-  static constexpr std::array kSlots = {"m"};
+  static constexpr bool kKeepsUntrainedRows = true;
+  static constexpr Slot kSlots[] = {"m"};
   static constexpr Hyper kHypers[] = {"lr", "alpha", "sign_decay", "beta"};
   static constexpr auto kFormula = R"(
     m = beta * m + (1 - beta) * grad

@@ -1,9 +1,9 @@
 // The OpKernel of every update op. It locks, checks and allocates, and only then writes.
-#include "tf_ops/kernels/update/cpu/apply.h"
 #include "tf_ops/kernels/cpu/huge_pages.h"
 #include "tf_ops/kernels/framework/device.h"
 #include "tf_ops/kernels/framework/gradients.h"
 #include "tf_ops/kernels/framework/variables.h"
+#include "tf_ops/kernels/update/cpu/apply.h"
 #include "tf_ops/kernels/update/tf/ops.h"
 
 namespace tf_ops {
@@ -35,7 +35,7 @@ class UpdateKernel : public Kernel {
     for (size_t i = 0; i < signature_.dtypes.size() && !device.is_gpu(); ++i) {
       huge_pages_.Visit(i, inputs.input(i).data(), inputs.input(i).TotalBytes());
     }
-    device.Apply(MakeJob(inputs));
+    device.Run(MakeJob(inputs));
     if (num_outputs() > 0) context->forward_ref_input_to_ref_output(0, 0);
     return absl::OkStatus();
   }
@@ -69,11 +69,16 @@ class UpdateKernel : public Kernel {
       job.scalars[i] = value ? Scalar{ToArray(*value), value->dims() == 1}
                              : Scalar{{}, false, *job.rule->scalars[i].fallback};
     }
+    Format formats[kMaxState];
+    for (int s = 0; s < job.num_state(); ++s) {
+      const Type type = ToType(signature_.dtypes[signature_.variables[0].state[s]]);
+      formats[s] = {type, signature_.extent(s), signature_.rounding[s]};
+    }
     job.targets.reserve(signature_.variables.size());
     for (const Signature::Variable& variable : signature_.variables) {
       Target& target = job.targets.emplace_back();
       for (int s = 0; s < job.num_state(); ++s) {
-        target.state[s] = ToArray(inputs.input(variable.state[s]));
+        target.state[s] = {inputs.input(variable.state[s]).data(), formats[s]};
       }
       const Tensor& var = inputs.input(variable.state[0]);
       target.grad = ToGradient(var.dims() == 0 ? 1 : var.dim_size(0), RowWidth(var),

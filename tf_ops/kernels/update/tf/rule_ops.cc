@@ -30,7 +30,7 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
   const int64_t count = attrs("N").i(), num_slots = attrs("num_slots").i();
   const int64_t num_averages = attrs("num_averages").i();
   const DataType slot_dtype = attrs("Tslots").type();
-  const std::vector<std::string>& slots = signature.rule->slots;
+  const std::vector<SlotInfo>& slots = signature.rule->slots;
   if (num_slots != count * static_cast<int64_t>(slots.size())) {
     return Invalid("rule \"", signature.rule->name, "\" has ", slots.size(),
                    " slots a variable, but ", num_slots, " were given for ", count, " variables.");
@@ -39,7 +39,7 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
     return Invalid(num_averages, " averages were given for ", count, " variables.");
   }
   const DataType wide = dtype == tensorflow::DT_DOUBLE ? dtype : tensorflow::DT_FLOAT;
-  if (signature.rule->accumulate != nullptr && slot_dtype != wide) {
+  if (signature.rule->row_slot() > 0 && slot_dtype != wide) {
     return Invalid("the slot of a row-wise rule must have dtype ", DataTypeString(wide), ".");
   }
   if (num_slots > 0) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
@@ -52,7 +52,7 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
   for (int i = 0; i < num_slots; ++i) {
     const int variable = i / slots.size(), slot = i % slots.size();
     signature.variables[variable].state[1 + slot] = signature.AddState(
-        absl::StrCat("slot ", slots[slot], " of ", Item("var", variable)), slot_dtype);
+        absl::StrCat("slot ", slots[slot].name, " of ", Item("var", variable)), slot_dtype);
   }
   for (int i = 0; i < num_averages; ++i) {
     signature.variables[i].state[1 + slots.size()] = signature.AddState(Item("average", i), wide);
@@ -65,7 +65,7 @@ void BindRounding(const Attrs& attrs, Signature& signature) {
   for (const std::string& part : attrs("stochastic").list().s()) {
     for (int s = 0; s < signature.num_state(); ++s) {
       const bool narrow = signature.dtypes[first.state[s]] == tensorflow::DT_BFLOAT16;
-      if (narrow && (s == 0) == (part == "var")) signature.features.stochastic |= 1 << s;
+      if (narrow && (s == 0) == (part == "var")) signature.rounding[s] = Rounding::kStochastic;
     }
   }
 }
@@ -199,15 +199,19 @@ TF_OPS_REGISTER_OP("TfOps>ApplyRule")
     .Doc(absl::StrCat("ResourceApplyRule for ref variables.\n", kArgumentDocs));
 
 void Catalog(const RuleInfo& rule) {
-  std::vector<std::string> hypers, required;
+  std::vector<std::string> slots, row_slots, hypers, required;
+  for (const SlotInfo& slot : rule.slots) {
+    slots.push_back(slot.name);
+    if (slot.extent == Extent::kRow) row_slots.push_back(slot.name);
+  }
   for (size_t i = kNumOptions; i < rule.scalars.size(); ++i) {
     hypers.push_back(rule.scalars[i].name);
     if (!rule.scalars[i].fallback) required.push_back(rule.scalars[i].name);
   }
   AddToCatalog("rule", rule.name, rule.location,
                {{"formula", rule.formula},
-                {"slots", absl::StrJoin(rule.slots, " ")},
-                {"row_slots", rule.accumulate != nullptr ? rule.slots[0] : ""},
+                {"slots", absl::StrJoin(slots, " ")},
+                {"row_slots", absl::StrJoin(row_slots, " ")},
                 {"hypers", absl::StrJoin(hypers, " ")},
                 {"required", absl::StrJoin(required, " ")},
                 {"layerwise", rule.rate != nullptr ? "true" : ""}});

@@ -2,15 +2,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "tf_ops/kernels/update/program.h"
 #include "tf_ops/kernels/framework/errors.h"
+#include "tf_ops/kernels/update/program.h"
 
 namespace tf_ops {
 namespace {
 
 using tensorflow::PartialTensorShape;
 using tensorflow::shape_inference::InferenceContext;
-using tensorflow::shape_inference::ShapeHandle;
 
 template <typename Items, typename Name>
 std::string JoinNames(const Items& items, Name name) {
@@ -40,12 +39,12 @@ absl::Status CheckSparseShapes(const Signature& signature, const Signature::Vari
                  indices.DebugString(), ".");
 }
 
-absl::Status CheckRowSlot(const Signature& signature, const Signature::Variable& variable,
-                          const PartialTensorShape& var, const PartialTensorShape& slot) {
+absl::Status CheckRowSlot(const std::string& name, const PartialTensorShape& var,
+                          const PartialTensorShape& slot) {
   PartialTensorShape rows = var;
   if (var.dims() > 1) rows.RemoveDimRange(1, var.dims());
   if (slot.IsCompatibleWith(rows)) return absl::OkStatus();
-  return Invalid(signature.names[variable.state[1]], " has shape ", slot.DebugString(),
+  return Invalid(name, " has shape ", slot.DebugString(),
                  ", but must have one value for each row of ", var.DebugString(), ".");
 }
 
@@ -124,9 +123,10 @@ absl::Status CheckShapes(const Signature& signature, const ShapeOfInput& shape_o
                      names[variable.state[0]], " has shape ", var.DebugString(), ".");
     };
     for (int s = 1; s < signature.num_state(); ++s) {
-      TF_RETURN_IF_ERROR(s == 1 && signature.rule->accumulate
-                             ? CheckRowSlot(signature, variable, var, shape_of(variable.state[s]))
-                             : check_like_var(variable.state[s]));
+      TF_RETURN_IF_ERROR(
+          signature.extent(s) == Extent::kRow
+              ? CheckRowSlot(names[variable.state[s]], var, shape_of(variable.state[s]))
+              : check_like_var(variable.state[s]));
     }
     if (variable.indices >= 0) {
       TF_RETURN_IF_ERROR(CheckSparseShapes(signature, variable, var, shape_of));
@@ -135,21 +135,6 @@ absl::Status CheckShapes(const Signature& signature, const ShapeOfInput& shape_o
     }
   }
   return absl::OkStatus();
-}
-
-PartialTensorShape ToPartialShape(InferenceContext* c, ShapeHandle shape) {
-  if (!c->RankKnown(shape)) return {};
-  std::vector<int64_t> dims;
-  for (int d = 0; d < c->Rank(shape); ++d) dims.push_back(c->Value(c->Dim(shape, d)));
-  PartialTensorShape result;
-  return PartialTensorShape::BuildPartialTensorShape(dims, &result).ok() ? result
-                                                                         : PartialTensorShape();
-}
-
-PartialTensorShape HeldShape(InferenceContext* c, int input) {
-  const auto* held = c->input_handle_shapes_and_types(input);
-  return held == nullptr || held->empty() ? PartialTensorShape()
-                                          : ToPartialShape(c, held->front().shape);
 }
 
 tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op) {

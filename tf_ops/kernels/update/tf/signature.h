@@ -6,11 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "tensorflow/core/framework/attr_value.pb.h"
-#include "tensorflow/core/framework/op_def_builder.h"
-#include "tensorflow/core/framework/shape_inference.h"
-#include "tensorflow/core/framework/tensor_shape.h"
+#include "tf_ops/kernels/framework/shapes.h"
 #include "tf_ops/kernels/update/job.h"
 
 namespace tf_ops {
@@ -38,12 +35,18 @@ struct Signature {
   bool scatter = false;               // Indices have any rank, and updates may be one scalar.
   bool check_only = false;            // Nothing is written.
   std::vector<Variable> variables;
-  std::vector<int> scalars;  // In the order of rule->scalars.
+  Rounding rounding[kMaxState] = {};  // Of each array of the state.
+  std::vector<int> scalars;           // In the order of rule->scalars.
   std::vector<Limit> limits;
   std::vector<std::string> names;            // Of all inputs, for errors.
   std::vector<tensorflow::DataType> dtypes;  // Of the variables, which are the first inputs.
 
   int num_state() const { return 1 + rule->slots.size() + features.average; }
+
+  // The same for every variable.
+  Extent extent(int s) const {
+    return s > 0 && s == rule->row_slot() ? Extent::kRow : Extent::kElement;
+  }
 
   // Appends an input and returns its position.
   int AddInput(std::string name);
@@ -56,9 +59,6 @@ struct Signature {
   absl::Status AddScalar(const std::string& name, const std::string& scalar);
   absl::Status CheckScalarsAreComplete() const;
 };
-
-// The shape of an input, or of the variable that it refers to.
-using ShapeOfInput = std::function<tensorflow::PartialTensorShape(int)>;
 
 // Fails only on what is known to be wrong, so it also serves while shapes are partly unknown.
 absl::Status CheckShapes(const Signature& signature, const ShapeOfInput& shape_of);
@@ -78,12 +78,5 @@ struct UpdateOp {
 
 // Checks the shapes, and gives an op's output, if it has one, the variable's shape.
 tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op);
-
-tensorflow::PartialTensorShape ToPartialShape(tensorflow::shape_inference::InferenceContext* c,
-                                              tensorflow::shape_inference::ShapeHandle shape);
-
-// The shape of the variable that a resource input refers to.
-tensorflow::PartialTensorShape HeldShape(tensorflow::shape_inference::InferenceContext* c,
-                                         int input);
 
 }  // namespace tf_ops

@@ -86,8 +86,8 @@ struct Form {
   }
 
   std::vector<std::string> state() const {
-    std::vector<std::string> names = FindRule(family->rule)->slots;
-    names.insert(names.begin(), "var");
+    std::vector<std::string> names = {"var"};
+    for (const SlotInfo& slot : FindRule(family->rule)->slots) names.push_back(slot.name);
     return names;
   }
 

@@ -2,9 +2,9 @@
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/framework/xla/kernel.h"
 #include "tf_ops/kernels/framework/xla/rounding.h"
-#include "tf_ops/kernels/update/tf/xla_rules.h"
 #include "tf_ops/kernels/framework/xla/slices.h"
 #include "tf_ops/kernels/update/tf/ops.h"
+#include "tf_ops/kernels/update/tf/xla_rules.h"
 
 namespace tf_ops::lowering {
 namespace {
@@ -88,25 +88,33 @@ class Update {
       grad = widen(in_.values[variable.grad]);
     }
 
+    const XlaOp* rows = lazy ? &slices.indices : nullptr;
     XlaOp state[kMaxState];
-    for (int s = 0; s < signature_.num_state(); ++s) {
-      const XlaOp stored = in_.values[variable.state[s]];
-      state[s] = widen(lazy ? GatherRows(stored, slices.indices) : stored);
-    }
+    for (int s = 0; s < signature_.num_state(); ++s)
+      state[s] = widen(Load(variable.state[s], rows));
     UpdateByRule(*signature_.rule, features, constants, present, grad, state);
     for (int s = 0; s < signature_.num_state(); ++s) {
-      const int input = variable.state[s];
-      if (features.IsStochastic(s)) {
-        const auto word = [&](Value option) { return Word::Of(option.Like(grad)); };
-        const Word key = NoiseKey(word(constants.options.rounding_seed),
-                                  word(constants.options.rounding_step), s);
-        state[s] = RoundStochastically(state[s], key, lazy ? &slices.indices : nullptr);
-      }
-      XlaOp value = xla::ConvertElementType(state[s], ShapeOf(in_.values[input]).element_type());
-      if (lazy) value = ReplaceRows(in_.values[input], {slices.indices, value});
-      TF_RETURN_IF_ERROR(context_->AssignVariable(input, signature_.dtypes[input], value));
+      TF_RETURN_IF_ERROR(Store(state[s], variable.state[s], rows, s, constants.options));
     }
     return absl::OkStatus();
+  }
+
+  // All of a variable or, given `rows`, those.
+  XlaOp Load(int input, const XlaOp* rows) const {
+    return rows ? GatherRows(in_.values[input], *rows) : in_.values[input];
+  }
+
+  // `s` is the array's position in its variable's state.
+  absl::Status Store(XlaOp value, int input, const XlaOp* rows, int s,
+                     const Options<Value>& options) {
+    if (signature_.rounding[s] == Rounding::kStochastic) {
+      const auto word = [&](Value option) { return Word::Of(option.Like(value)); };
+      const Word key = NoiseKey(word(options.rounding_seed), word(options.rounding_step), s);
+      value = RoundStochastically(value, key, rows);
+    }
+    value = xla::ConvertElementType(value, ShapeOf(in_.values[input]).element_type());
+    if (rows) value = ReplaceRows(in_.values[input], {*rows, value});
+    return context_->AssignVariable(input, signature_.dtypes[input], value);
   }
 
   XlaOpKernelContext* const context_;

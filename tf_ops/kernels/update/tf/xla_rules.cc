@@ -1,9 +1,9 @@
 #include "tf_ops/kernels/update/tf/xla_rules.h"
 
+#include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/update/program.h"
 #include "tf_ops/kernels/update/rules/all.h"
 #include "tf_ops/kernels/update/step.h"
-#include "tf_ops/kernels/framework/xla/arrays.h"
 
 namespace tf_ops::lowering {
 namespace {
@@ -32,7 +32,7 @@ template <typename Rule>
 XlaOp AccumulateRows(const Context& context, const Constants<Value>& constants, XlaOp slot) {
   const xla::Shape shape = ShapeOf(context.grad);
   const Value grad =
-      Around<Value>(context.features, constants.options, context).Gradient(Value(context.grad));
+      Transforms<Value>(context.features, constants.options, context).Gradient(Value(context.grad));
   XlaOp sums = (grad * grad).Like(slot);
   double width = 1;
   for (int axis = shape.dimensions().size() - 1; axis > 0; --axis) {
@@ -48,7 +48,7 @@ void Update(const Context& context, Constants<Value> constants, XlaOp* state) {
   const XlaOp grad = context.grad;
   const xla::Shape shape = ShapeOf(grad);
   const int count = RuleStep::kAverage + context.features.average;
-  typename RuleStep::State values;
+  typename RuleStep::Values values;
   const auto load = [&] { std::transform(state, state + count, values, CastTo<Value>()); };
 
   if constexpr (kLayerwise<Rule>) {
@@ -61,32 +61,32 @@ void Update(const Context& context, Constants<Value> constants, XlaOp* state) {
   }
   load();
   if constexpr (kRowwise<Rule>) {
-    state[1] = AccumulateRows<Rule>(context, constants, state[1]);
-    values[1] =
-        Value(shape.dimensions().empty() ? state[1]
-                                         : xla::BroadcastInDim(state[1], shape.dimensions(), {0}));
+    XlaOp& slot = state[kRowSlot<Rule>];
+    slot = AccumulateRows<Rule>(context, constants, slot);
+    values[kRowSlot<Rule>] = Value(
+        shape.dimensions().empty() ? slot : xla::BroadcastInDim(slot, shape.dimensions(), {0}));
   }
   RuleStep(context.features, constants, context).Update(context.present, Value(grad), values);
   for (int s = 0; s < count; ++s) {
-    if (!kRowwise<Rule> || s != 1) state[s] = context.Whole(values[s]);
+    if (!kRowwise<Rule> || s != kRowSlot<Rule>) state[s] = context.Whole(values[s]);
   }
 }
 
 void Interpret(const Program& program, const Context& context, const Constants<Value>& constants,
                XlaOp* state) {
-  const Around<Value> around(context.features, constants.options, context);
+  const Transforms<Value> transforms(context.features, constants.options, context);
   const int average = 1 + program.slots.size();
   Value values[kMaxInstructions];
   for (const auto& [value, number] : program.constants) values[value] = context(number);
   for (size_t i = 0; i < program.terms.size(); ++i)
     values[program.terms[i]] = context(constants.terms[i]);
-  if (program.var >= 0) values[program.var] = around.Decayed(context.present, Value(state[0]));
-  if (program.grad >= 0) values[program.grad] = around.Gradient(Value(context.grad));
+  if (program.var >= 0) values[program.var] = transforms.Decayed(context.present, Value(state[0]));
+  if (program.grad >= 0) values[program.grad] = transforms.Gradient(Value(context.grad));
   for (int s = 1; s < average; ++s) values[program.slots[s - 1]] = Value(state[s]);
   Program::Run(program.each, values);
 
   Value var = values[program.results[0]], mean(state[average]);
-  around.Finish(context.present, Value(state[0]), var, mean);
+  transforms.Finish(context.present, Value(state[0]), var, mean);
   state[0] = context.Whole(var);
   for (int s = 1; s < average; ++s) state[s] = context.Whole(values[program.results[s]]);
   if (context.features.average) state[average] = context.Whole(mean);

@@ -1,9 +1,9 @@
 // The rules, as functions on XLA expressions.
 #pragma once
 
+#include "tf_ops/kernels/framework/xla/value.h"
 #include "tf_ops/kernels/update/options.h"
 #include "tf_ops/kernels/update/rule_table.h"
-#include "tf_ops/kernels/framework/xla/value.h"
 
 namespace tf_ops::lowering {
 

@@ -1,0 +1,42 @@
+// The innermost loops of the update.
+#pragma once
+
+#include "tf_ops/kernels/cpu/isa.h"
+#include "tf_ops/kernels/cpu/run.h"
+#include "tf_ops/kernels/update/program.h"
+
+namespace tf_ops::cpu {
+
+template <typename T>
+struct Operands {
+  Features features;
+  const Constants<double>* constants;
+  const Program* program;  // For the interpreter.
+  bool streaming;          // The memory after each run is needed next.
+  T* state[kMaxState];
+};
+
+// Sums of squares. For a row-wise rule, `direction` is that of the gradient.
+struct Squares {
+  double var = 0;
+  double direction = 0;
+};
+
+template <typename T>
+struct RuleLoops {
+  void (*update)(const Operands<T>&, const Run<T>* runs, int count);
+  void (*measure)(const Operands<T>&, const Run<T>* runs, int count, Squares* sums);
+};
+
+template <typename T>
+struct UpdateLoops {
+  const RuleLoops<T>* rules;  // By RuleInfo::index.
+  RuleLoops<T> interpreter;
+  // How many of `size` bytes are zero at the start of all the arrays, in whole blocks of 128.
+  int64_t (*count_zero_bytes)(const char* const* arrays, int num_arrays, int64_t size);
+
+  template <Isa>
+  static UpdateLoops Make();
+};
+
+}  // namespace tf_ops::cpu
