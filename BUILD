@@ -1,45 +1,41 @@
 # The op library with its CPU and XLA kernels, as library.mk makes it. See docs/installing.md.
 
-COPTS = [
-    "-std=c++17",
-    "-O2",
-    "-DNDEBUG",
-    "-DTF_OPS_CUDA=0",
-    "-fvisibility=hidden",
-    "-fvisibility-inlines-hidden",
-    "-Wno-deprecated-declarations",
-]
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load(
+    "//build_support:flags.bzl",
+    "EVERYWHERE",
+    "HOST",
+    "ISA_avx2",
+    "ISA_avx512",
+    "ISA_baseline",
+    "LINK",
+    "RELEASE",
+    "SIMD",
+)
 
-AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+COPTS = " ".join([EVERYWHERE, RELEASE, HOST, "-DTF_OPS_CUDA=0"]).split(" ")
 
 ISAS = {
-    "baseline": [],
-    "avx2": AVX2,
-    "avx512": AVX2 + ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
+    "baseline": ISA_baseline,
+    "avx2": ISA_avx2,
+    "avx512": ISA_avx512,
 }
 
 config_setting(
     name = "x86_64",
-    values = {"cpu": "k8"},
+    constraint_values = ["@platforms//cpu:x86_64"],
 )
 
 cc_library(
     name = "headers",
-    textual_hdrs = glob(["tf_ops/**/*.h"]),
+    textual_hdrs = glob(["tf_ops/kernels/**/*.h"]),
 )
 
 [
     cc_library(
         name = isa,
-        srcs = glob(["tf_ops/kernels/cpu/simd/*.cc"]),
-        copts = COPTS + flags + [
-            "-DTF_OPS_ISA=" + isa,
-            "-DEigen=Eigen_" + isa,
-            "-DEIGEN_FAST_MATH=0",
-            "-ffp-contract=fast",
-            "-fopenmp-simd",
-            "-w",
-        ],
+        srcs = glob(["tf_ops/kernels/**/simd.cc"]),
+        copts = COPTS + SIMD.split(" ") + flags.split(" "),
         deps = [":headers", "@tensorflow//:headers"],
     )
     for isa, flags in ISAS.items()
@@ -47,8 +43,9 @@ cc_library(
 
 cc_binary(
     name = "libtf_ops.so",
-    srcs = glob(["tf_ops/**/*.cc"], exclude = ["tf_ops/kernels/cpu/simd/**"]),
+    srcs = glob(["tf_ops/kernels/**/*.cc"], exclude = ["**/simd.cc"]),
     copts = COPTS,
+    linkopts = LINK.split(" "),
     linkshared = True,
     visibility = ["//visibility:public"],
     deps = [":baseline", ":headers", "@tensorflow"] + select({

@@ -6,6 +6,8 @@ print(tf.sysconfig.get_lib(), *(f[2:] for f in tf.sysconfig.get_compile_flags() 
 """
 
 _BUILD = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
