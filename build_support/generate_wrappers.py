@@ -25,7 +25,7 @@ Each op is a function with TensorFlow's snake-case name, and one with the op's o
 only keywords. The ops are defined in tf_ops/kernels, in a folder for each family.
 """
 
-import tf_ops.python.library  # Registers the ops.
+import tf_ops.python.runtime.library  # Registers the ops.
 '''
 
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 from reference import sample, sample_hypers, sample_state
 
 from tf_ops import raw_ops, scatter_add
-from tf_ops.python import clipping, step
-from tf_ops.python.library import RULES
+from tf_ops.python.optim import clipping, step
+from tf_ops.python.runtime.library import RULES
 
 
 def show(name, tensors):

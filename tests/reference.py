@@ -6,7 +6,7 @@ A rule's reference is its documented formula, run by NumPy. It shares no code wi
 import numpy as np
 import tensorflow as tf
 
-from tf_ops.python.library import RULES
+from tf_ops.python.runtime.library import RULES
 
 DTYPES = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 

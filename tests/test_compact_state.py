@@ -9,9 +9,9 @@ from keras_training import CLASSES, Run, assert_same, fit, make_model, state_of
 from reference import wide
 
 from tf_ops import losses, optimizers
-from tf_ops.python import step
-from tf_ops.python.bench.corpus import Corpus
-from tf_ops.python.cli import demo
+from tf_ops.python.optim import step
+from tf_ops.python.tools.bench.corpus import Corpus
+from tf_ops.python.tools.cli import demo
 
 COMPACT = {"state_dtype": "bfloat16"}
 

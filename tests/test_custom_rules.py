@@ -16,7 +16,7 @@ from v1_training import MODES, STEPS, trainer
 
 import tf_ops
 from tf_ops import optimizers, raw_ops, train
-from tf_ops.python import devices
+from tf_ops.python.runtime import devices
 
 CLOSE = MANY_STEPS[tf.float32]
 SCHEDULE = keras.optimizers.schedules.CosineDecay(0.05, 10)

@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
-from tf_ops.python.bench.corpus import Corpus
-from tf_ops.python.cli.main import main
+from tf_ops.python.tools.bench.corpus import Corpus
+from tf_ops.python.tools.cli.main import main
 
 TEXT = "Zwölf Boxkämpfer jagen Viktor quer\nüber den großen Sylter Deich 東京\n" * 5
 

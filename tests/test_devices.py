@@ -11,7 +11,8 @@ from reference import MANY_STEPS, ONE_STEP, sample
 from tensorflow.python.framework import kernels
 
 from tf_ops import nn, optimizers, raw_ops, scatter_add
-from tf_ops.python import devices, library, private_tf
+from tf_ops.python.compat import private_tf
+from tf_ops.python.runtime import devices, library
 
 OPS = [name for name in dir(raw_ops) if name[0].isupper()]
 

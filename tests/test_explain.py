@@ -10,8 +10,8 @@ from keras_training import CLASSES
 
 import tf_ops
 from tf_ops.python import gen_training_ops
-from tf_ops.python.cli.main import main
-from tf_ops.python.explain.names import subjects
+from tf_ops.python.tools.cli.main import main
+from tf_ops.python.tools.explain.names import subjects
 
 FACTORIES = ("fuse", "get", "deserialize")  # They run no op.
 

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from processes import ROOT, python
 
-from tf_ops.python import library
+from tf_ops.python.runtime import library
 
 USE = """
 import pathlib, keras, numpy as np, tf_ops

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from processes import ROOT, python
 
-from tf_ops.python import library
+from tf_ops.python.runtime import library
 
 KERNEL_TESTS = ["tests/test_rules.py", "tests/test_raw_ops.py", "tests/test_cross_entropy.py"]
 KERNEL_TESTS += [
@@ -18,7 +18,8 @@ KERNEL_TESTS += [
 @pytest.mark.parametrize("isa", [isa for isa in library.SUPPORTED_ISAS if isa != library.ISA])
 def test_parity_holds_on_the_other_instruction_sets(isa):
     script = (
-        "import sys, pytest; from tf_ops.python import library; assert library.ISA == sys.argv[1];"
+        "import sys, pytest; from tf_ops.python.runtime import library;"
+        "assert library.ISA == sys.argv[1];"
         "sys.exit(pytest.main(sys.argv[2:]))"
     )
     selection = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not xla and not gpu and not session"]

@@ -14,7 +14,7 @@ from reference import MANY_STEPS
 from training import Training, gradients
 
 from tf_ops import optimizers
-from tf_ops.python import private_keras
+from tf_ops.python.compat import private_keras
 
 CLOSE = MANY_STEPS[tf.float32]
 ALL_OPTIONS = cases.EMA | {"gradient_accumulation_steps": 2, "clipnorm": 1.0, "weight_decay": 0.1}

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 from processes import ROOT
 
-from tf_ops.python import private_tf, private_tf_keras
+from tf_ops.python.compat import private_tf, private_tf_keras
 
 SOURCE = ROOT / "tf_ops/python"
 
@@ -55,7 +55,7 @@ def tf_keras_objects():
     [("tf", tensorflow_objects), ("keras", keras_objects), ("tf_keras", tf_keras_objects)],
 )
 def test_every_private_attribute_exists(module, objects):
-    nodes = list(ast.walk(ast.parse((SOURCE / f"private_{module}.py").read_text())))
+    nodes = list(ast.walk(ast.parse((SOURCE / f"compat/private_{module}.py").read_text())))
     words = {getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes}
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)} - {
         "_distributed_apply",

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tf_ops import raw_ops
-from tf_ops.python import private_tf
+from tf_ops.python.compat import private_tf
 
 v1 = tf.compat.v1
 ROWS, WIDTH, IDS = 5, 3, np.array([4, 0])

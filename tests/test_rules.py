@@ -6,8 +6,8 @@ import reference
 import tensorflow as tf
 from reference import DTYPES, ONE_STEP, assert_close, sample, sample_hypers, sample_state, wide
 
-from tf_ops.python import step
-from tf_ops.python.library import RULES
+from tf_ops.python.optim import step
+from tf_ops.python.runtime.library import RULES
 
 # Around the widths of vectors, of tiles (256 and 2,048) and of tasks (32,768).
 SHAPES = [(), (0,), (3, 0), (1,), (3,), (4,), (7,), (8,), (9,), (15,), (16,), (17,), (2, 3, 5)]

@@ -9,8 +9,8 @@ import tensorflow as tf
 from reference import ONE_STEP, assert_close
 
 from tf_ops import nn, optimizers, scatter_add
-from tf_ops.python import step
-from tf_ops.python.bench import memory
+from tf_ops.python.optim import step
+from tf_ops.python.tools.bench import memory
 
 
 def test_threads_in_opposite_orders_lose_no_update_and_tear_no_read():

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from processes import address
 
-from tf_ops.python import step
+from tf_ops.python.optim import step
 
 
 def add(var, grad):

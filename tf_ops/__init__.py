@@ -4,9 +4,9 @@ import importlib
 from types import ModuleType
 
 from tf_ops import losses, nn, optimizers, raw_ops, state_ops, train
-from tf_ops.python.custom.decorator import rule
-from tf_ops.python.explain.report import explain
-from tf_ops.python.keras3.compare import compare
+from tf_ops.python.optim.custom.decorator import rule
+from tf_ops.python.tools.compare import compare
+from tf_ops.python.tools.explain.report import explain
 from tf_ops.state_ops import scatter_add
 
 __all__ = [

@@ -1,3 +1,3 @@
-from tf_ops.python.cli.main import main
+from tf_ops.python.tools.cli.main import main
 
 main()

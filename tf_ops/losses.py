@@ -2,13 +2,13 @@
 
 import keras
 
-from tf_ops.python.keras3.losses import (
+from tf_ops.python.nn.losses import (
     CategoricalCrossentropy,
     SparseCategoricalCrossentropy,
     deserialize,
     get,
 )
-from tf_ops.python.stock_names import from_stock
+from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = ["CategoricalCrossentropy", "SparseCategoricalCrossentropy", "deserialize", "get"]
 __getattr__, __dir__ = from_stock(keras.losses, globals())

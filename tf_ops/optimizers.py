@@ -4,14 +4,14 @@ import sys
 
 import keras
 
-from tf_ops.python.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
-from tf_ops.python.keras3.fuse import deserialize, fuse, get
-from tf_ops.python.keras3.layerwise import Adafactor, Lamb
-from tf_ops.python.keras3.loss_scale import LossScaleOptimizer
-from tf_ops.python.keras3.muon import Muon
-from tf_ops.python.keras3.rowwise import RowwiseAdagrad
-from tf_ops.python.keras3.schedule_free import ScheduleFreeAdamW
-from tf_ops.python.keras3.twins import (
+from tf_ops.python.optim.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
+from tf_ops.python.optim.keras3.fuse import deserialize, fuse, get
+from tf_ops.python.optim.keras3.layerwise import Adafactor, Lamb
+from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer
+from tf_ops.python.optim.keras3.muon import Muon
+from tf_ops.python.optim.keras3.rowwise import RowwiseAdagrad
+from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
+from tf_ops.python.optim.keras3.twins import (
     SGD,
     Adadelta,
     Adagrad,
@@ -23,7 +23,7 @@ from tf_ops.python.keras3.twins import (
     Nadam,
     RMSprop,
 )
-from tf_ops.python.stock_names import from_stock
+from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = [
     "LAMB",

@@ -5,6 +5,6 @@ import tensorflow as tf
 from tf_ops.python.gen_nn_ops import *  # noqa: F403
 from tf_ops.python.gen_state_ops import *  # noqa: F403
 from tf_ops.python.gen_training_ops import *  # noqa: F403
-from tf_ops.python.stock_names import from_stock
+from tf_ops.python.runtime.stock_names import from_stock
 
 __getattr__, _ = from_stock(tf.raw_ops, globals())  # `dir` lists only our ops.

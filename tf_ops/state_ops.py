@@ -1,8 +1,8 @@
 """Stands in for TensorFlow's `state_ops`."""
 
-from tf_ops.python.private_tf import STATE_OPS as _STATE_OPS
-from tf_ops.python.scatter import scatter_add
-from tf_ops.python.stock_names import from_stock
+from tf_ops.python.compat.private_tf import STATE_OPS as _STATE_OPS
+from tf_ops.python.nn.scatter import scatter_add
+from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = ["scatter_add"]
 __getattr__, __dir__ = from_stock(_STATE_OPS, globals())

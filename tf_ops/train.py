@@ -2,8 +2,7 @@
 
 import tensorflow as tf
 
-from tf_ops.python.stock_names import from_stock
-from tf_ops.python.v1.adam_family import (
+from tf_ops.python.optim.v1.adam_family import (
     AdaBoundOptimizer,
     AdaMaxOptimizer,
     AMSGradOptimizer,
@@ -11,9 +10,9 @@ from tf_ops.python.v1.adam_family import (
     NadamOptimizer,
     RAdamOptimizer,
 )
-from tf_ops.python.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
-from tf_ops.python.v1.sign import AddSignOptimizer, PowerSignOptimizer
-from tf_ops.python.v1.twins import (
+from tf_ops.python.optim.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
+from tf_ops.python.optim.v1.sign import AddSignOptimizer, PowerSignOptimizer
+from tf_ops.python.optim.v1.twins import (
     AdadeltaOptimizer,
     AdagradDAOptimizer,
     AdagradOptimizer,
@@ -25,11 +24,12 @@ from tf_ops.python.v1.twins import (
     ProximalGradientDescentOptimizer,
     RMSPropOptimizer,
 )
-from tf_ops.python.v1.weight_decay import (
+from tf_ops.python.optim.v1.weight_decay import (
     AdamWOptimizer,
     MomentumWOptimizer,
     extend_with_decoupled_weight_decay,
 )
+from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = [
     "AMSGradOptimizer",

@@ -8,8 +8,8 @@ import numpy as np
 from google.protobuf import text_format
 
 from released import files, surface
-from tf_ops.python.cli.main import make_parser
-from tf_ops.python.library import RULES
+from tf_ops.python.runtime.library import RULES
+from tf_ops.python.tools.cli.main import make_parser
 
 
 def write_json(path, table):

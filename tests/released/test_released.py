@@ -13,8 +13,8 @@ from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
 from released import files, surface
-from tf_ops.python.cli.main import make_parser
-from tf_ops.python.library import RULES
+from tf_ops.python.runtime.library import RULES
+from tf_ops.python.tools.cli.main import make_parser
 
 VERSIONS = sorted(Path(__file__).parent.glob("version_*"))
 every_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)

@@ -1,0 +1,200 @@
+"""Every use of a private Keras 3 name. tests/test_private_names.py fails when one of them moves."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+from keras.src import backend
+from keras.src.backend.common import masking
+from keras.src.losses import loss
+from keras.src.trainers import data_adapters
+
+from tf_ops.python.runtime.overrides import overridden
+
+# What a subclass may replace to change stock's step. A fused step would not call these.
+STEP_HOOKS = (
+    "update_step",
+    "assign",
+    "assign_add",
+    "assign_sub",
+    "_all_reduce_sum_gradients",
+    "_apply_weight_decay",
+    "_backend_apply_gradients",
+    "_backend_increment_gradient_accumulators",
+    "_backend_maybe_overwrite_model_variables",
+    "_backend_reset_gradient_accumulators",
+    "_backend_update_step",
+    "_clip_by_norm",
+    "_clip_gradients",
+    "_distributed_tf_update_step",
+    "_overwrite_model_variables_with_average_value",
+    "_update_model_variables_moving_average",
+    "_rms",  # Adafactor's.
+    "_adamw_update_step",  # Muon's, like the next two.
+    "_muon_update_step",
+    "transpose_last_axis",
+)
+LOSS_SCALE_HOOKS = (
+    "check_finite",
+    "_common_apply",
+    "_stateful_handle_finite_grads",
+    "_stateful_handle_non_finite_grads",
+    "_tf_apply",
+    "_unscale_grads",
+)
+
+
+class DecayHooks(keras.optimizers.Optimizer):
+    """Makes Keras's own step, where it must run, decay what the fused step would."""
+
+    def _is_excluded(self, variable: Any) -> bool:
+        raise NotImplementedError
+
+    def _decay_alone(self, variables: list[Any], as_stock: Callable[[list[Any]], None]) -> None:
+        raise NotImplementedError
+
+    def _use_weight_decay(self, variable: Any) -> bool:
+        return not self._is_excluded(variable)
+
+    def _apply_weight_decay(self, variables: list[Any]) -> None:
+        self._decay_alone(variables, super()._apply_weight_decay)
+
+
+def name_scope(optimizer: Any) -> Any:
+    """A scope that the optimizer's own `add_variable` does not enter a second time."""
+    return backend.name_scope(optimizer.name, caller=optimizer)
+
+
+def calls(optimizer: Any) -> Any:
+    """The variable that counts calls of `apply`, also those that only accumulate."""
+    return optimizer._iterations
+
+
+def built_variables(optimizer: Any) -> list[Any]:
+    return optimizer._trainable_variables
+
+
+def position(optimizer: Any, variable: Any) -> int:
+    """Where a variable stands among the built ones."""
+    return optimizer._get_variable_index(variable)
+
+
+def check_known(optimizer: Any, variables: list[Any]) -> None:
+    optimizer._check_variables_are_known(variables)
+
+
+def drop_missing_gradients(optimizer: Any, grads: Any, variables: Any) -> tuple[Any, Any]:
+    """Warns of each None, and raises if all are."""
+    return optimizer._filter_empty_gradients(grads, variables)
+
+
+def overwrite_with_gradients(optimizer: Any, grads: Any, variables: Any) -> tuple[Any, Any]:
+    """Assigns to the scales of float8 training, and returns the other pairs."""
+    return optimizer._overwrite_variables_directly_with_gradients(grads, variables)
+
+
+def learning_rate_source(optimizer: Any) -> Any:
+    """The variable, schedule or callable that the learning rate comes from."""
+    return optimizer._learning_rate
+
+
+def strategy(optimizer: Any) -> Any:
+    return optimizer._distribution_strategy
+
+
+def decay_exclusions(optimizer: Any) -> tuple[set[Any], list[str]]:
+    """What `exclude_from_weight_decay` was given: variables' keys, and patterns."""
+    pattern = getattr(optimizer, "_exclude_from_weight_decay_pattern", None)
+    keys = set(getattr(optimizer, "_exclude_from_weight_decay", ()))
+    patterns = [""]
+    # Stock joined them with "|". One inside brackets leaves the part before it incomplete.
+    for part in pattern.pattern.split("|") if pattern else []:
+        patterns[-1] += part
+        try:
+            re.compile(patterns[-1])
+            patterns.append("")
+        except re.error:
+            patterns[-1] += "|"
+    return keys, patterns[:-1]
+
+
+def decays(optimizer: Any, variable: Any) -> bool:
+    """A subclass may decide in its own hook, which stock calls with the tf.Variable."""
+    return bool(optimizer._use_weight_decay(variable))
+
+
+def has_own_overwrite(optimizer: Any) -> bool:
+    return bool(overridden(optimizer, ["_overwrite_model_variables_with_average_value"]))
+
+
+def muon_choice(optimizer: Any, variable: Any) -> bool | None:
+    """Whether a subclass's own hook gives the variable to AdamW. None if there is no such hook."""
+    hook = "_should_use_adamw"
+    return bool(getattr(optimizer, hook)(variable)) if overridden(optimizer, [hook]) else None
+
+
+def nadam_product(optimizer: Any) -> Any:
+    return optimizer._u_product
+
+
+def replace_nadam_product(optimizer: Any, variable: Any) -> None:
+    optimizer._untrack_variable(optimizer._u_product)
+    optimizer._u_product = variable
+
+
+def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
+    """The estimates by row and by column."""
+    index = position(optimizer, variable)
+    return optimizer._r[index], optimizer._c[index]
+
+
+def optimizer_map(multi_optimizer: Any) -> Any:
+    return multi_optimizer._optimizer_map
+
+
+def optimizer_of(multi_optimizer: Any, variable: Any) -> Any:
+    index = multi_optimizer._var_to_optimizer_idx[multi_optimizer._var_key(variable)]
+    return multi_optimizer.optimizers[index]
+
+
+def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:
+    """What `fit` would first pass to `train_step`, without shuffling."""
+    adapter = data_adapters.get_data_adapter(x, y, batch_size=batch_size)
+    return next(iter(adapter.get_tf_dataset()))
+
+
+@contextmanager
+def compiled_with(model: Any, optimizer: Any, loss: Any) -> Iterator[None]:
+    """For a while, the model has this optimizer and, unless it is None, this loss."""
+    before = model.optimizer, model._compile_loss
+    try:
+        model.optimizer = optimizer
+        if loss is not None:
+            model._compile_loss = type(model._compile_loss)(loss)
+        yield
+    finally:
+        model.optimizer, model._compile_loss = before
+
+
+def logits_behind(probabilities: Any) -> Any:
+    """The input of the Keras softmax that gave this tensor, or None."""
+    return getattr(probabilities, "_keras_logits", None)
+
+
+def mask_of(tensor: Any) -> Any:
+    return masking.get_keras_mask(tensor)
+
+
+def reduce_losses(losses: Any, sample_weight: Any, mask: Any, reduction: str | None) -> Any:
+    """In the dtype of the losses."""
+    return loss.reduce_weighted_values(losses, sample_weight, mask, reduction, losses.dtype.name)
+
+
+def set_mask(tensor: Any, mask: Any) -> None:
+    masking.set_keras_mask(tensor, mask)
+
+
+def to_same_rank(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+    return loss.squeeze_or_expand_to_same_rank(y_true, y_pred)

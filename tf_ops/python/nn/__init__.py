@@ -1,0 +1,1 @@
+"""Losses, lookups and scatter-add, with their Keras classes."""

@@ -1,0 +1,1 @@
+"""Each optimizer's choice of rule and values, written once for all front ends."""

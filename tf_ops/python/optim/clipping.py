@@ -1,0 +1,65 @@
+"""Clipping by norm, as a factor for each gradient that the update op applies on its way."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python import gen_training_ops
+from tf_ops.python.optim.step import Gradient, PerVariable, float64, kind_of, local_values, split
+from tf_ops.python.runtime import batching, devices
+
+_ANY_ROWS = 2**31  # For a variable whose shape is not fixed. The update checks the indices.
+
+
+def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: Any) -> tf.Tensor:
+    """A float64 vector: the squared norm of each `scale * grad`, with repeated rows summed."""
+    by_device: dict[str, list[int]] = defaultdict(list)
+    for position, variable in enumerate(variables):
+        by_device[local_values(variable)[0].device].append(position)
+    parts = []
+    for device, positions in by_device.items():
+        own_grads = [local_values(grads[i])[0] for i in positions]
+        own_variables = [variables[i] for i in positions]
+        for part in batching.cut(own_variables, list(map(kind_of, own_grads))):
+            parts.append(_squared_norms_on(device, own_grads[part], own_variables[part], scale))
+    if len(parts) == 1:
+        return parts[0]
+    order = [position for positions in by_device.values() for position in positions]
+    return tf.gather(tf.concat(parts, 0), sorted(range(len(order)), key=order.__getitem__))
+
+
+def _squared_norms_on(
+    device: str, grads: Sequence[Gradient], variables: Sequence[Any], scale: Any
+) -> tf.Tensor:
+    pieces = list(map(split, grads))
+    rows = [
+        -1 if indices is None else _ANY_ROWS if var.shape[0] is None else var.shape[0]
+        for (_, indices), var in zip(pieces, variables, strict=True)
+    ]
+    with tf.device(device):
+        return devices.run(
+            gen_training_ops.squared_norms,
+            device,
+            grad=[values for values, _ in pieces],
+            indices=[indices for _, indices in pieces if indices is not None],
+            scale=float64(scale),
+            rows=rows,
+        )
+
+
+def scale_each(squares: tf.Tensor, limit: Any, scale: Any) -> PerVariable:
+    """`scale`, less for each gradient whose norm is above `limit`."""
+    return PerVariable(scale * _factor(tf.sqrt(squares), limit))
+
+
+def scale_all(squares: tf.Tensor, limit: Any, scale: Any) -> tf.Tensor:
+    """`scale`, less if the norm of all gradients is above `limit`, and NaN if that is infinite."""
+    norm = tf.sqrt(tf.reduce_sum(squares))
+    return scale * _factor(norm, limit) + (norm - norm)
+
+
+def _factor(norm: tf.Tensor, limit: Any) -> tf.Tensor:
+    limit = float64(limit)
+    return tf.where(norm <= limit, float64(1.0), limit / norm)

@@ -1,0 +1,15 @@
+"""The constraints of tf.Variables, which hold after each update."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.optim.step import local_values
+
+
+def constrain(variables: Sequence[tf.Variable], updates: list[Any]) -> list[Any]:
+    """The update ops, and after them each variable's constraint."""
+    copies = [copy for v in variables if v.constraint is not None for copy in local_values(v)]
+    with tf.control_dependencies(updates):
+        return updates + [var.assign(var.constraint(var), read_value=False) for var in copies]

@@ -1,0 +1,98 @@
+"""A user's function as a rule: its slots, its hyperparameters and its program."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_ops.python.optim import step
+from tf_ops.python.optim.custom.trace import error_at, hyper_name, trace
+
+
+class Definition:
+    """Attributes:
+    slots: Each slot's initial value, in the order of the function's arguments.
+    defaults: Of the keyword arguments but `step`. `inspect.Parameter.empty` stands for none.
+    """
+
+    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float]) -> None:
+        self.function, self.name = function, function.__name__
+        parameters = inspect.signature(function).parameters.values()
+        arrays = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+        keywords = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
+        if (
+            len(arrays) + len(keywords) < len(parameters)
+            or len(arrays) < 2
+            or (sorted(arrays[2:]) != sorted(slots))
+        ):
+            self._refuse(
+                f"The arguments must be the variable, the gradient and the slots {list(slots)}, "
+                "and then, after a `*`, `step` and the hyperparameters."
+            )
+        if "name" in keywords:
+            self._refuse("`name` is the optimizer's name, so it cannot be a hyperparameter.")
+        for slot, value in slots.items():
+            if not isinstance(value, numbers.Real):
+                self._refuse(f"The initial value of slot {slot!r} must be a number, not {value!r}.")
+        self.slots = {name: float(slots[name]) for name in arrays[2:]}
+        self.defaults = {name: value for name, value in keywords.items() if name != "step"}
+        self._counts = "step" in keywords
+        self._programs: dict[Any, list[str]] = {}
+        self.default_program()  # So that its faults show where it is defined.
+
+    def default_program(self) -> list[str] | None:
+        """None for a rule that can be tried only once an optimizer gives it its values."""
+        if any(v is None or v is inspect.Parameter.empty for v in self.defaults.values()):
+            return None
+        return self._program(_flags(self.defaults), tf.float32)
+
+    def complete(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Takes the rule's arguments out of `given`, and returns them with the defaults."""
+        values = {name: given.pop(name, default) for name, default in self.defaults.items()}
+        for name, value in values.items():
+            if value is inspect.Parameter.empty:
+                raise TypeError(f"The rule {self.name} needs the argument `{name}`.")
+        self._program(_flags(values), tf.float32)
+        return values
+
+    def rule(self, values: Mapping[str, Any], count: Any, dtype: tf.DType) -> step.Rule:
+        """For one step, the `count`-th, with arithmetic in `dtype`."""
+        flags = _flags(values)
+        hypers = {name: value for name, value in values.items() if name not in flags}
+        hypers |= {"step": count} if self._counts else {}
+        named = {hyper_name(name): value for name, value in hypers.items()}
+        return step.Rule(self.name, list(self.slots), named, program=self._program(flags, dtype))
+
+    def _program(self, flags: dict[str, Any], dtype: tf.DType) -> list[str]:
+        key = repr(flags), dtype
+        if key not in self._programs:
+            hypers = [name for name in self.defaults if name not in flags] + ["step"] * self._counts
+            lines = trace(self.function, list(self.slots), hypers, flags, dtype)
+            self._check(lines, hypers)
+            self._programs[key] = lines
+        return self._programs[key]
+
+    def _check(self, lines: list[str], hypers: list[str]) -> None:
+        """The op's shape function applies the kernel's limits."""
+        values = dict.fromkeys(map(hyper_name, hypers), 0.0)
+        with tf.Graph().as_default():
+            var, *slots = (tf.Variable(0.0) for _ in range(1 + len(self.slots)))
+            try:
+                step.apply(
+                    [step.Update(step.Rule(self.name, (), values, program=lines), var, 0.0, slots)]
+                )
+            except ValueError as error:
+                self._refuse(f"This rule is too large: {str(error).partition(' for ')[0]}")
+
+    def _refuse(self, problem: str) -> None:
+        code = self.function.__code__
+        raise error_at(code.co_filename, code.co_firstlineno, problem) from None
+
+
+def _flags(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not numbers, so that the function gets them as they are."""
+    kinds = bool | np.bool_ | str | tuple | list | None
+    return {name: value for name, value in values.items() if isinstance(value, kinds)}

@@ -1,0 +1,194 @@
+"""The optimizer classes of a user's rule."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops.python.optim.custom.definition import Definition
+from tf_ops.python.optim.keras3.base import FusedOptimizer
+from tf_ops.python.optim.keras3.exclusions import unwrap
+from tf_ops.python.optim.keras3.state import BASE_OPTIONS, OPTIONS
+from tf_ops.python.optim.step import Rule
+from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
+
+_OWN = object()  # As a learning rate: the rule's default.
+
+
+def _with_rate(learning_rate: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return kwargs if learning_rate is _OWN else kwargs | {"learning_rate": learning_rate}
+
+
+@dataclass
+class _Arguments:
+    """Hides them from Keras, which would count a variable among them as state."""
+
+    values: dict[str, Any]
+
+
+# Keras's options whose attributes can be the rule's instead, since only our step reads them.
+_YIELDING = ("weight_decay", "clipnorm", "clipvalue", "global_clipnorm")
+
+
+def argument_properties(definition: Definition) -> dict[str, property]:
+    """Lets a Keras optimizer's arguments be read and set as attributes, as stock's can be."""
+
+    def of(name: str) -> property:
+        def put(self: KerasOptimizer, value: Any) -> None:
+            if "_arguments" in vars(self):  # Not while Keras sets its option of this name.
+                self._arguments.values[name] = value
+
+        return property(lambda self: self._arguments.values[name], put)
+
+    return {name: of(name) for name in definition.defaults.keys() - _kept_by_keras()}
+
+
+def _kept_by_keras() -> set[str]:
+    return {*dir(KerasOptimizer), *BASE_OPTIONS, *OPTIONS, "built"} - set(_YIELDING)
+
+
+class KerasOptimizer(FusedOptimizer):
+    """Takes the rule's arguments, and Keras's base options where the rule has none of that name.
+
+    `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
+    """
+
+    _definition: Definition
+
+    def __init__(self, learning_rate: Any = _OWN, **kwargs: Any) -> None:
+        kwargs = _with_rate(learning_rate, kwargs)
+        values = self._definition.complete(kwargs)
+        if "learning_rate" not in values and {"learning_rate", "weight_decay"} & set(kwargs):
+            raise TypeError(
+                f"The rule {self._definition.name} has no argument `learning_rate`, which Keras's "
+                "`learning_rate` and `weight_decay` need."
+            )
+        rate = values.pop("learning_rate", 1.0)
+        rate = float(rate) if isinstance(rate, numbers.Real) else rate
+        super().__init__(learning_rate=rate, **kwargs)
+        self._arguments = _Arguments(values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuses what the rule would never see."""
+        if "_arguments" in vars(self):
+            rule, arguments = self._definition.name, self._definition.defaults
+            needs_rate = name == "learning_rate" or (name == "weight_decay" and value is not None)
+            if needs_rate and not arguments.keys() & {"learning_rate", name}:
+                raise ValueError(
+                    f"The rule {rule} has no argument `learning_rate`, so setting `{name}` cannot "
+                    "reach it. Name its rate `learning_rate`."
+                )
+            is_hidden = name in self._arguments.values and name in _kept_by_keras()
+            if is_hidden and name != "built" and value is not getattr(self, name):
+                raise ValueError(
+                    f"The attribute `{name}` is Keras's, not the argument of the rule {rule}. "
+                    "Rename the argument, or pass it a variable."
+                )
+        super().__setattr__(name, value)
+
+    @property
+    def learning_rate(self) -> Any:
+        """For a rule without that argument it is a constant, which nothing can assign to."""
+        rate = super().learning_rate
+        return rate if "learning_rate" in self._definition.defaults else tf.constant(1.0)
+
+    @learning_rate.setter
+    def learning_rate(self, value: Any) -> None:
+        FusedOptimizer.learning_rate.fset(self, value)
+
+    def _rule_arguments(self) -> frozenset[str]:
+        return frozenset(self._arguments.values)
+
+    def _has_own_step(self) -> bool:
+        own_step = super()._has_own_step()
+        if own_step and (clips := self._rule_arguments() & set(_YIELDING[1:])):
+            raise ValueError(f"Keras's own step would take the rule's `{min(clips)}` for its own.")
+        return own_step
+
+    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
+        if "weight_decay" in self._definition.defaults:
+            raise ValueError(
+                "This `weight_decay` is the rule's own, so it holds for all variables."
+            )
+        super().exclude_from_weight_decay(var_list, var_names)
+
+    def build(self, var_list: Sequence[Any]) -> None:
+        if not self.built:
+            super().build(var_list)
+            self._rule_slots = [
+                self.add_optimizer_variables(
+                    var_list, _slot(name), keras.initializers.Constant(value)
+                )
+                for name, value in self._definition.slots.items()
+            ]
+
+    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
+        values = {name: self._now(value) for name, value in self._arguments.values.items()}
+        if "learning_rate" in self._definition.defaults:
+            values["learning_rate"] = lr
+        rule = self._definition.rule(values, self._step(tf.float64), dtype)
+        return replace(rule, slots=list(map(_slot, rule.slots)))
+
+    def get_config(self) -> dict[str, Any]:
+        if "exclusions" in self._arguments.values:
+            raise ValueError("A config has its own key `exclusions`. Rename the rule's argument.")
+        config = super().get_config()
+        if "learning_rate" not in self._definition.defaults:
+            del config["learning_rate"], config["weight_decay"]
+        for name, value in self._arguments.values.items():
+            if tf.is_tensor(unwrap(value)):
+                value = float(tf.convert_to_tensor(unwrap(value)))
+            config[name] = keras.saving.serialize_keras_object(value)
+        return config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        saved = {name: config[name] for name in cls._definition.defaults if name in config}
+        values = keras.saving.deserialize_keras_object(saved, custom_objects)
+        return super().from_config(config | values, custom_objects)
+
+
+def _slot(name: str) -> str:
+    """Apart from Keras's own, such as "average"."""
+    return f"rule_{name}"
+
+
+class V1Optimizer(StandaloneOptimizer):
+    """Takes the rule's arguments, each a number, a tensor or a callable.
+
+    With `lazy=True` only rows with a gradient change, unless the rule has that name for itself.
+    """
+
+    _definition: Definition
+
+    def __init__(
+        self, learning_rate: Any = _OWN, *, name: str | None = None, **kwargs: Any
+    ) -> None:
+        definition, kwargs = self._definition, _with_rate(learning_rate, kwargs)
+        values = definition.complete(kwargs)
+        lazy, use_locking = kwargs.pop("lazy", False), kwargs.pop("use_locking", False)
+        if kwargs:
+            raise TypeError(f"The rule {definition.name} has no argument `{next(iter(kwargs))}`.")
+        super().__init__(use_locking, name or definition.name, list(definition.slots))
+        self._hypers, self._lazy = values, lazy
+
+    def _counters(self) -> dict[str, Any]:
+        return STEP
+
+    def _make_slot(self, var: tf.Variable, slot: str) -> None:
+        initializer = tf.compat.v1.constant_initializer(self._definition.slots[slot])
+        self._get_or_make_slot_with_initializer(
+            var, initializer, var.shape, var.dtype.base_dtype, slot, self.get_name()
+        )
+
+    def _rule(self, variables: Variables) -> Rule:
+        values = {name: self._values[name] for name in self._hypers}
+        wide = all(var.dtype.base_dtype == tf.float64 for var in variables)
+        rule = self._definition.rule(
+            values, self._values["step"], tf.float64 if wide else tf.float32
+        )
+        return replace(rule, absent_rows="skip") if self._lazy else rule

@@ -1,0 +1,127 @@
+"""Dynamic loss scaling, inside the fused step."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+from keras import optimizers as stock
+
+from tf_ops.python.compat import private_keras
+from tf_ops.python.optim import clipping
+from tf_ops.python.optim.keras3.base import FusedOptimizer, pair_up, register
+from tf_ops.python.optim.step import Gradient, checked, float64
+from tf_ops.python.runtime import distribute, warn
+from tf_ops.python.runtime.overrides import overridden
+from tf_ops.python.runtime.threads import one_at_a_time
+
+
+@dataclass(frozen=True)
+class _Share:
+    """One optimizer's part in a step."""
+
+    optimizer: FusedOptimizer
+    grads: list[Any]
+    variables: list[Any]
+
+
+@register
+class LossScaleOptimizer(stock.LossScaleOptimizer):
+    """`keras.optimizers.LossScaleOptimizer` around our optimizers, or a `MultiOptimizer` of them.
+
+    One read-only pass finds the norms of the gradients, summed over replicas. It tells whether they
+    are finite, for all replicas at once, and also serves any clipping. The update then unscales on
+    its way. A gradient so large that its square overflows (1.8e19 in float32, after unscaling)
+    counts as not finite. Around any other optimizer it takes Keras's own step.
+    """
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Any] | None = None) -> None:
+        """As `keras.optimizers.Optimizer.apply`, for the gradients of `scale_loss(loss)`."""
+        if len(grads) == 0:
+            return
+        with one_at_a_time(self):
+            if not self.built and trainable_variables is not None:
+                with private_keras.name_scope(self):
+                    self.build(list(trainable_variables))
+            shares = self._shares(grads, trainable_variables) if self._can_fuse() else None
+            if shares is None or any(map(_needs_own_apply, shares)):
+                super().apply(grads, trainable_variables)
+                return
+            pairs = [share.optimizer._unwrap(share.grads, share.variables) for share in shares]
+            distribute.with_summed_gradients(
+                functools.partial(self._take_step, shares),
+                [grad for own, _ in pairs for grad in own],
+                [var for _, own in pairs for var in own],
+            )
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        """An inner optimizer of stock's becomes its twin, if it has one."""
+        from tf_ops.python.optim.keras3.fuse import deserialize  # Which needs this class.
+
+        config = dict(config)
+        return cls(deserialize(config.pop("inner_optimizer"), custom_objects), **config)
+
+    def _can_fuse(self) -> bool:
+        inner = self.inner_optimizer
+        members = inner.optimizers if is_multi(inner) else [inner]
+        others = [each for each in members if not isinstance(each, FusedOptimizer)]
+        hooks = overridden(self, private_keras.LOSS_SCALE_HOOKS)
+        hooks += [hook for each in (inner, *members) for hook in overridden(each, ["apply"])]
+        if others:
+            problem = f"{type(others[0]).__name__} is not ours (see tf_ops.optimizers.fuse)"
+        elif hooks:
+            problem = f"{hooks[0]} is overridden"
+        else:
+            return not any(each._has_own_step() for each in members)
+        warn.once(self, f"{problem}, so the loss is scaled by Keras's own, slower step.")
+        return False
+
+    def _shares(self, grads: Sequence[Any], variables: Sequence[Any] | None) -> list[_Share]:
+        inner = self.inner_optimizer
+        if not is_multi(inner):
+            return [_Share(inner, *inner._pair(grads, variables))]
+        grads, variables = pair_up(inner, grads, variables)
+        owners = [private_keras.optimizer_of(inner, var) for var in variables]
+        shares = []
+        for optimizer in inner.optimizers:
+            own = [i for i, owner in enumerate(owners) if owner is optimizer]
+            if own:
+                pairs = optimizer._pair([grads[i] for i in own], [variables[i] for i in own])
+                shares.append(_Share(optimizer, *pairs))
+        return shares
+
+    def _take_step(
+        self, shares: list[_Share], grads: list[Gradient], variables: list[tf.Variable]
+    ) -> None:
+        scale, good_steps = self.dynamic_scale.value, self.step_counter.value
+
+        def update() -> None:
+            start = 0
+            for share in shares:
+                own = slice(start, start + len(share.grads))
+                share.optimizer._take_scaled_step(grads[own], variables[own], unscale, squares[own])
+                start = own.stop
+            if is_multi(self.inner_optimizer):
+                private_keras.calls(self.inner_optimizer).value.assign_add(1, read_value=False)
+
+        with checked(grads, variables):
+            unscale = 1 / float64(scale)
+            squares = clipping.squared_norms(grads, variables, unscale)
+            finite = tf.math.is_finite(tf.reduce_sum(squares))
+            tf.cond(finite, update, lambda: None)
+            count = tf.where(finite, good_steps + 1, tf.zeros_like(good_steps))
+            grow = finite & tf.equal(float64(count), float64(self.dynamic_growth_steps))
+            scale.assign(scale * tf.where(grow, 2.0, tf.where(finite, 1.0, 0.5)))
+            good_steps.assign(tf.where(grow, tf.zeros_like(count), count))
+
+
+def is_multi(optimizer: Any) -> bool:
+    return isinstance(optimizer, getattr(stock, "MultiOptimizer", ()))
+
+
+def _needs_own_apply(share: _Share) -> bool:
+    """The scales of float8 training are not gradients, and stock knows how to treat them."""
+    scales = any(getattr(var, "overwrite_with_gradient", False) for var in share.variables)
+    return scales or share.optimizer._needs_stock_step(share.variables)

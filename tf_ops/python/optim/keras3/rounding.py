@@ -1,0 +1,37 @@
+"""Compact state, and the options that make an update round stochastically."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.optim.step import PerVariable
+
+# These are not the rule's, and hold sums whose small terms matter.
+_ALWAYS_WIDE = ("average", "gradient_accumulator")
+
+
+def check_state_dtype(dtype: Any) -> str | None:
+    """None for the default, which is float32 or, for such weights, float64."""
+    name = getattr(dtype, "name", dtype)
+    if name not in (None, "float32", "bfloat16"):
+        raise ValueError(
+            f'`state_dtype` must be "bfloat16", "float32" or None, but is {dtype!r}. '
+            "(float16 has too little range for squared gradients.)"
+        )
+    return None if name == "float32" else name
+
+
+def slot_dtype(state_dtype: str | None, variable: Any, slot: str | None) -> str | None:
+    if state_dtype and variable.dtype == "float64":
+        raise ValueError(f"`state_dtype={state_dtype!r}` cannot go with float64 `{variable.name}`.")
+    return None if slot in _ALWAYS_WIDE else state_dtype
+
+
+def options(
+    parts: list[str], seed: int, positions: Sequence[int], count: tf.Variable
+) -> dict[str, Any]:
+    """For the variables at `positions` in their optimizer, which has taken `count` steps."""
+    # The odd factor keeps one seed's variables far from the next seed's.
+    seeds = [float((seed * 0x9E3779B1 + position) % 2**32) for position in positions]
+    return {"stochastic": parts, "rounding_seed": PerVariable(seeds), "rounding_step": count}

@@ -1,0 +1,199 @@
+"""Variants of Adam that tf.contrib had, or that TensorFlow 1 projects carry as pasted code.
+
+In the formulas t counts steps from 1, and m and v are Adam's moments:
+
+    m = beta1 * m + (1 - beta1) * grad
+    v = beta2 * v + (1 - beta2) * grad**2
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.compat.private_tf import adam_powers, prepared_hypers
+from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
+from tf_ops.python.optim.step import Rule, float64
+from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
+from tf_ops.python.optim.v1.twins import AdamOptimizer
+from tf_ops.python.runtime.ranges import FRACTION, in_range
+
+
+@in_range()
+class LazyAdamOptimizer(AdamOptimizer):
+    """Adam in which rows without a gradient do not change, nor do their moments. No weight decay.
+
+    var -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + epsilon)
+
+    t counts the optimizer's steps, not the row's. Checkpoints are Adam's.
+    """
+
+    def _rule(self, variables: Variables) -> Rule:
+        return replace(super()._rule(variables), absent_rows="skip")
+
+
+@in_range()
+class NadamOptimizer(AdamOptimizer):
+    """Adam with Nesterov momentum. No weight decay.
+
+    ahead = beta1 * m + (1 - beta1) * grad
+    var -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * ahead / (sqrt(v) + epsilon)
+
+    In rows without a gradient the moments decay and the weights stay. Checkpoints are Adam's.
+    """
+
+    def _rule(self, variables: Variables) -> Rule:
+        return replace(super()._rule(variables), name="nesterov_adam", absent_rows="slots_only")
+
+
+@in_range()
+class AMSGradOptimizer(AdamOptimizer):
+    """Adam over the largest v so far. No weight decay. Rows without a gradient move too.
+
+    vhat = maximum(vhat, v)
+    var -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(vhat) + epsilon)
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "AMSGrad",
+    ) -> None:
+        super().__init__(learning_rate, beta1, beta2, epsilon, use_locking, name)
+
+    def _create_slots(self, var_list: Variables) -> None:
+        super()._create_slots(var_list)
+        for var in var_list:
+            self._zeros_slot(var, "vhat", self.get_name())
+
+    def _rule(self, variables: Variables) -> Rule:
+        return Rule("amsgrad", ["m", "v", "vhat"], prepared_hypers(self) | adam_powers(self))
+
+
+@in_range(beta2=FRACTION)
+class AdaMaxOptimizer(StandaloneOptimizer):
+    """Adam with the infinity norm. No weight decay. Rows without a gradient do not change.
+
+    v = maximum(beta2 * v, abs(grad))
+    var -= learning_rate / (1 - beta1**t) * m / (v + epsilon)
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "AdaMax",
+    ) -> None:
+        super().__init__(
+            use_locking,
+            name,
+            ["m", "v"],
+            lr=learning_rate,
+            beta1=beta1,
+            beta2=beta2,
+            epsilon=epsilon,
+        )
+
+    def _counters(self) -> dict[str, Any]:
+        return {"beta1_power": self._call_if_callable(self._hypers["beta1"])}
+
+    def _advance(self, counter: tf.Variable) -> Any:
+        return counter.assign(counter * tf.cast(self._values["beta1"], counter.dtype.base_dtype))
+
+    def _rule(self, variables: Variables) -> Rule:
+        return Rule("adamax", self._slot_order, self._values, "skip")
+
+
+@in_range()
+class AdaBoundOptimizer(StandaloneOptimizer):
+    """Adam whose rates close in on `final_lr`. No weight decay. Rows without a gradient move too.
+
+    rate = learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) / (sqrt(v) + epsilon)
+    low, high = final_lr * (1 - 1 / (gamma * t + 1)), final_lr * (1 + 1 / (gamma * t))
+    var -= clip(rate, low, high) * m
+
+    `amsbound` uses the largest v so far. If `learning_rate` follows a schedule, give its first
+    value as `base_lr`, and `final_lr` then follows in proportion.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        final_lr: Any = 0.1,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        gamma: Any = 1e-3,
+        epsilon: Any = 1e-8,
+        amsbound: bool = False,
+        use_locking: bool = False,
+        name: str = "AdaBound",
+        base_lr: float | None = None,
+    ) -> None:
+        slots = ["m", "v", "vhat"] if amsbound else ["m", "v"]
+        hypers = {"beta1": beta1, "beta2": beta2, "gamma": gamma, "epsilon": epsilon}
+        super().__init__(use_locking, name, slots, lr=learning_rate, final_lr=final_lr, **hypers)
+        self._base_lr = base_lr
+
+    def _counters(self) -> dict[str, Any]:
+        return STEP
+
+    def _rule(self, variables: Variables) -> Rule:
+        hypers = dict(self._values)
+        if self._base_lr:
+            hypers["final_lr"] = float64(hypers["final_lr"]) * float64(hypers["lr"]) / self._base_lr
+        return Rule(
+            "amsbound" if "vhat" in self._slot_order else "adabound", self._slot_order, hypers
+        )
+
+
+@in_range()
+class RAdamOptimizer(StandaloneOptimizer):
+    """Rectified Adam.
+
+    limit = 2 / (1 - beta2) - 1
+    length = limit - 2 * t * beta2**t / (1 - beta2**t)
+    r = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+    u = m / (1 - beta1**t), and once length >= 5, times r / (sqrt(v / (1 - beta2**t)) + epsilon)
+    var -= learning_rate * (u + weight_decay * var)
+
+    In rows without a gradient the moments decay; the weights neither move nor decay. With
+    `total_steps`, the rate rises from zero over `warmup_proportion` of them and then falls in a
+    line to `min_lr`. `amsgrad` uses the largest v so far.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-7,
+        weight_decay: Any = 0.0,
+        amsgrad: bool = False,
+        total_steps: int = 0,
+        warmup_proportion: float = 0.1,
+        min_lr: float = 0.0,
+        use_locking: bool = False,
+        name: str = "RAdam",
+    ) -> None:
+        slots = ["m", "v", "vhat"] if amsgrad else ["m", "v"]
+        hypers = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "decay": weight_decay}
+        super().__init__(use_locking, name, slots, lr=learning_rate, **hypers)
+        self._schedule = (total_steps, warmup_proportion, min_lr)
+
+    def _counters(self) -> dict[str, Any]:
+        return STEP
+
+    def _rule(self, variables: Variables) -> Rule:
+        values = self._values
+        lr = warm_up_and_decay(values["lr"], values["step"], *self._schedule)
+        hypers = values | {"lr": lr, "decay": float64(lr) * float64(values["decay"])}
+        name = "radam_amsgrad" if "vhat" in self._slot_order else "radam"
+        return Rule(name, self._slot_order, hypers, "slots_only")

@@ -1,0 +1,129 @@
+"""The optimizers of BERT's and ALBERT's training code, with their arguments and slot names."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.optim.decay_choice import unmatched
+from tf_ops.python.optim.step import Gradient, Rule, float64, masked
+from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
+from tf_ops.python.runtime.ranges import BELOW_ONE, FRACTION, in_range
+
+
+def _names(variables: Variables) -> list[str]:
+    return [re.sub(r"(/replica_\d+)?:\d+$", "", var.name) for var in variables]
+
+
+class _BertStyleOptimizer(StandaloneOptimizer):
+    def __init__(self, name: str, no_decay: Sequence[str] | None, **hypers: Any) -> None:
+        super().__init__(False, name, ["m", "v"], **hypers)
+        self.exclude_from_weight_decay = no_decay
+
+    def _slot_suffix(self, slot: str) -> str:
+        return f"adam_{slot}"
+
+
+@in_range(beta_1=FRACTION, beta_2=FRACTION)
+class AdamWeightDecayOptimizer(_BertStyleOptimizer):
+    """BERT's Adam, which has no bias correction. Rows without a gradient decay and move too.
+
+    m = beta_1 * m + (1 - beta_1) * grad
+    v = beta_2 * v + (1 - beta_2) * grad**2
+    var -= learning_rate * (m / (sqrt(v) + epsilon) + weight_decay_rate * var)
+
+    `exclude_from_weight_decay` holds regular expressions, searched in variables' names. Like the
+    original, this never increments `global_step`: BERT's training code does so itself.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        weight_decay_rate: Any = 0.0,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
+        epsilon: Any = 1e-6,
+        exclude_from_weight_decay: Sequence[str] | None = None,
+        name: str = "AdamWeightDecayOptimizer",
+    ) -> None:
+        hypers = {"beta1": beta_1, "beta2": beta_2, "epsilon": epsilon, "decay": weight_decay_rate}
+        super().__init__(name, exclude_from_weight_decay, lr=learning_rate, **hypers)
+
+    def _rule(self, variables: Variables) -> Rule:
+        decay = float64(self._values["lr"]) * float64(self._values["decay"])
+        decay = masked(decay, unmatched(_names(variables), self.exclude_from_weight_decay))
+        hypers = self._values | {"decay": decay, "beta1_power": 0.0, "beta2_power": 0.0}
+        return Rule("adam", self._slot_order, hypers)
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
+        global_step: tf.Variable | None = None,
+        name: str | None = None,
+        skip_gradients_aggregation: bool = False,
+    ) -> Any:
+        """As `tf.compat.v1.train.Optimizer.apply_gradients`, but `global_step` is left alone."""
+        return super().apply_gradients(grads_and_vars, None, name, skip_gradients_aggregation)
+
+
+@in_range(beta_1=FRACTION, beta_2=FRACTION)
+class LAMBOptimizer(_BertStyleOptimizer):
+    """LAMB. The decay is inside the trust ratio. Rows without a gradient decay and move too.
+
+    With Adam's moments m and v, and t counting steps from 1:
+
+    u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay_rate * var
+    var -= learning_rate * norm(var) / norm(u) * u
+
+    The ratio is 1 where either norm is zero, and for variables excluded from layer adaptation. The
+    exclusions are regular expressions, searched in variables' names; without any from adaptation,
+    those from decay count. ALBERT's version is `bias_correction=False`, except that this class
+    increments the `global_step` that it is given.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        weight_decay_rate: Any = 0.0,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
+        epsilon: Any = 1e-6,
+        exclude_from_weight_decay: Sequence[str] | None = None,
+        exclude_from_layer_adaptation: Sequence[str] | None = None,
+        name: str = "LAMBOptimizer",
+        bias_correction: bool = True,
+    ) -> None:
+        if bias_correction:
+            BELOW_ONE.check("beta_1", beta_1)
+            BELOW_ONE.check("beta_2", beta_2)
+        hypers = {"beta1": beta_1, "beta2": beta_2, "epsilon": epsilon}
+        super().__init__(
+            name,
+            exclude_from_weight_decay,
+            lr=learning_rate,
+            weight_decay=weight_decay_rate,
+            **hypers,
+        )
+        self.exclude_from_layer_adaptation = (
+            exclude_from_layer_adaptation or exclude_from_weight_decay
+        )
+        self._bias_correction = bias_correction
+
+    def _counters(self) -> dict[str, Any]:
+        return STEP if self._bias_correction else {}
+
+    def _rule(self, variables: Variables) -> Rule:
+        hypers = dict(self._values)
+        step = hypers.pop("step", None)
+        for beta in ("beta1", "beta2"):
+            hypers[f"{beta}_power"] = (
+                0.0 if step is None else float64(hypers[beta]) ** float64(step)
+            )
+        decayed = unmatched(_names(variables), self.exclude_from_weight_decay)
+        hypers["weight_decay"] = masked(hypers["weight_decay"], decayed)
+        hypers["adapt"] = masked(
+            1.0, unmatched(_names(variables), self.exclude_from_layer_adaptation)
+        )
+        return Rule("lamb", self._slot_order, hypers)

@@ -1,0 +1,88 @@
+"""AddSign and PowerSign, as tf.contrib had them."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.optim.step import Gradient, Rule
+from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.v1.standalone import StandaloneOptimizer
+from tf_ops.python.runtime.ranges import in_range
+from tf_ops.python.runtime.threads import one_at_a_time
+
+SignDecay = Callable[[Any], Any]
+
+
+class _SignOptimizer(StandaloneOptimizer):
+    def __init__(
+        self, use_locking: bool, name: str, sign_decay_fn: SignDecay | None, **hypers: Any
+    ) -> None:
+        super().__init__(use_locking, name, ["m"], sign_decay=1.0, **hypers)
+        self._sign_decay_fn = sign_decay_fn
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
+        global_step: tf.Variable | None = None,
+        name: str | None = None,
+        skip_gradients_aggregation: bool = False,
+    ) -> Any:
+        """As `tf.compat.v1.train.Optimizer.apply_gradients`."""
+        decay = self._sign_decay_fn
+        if decay is not None and global_step is None:
+            raise ValueError("`sign_decay_fn` is a function of `global_step`, so pass that.")
+        with one_at_a_time(self):
+            if decay is not None:
+                self._hypers["sign_decay"] = lambda: decay(global_step)
+            return super().apply_gradients(
+                grads_and_vars, global_step, name, skip_gradients_aggregation
+            )
+
+
+@in_range()
+class AddSignOptimizer(_SignOptimizer):
+    """AddSign. No weight decay. In rows without a gradient m decays and the weights stay.
+
+    m = beta * m + (1 - beta) * grad
+    var -= learning_rate * (alpha + sign_decay_fn(global_step) * sign(grad) * sign(m)) * grad
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.1,
+        alpha: Any = 1.0,
+        beta: Any = 0.9,
+        sign_decay_fn: SignDecay | None = None,
+        use_locking: bool = False,
+        name: str = "AddSignOptimizer",
+    ) -> None:
+        super().__init__(use_locking, name, sign_decay_fn, lr=learning_rate, alpha=alpha, beta=beta)
+
+    def _rule(self, variables: Variables) -> Rule:
+        return Rule("add_sign", self._slot_order, self._values)
+
+
+@in_range()
+class PowerSignOptimizer(_SignOptimizer):
+    """PowerSign. No weight decay. In rows without a gradient m decays and the weights stay.
+
+    m = beta * m + (1 - beta) * grad
+    var -= learning_rate * base**(sign_decay_fn(global_step) * sign(grad) * sign(m)) * grad
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.1,
+        base: float = math.e,
+        beta: Any = 0.9,
+        sign_decay_fn: SignDecay | None = None,
+        use_locking: bool = False,
+        name: str = "PowerSignOptimizer",
+    ) -> None:
+        hypers = {"lr": learning_rate, "logbase": math.log(base), "beta": beta}
+        super().__init__(use_locking, name, sign_decay_fn, **hypers)
+
+    def _rule(self, variables: Variables) -> Rule:
+        return Rule("power_sign", self._slot_order, self._values)

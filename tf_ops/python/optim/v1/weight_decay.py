@@ -1,0 +1,149 @@
+"""Decoupled weight decay (Loshchilov and Hutter, 2019) for any v1 optimizer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.optim import step
+from tf_ops.python.optim.decay_choice import DecayVarList
+from tf_ops.python.optim.step import Gradient, Rule, Update
+from tf_ops.python.optim.v1 import twins
+from tf_ops.python.optim.v1.adam_family import RAdamOptimizer
+from tf_ops.python.optim.v1.base import REF_HOOKS, FusedOptimizer, StockOptimizer, Variables
+from tf_ops.python.optim.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
+from tf_ops.python.runtime.overrides import RESOURCE_HOOKS, overridden
+from tf_ops.python.runtime.ranges import FINITE, in_range
+
+
+class _Decay(StockOptimizer):
+    """The arguments. It goes before an optimizer class, through one of the two subclasses."""
+
+    def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+        FINITE.check("weight_decay", weight_decay)
+        super().__init__(*args, **kwargs)
+        self._weight_decay = weight_decay
+        self._decay_list = DecayVarList()
+
+    def minimize(self, *args: Any, decay_var_list: Variables | None = None, **kwargs: Any) -> Any:
+        """As the base class's. Only `decay_var_list` decays, if it is given."""
+        with self._decay_list.given(self, decay_var_list):
+            return super().minimize(*args, **kwargs)
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
+        global_step: tf.Variable | None = None,
+        name: str | None = None,
+        decay_var_list: Variables | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """As the base class's. Only `decay_var_list` decays, if it is given."""
+        with self._decay_list.given(self, decay_var_list):
+            return super().apply_gradients(grads_and_vars, global_step, name, **kwargs)
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        self._decay_value = step.float64(self._call_if_callable(self._weight_decay))
+
+
+class _FusedDecay(_Decay):
+    """Decays in the same pass as the rule."""
+
+    def _rule(self, variables: Variables) -> Rule:
+        rule = super()._rule(variables)
+        decay = step.masked(self._decay_value, [self._decay_list.allows(var) for var in variables])
+        return replace(rule, hypers=rule.hypers | {"decay": decay}).decaying_named_rows()
+
+
+class _SeparateDecay(_Decay):
+    """Decays in an op of its own, before each of the base class's hooks."""
+
+    def _after_decay(self, grad: Gradient, var: tf.Variable, update: Callable[[], Any]) -> Any:
+        if not self._decay_list.allows(var):
+            return update()
+        rule = Rule("keep", [], {"decay": self._decay_value}, "skip")
+        with tf.control_dependencies(step.apply([Update(rule, var, grad)])):
+            return update()
+
+    def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+        return self._after_decay(grad, var, partial(super()._apply_dense, grad, var))
+
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+        return self._after_decay(grad, var, partial(super()._resource_apply_dense, grad, var))
+
+    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+        update = partial(super()._apply_sparse_duplicate_indices, grad, var)
+        return self._after_decay(grad, var, update)
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
+    ) -> Any:
+        update = partial(super()._resource_apply_sparse_duplicate_indices, grad, handle, indices)
+        return self._after_decay(tf.IndexedSlices(grad, indices), handle, update)
+
+
+def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
+    """A subclass of a v1 optimizer that decays the weights before each step.
+
+    var -= weight_decay * var
+
+    The learning rate plays no part in this. Rows without a gradient do not decay, and otherwise
+    behave as in the base class. The new class takes `weight_decay` as its first argument, and its
+    `minimize` and `apply_gradients` take `decay_var_list`. A stock class is replaced by its twin.
+    """
+    if not (isinstance(base_optimizer, type) and issubclass(base_optimizer, StockOptimizer)):
+        raise TypeError(f"Expected a subclass of tf.compat.v1.train.Optimizer: {base_optimizer!r}")
+    name = base_optimizer.__name__
+    if base_optimizer is getattr(tf.compat.v1.train, name, None):
+        base_optimizer = getattr(twins, name, base_optimizer)
+    if issubclass(
+        base_optimizer, _Decay | RAdamOptimizer | AdamWeightDecayOptimizer | LAMBOptimizer
+    ) or "weight_decay" in getattr(getattr(base_optimizer, "_definition", None), "defaults", ()):
+        raise TypeError(f"{name} has weight decay of its own.")
+    fused = issubclass(base_optimizer, FusedOptimizer) and not overridden(
+        base_optimizer, RESOURCE_HOOKS + REF_HOOKS
+    )
+    bases = (_FusedDecay if fused else _SeparateDecay, base_optimizer)
+    return type(f"{name}WithDecay", bases, {"__module__": __name__})
+
+
+@in_range()
+class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):  # type: ignore[misc]
+    """Adam after `var -= weight_decay * var`. The learning rate plays no part in the decay.
+
+    Rows without a gradient do not decay, but Adam's momentum moves them.
+    """
+
+    def __init__(
+        self,
+        weight_decay: Any,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "AdamW",
+    ) -> None:
+        super().__init__(weight_decay, learning_rate, beta1, beta2, epsilon, use_locking, name)
+
+
+@in_range()
+class MomentumWOptimizer(_FusedDecay, twins.MomentumOptimizer):  # type: ignore[misc]
+    """Momentum after `var -= weight_decay * var`. The learning rate plays no part in the decay.
+
+    Rows without a gradient do not change.
+    """
+
+    def __init__(
+        self,
+        weight_decay: Any,
+        learning_rate: Any,
+        momentum: Any,
+        use_locking: bool = False,
+        name: str = "MomentumW",
+        use_nesterov: bool = False,
+    ) -> None:
+        super().__init__(weight_decay, learning_rate, momentum, use_locking, name, use_nesterov)

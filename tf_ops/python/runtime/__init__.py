@@ -1,0 +1,1 @@
+"""What every op family needs: the library, devices, dtypes, gradients and replicas."""

@@ -1,0 +1,74 @@
+"""Text as examples for a next-token model."""
+
+import re
+import sysconfig
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+
+from tf_ops.python.runtime.errors import UsageError
+
+CONTEXT = 8
+MAX_VOCABULARY = 32_000
+MIN_TOKENS = 2 * (CONTEXT + 1)
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # The scripts that put no spaces between words.
+
+
+@dataclass(frozen=True)
+class Corpus:
+    ids: np.ndarray
+    vocabulary_size: int
+
+    @classmethod
+    def of(cls, path: Path | None = None) -> "Corpus":
+        """The words of a file, or by default of the top level of Python's standard library."""
+        text = read_text(path) if path else _standard_library()
+        tokens = words(text)
+        if len(tokens) < MIN_TOKENS:
+            raise UsageError(
+                f"{path or 'The standard library'} holds {len(tokens)} words, and training needs "
+                f"at least {MIN_TOKENS}."
+            )
+        common = Counter(tokens).most_common(MAX_VOCABULARY - 1)
+        numbers = {token: number for number, (token, _) in enumerate(common, 1)}  # 0 is the rest.
+        return cls(np.array([numbers.get(token, 0) for token in tokens], np.int32), len(common) + 1)
+
+    def examples(
+        self, count: int, seed: int, held_out: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Random contexts and their next tokens. Every tenth position is held out."""
+        windows = np.lib.stride_tricks.sliding_window_view(self.ids, CONTEXT + 1)
+        starts = np.flatnonzero((np.arange(len(windows)) % 10 == 0) == held_out)
+        chosen = windows[np.random.default_rng(seed).choice(starts, count)]
+        return chosen[:, :-1], chosen[:, -1]
+
+
+def words(text: str) -> list[str]:
+    """Each word, or character of an unspaced script, with the marks and joiners that it carries."""
+    text = unicodedata.normalize("NFC", text)
+    marks = "\u200c\u200d" + "".join(c for c in set(text) if unicodedata.category(c)[0] == "M")
+    letter = rf"[^\W{_UNSPACED}]"
+    return re.findall(rf"[{_UNSPACED}][{marks}]*|{letter}(?:{letter}|[{marks}])*", text)
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    if not data:
+        raise UsageError(f"{path} is empty.")
+    text = charset_normalizer.from_bytes(data).best()
+    if text is None or "\0" in str(text):
+        raise UsageError(f"{path} is a binary file, or text in an unknown encoding. Try UTF-8.")
+    return str(text)
+
+
+def _standard_library() -> str:
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "\n".join(path.read_text("utf-8", errors="replace") for path in sources)

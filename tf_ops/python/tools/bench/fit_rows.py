@@ -1,0 +1,94 @@
+"""Rows that time a whole step of `model.fit`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_ops
+from tf_ops import optimizers
+from tf_ops.python.tools.bench import models, workloads
+from tf_ops.python.tools.bench.corpus import Corpus
+from tf_ops.python.tools.bench.row import OURS, TENTH, Row
+from tf_ops.python.tools.timing import Step
+
+
+def fit_step(
+    model: keras.Model, data: tuple[np.ndarray, np.ndarray], batch: int, **compile_arguments: Any
+) -> Step:
+    """The function that `fit` calls for each batch, on batches that are already made."""
+    model.compile(**{"jit_compile": False} | compile_arguments)
+    stacked = tuple(array.reshape(-1, batch, *array.shape[1:]) for array in data)
+    model.make_train_function()
+    iterator = iter(tf.data.Dataset.from_tensor_slices(stacked).repeat())
+    return lambda: model.train_function(iterator)
+
+
+def recommender(make: Callable[[], Any], rows: int = 1_000_000, **compile_arguments: Any) -> Step:
+    """The ids always come from the first million rows."""
+    batch = models.RECOMMENDER_BATCH
+    ids = workloads.zipf_ids(1_000_000, (64 * batch, models.RECOMMENDER_IDS)).astype("int32")
+    data = ids, (ids[:, :1] % 2).astype("float32")
+    return fit_step(
+        models.recommender(rows), data, batch, optimizer=make(), loss="mse", **compile_arguments
+    )
+
+
+def classifier(make: Callable[[], keras.Model], data: Any, batch: int) -> dict[str, Step]:
+    def contestant(module: Any, xla: bool = False) -> Step:
+        loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
+        optimizer = module.optimizers.Adam()
+        return fit_step(make(), data, batch, optimizer=optimizer, loss=loss, jit_compile=xla)
+
+    return {
+        OURS: contestant(tf_ops),
+        "Keras": contestant(keras),
+        "Keras XLA": contestant(keras, True),
+    }
+
+
+def demo() -> dict[str, Step]:
+    corpus, batch = Corpus.of(), models.NEXT_TOKEN_BATCH
+    data = corpus.examples(64 * batch, seed=0)
+    return classifier(lambda: models.next_token(corpus.vocabulary_size), data, batch)
+
+
+def transformer() -> dict[str, Step]:
+    tokens = workloads.zipf_ids(8000, (64 * 8, 65)).astype("int32")
+    return classifier(models.transformer, (tokens[:, :-1], tokens[:, 1:]), 8)
+
+
+def convolutional_net() -> dict[str, Step]:
+    images = workloads.normal((8 * 64, 32, 32, 3)).numpy()
+    return classifier(models.convolutional_net, (images, np.arange(len(images)) % 10), 64)
+
+
+def lazy_adam() -> Any:
+    return optimizers.Adam(lazy=True)
+
+
+def rows() -> Iterator[Row]:
+    yield Row("fit, demo", demo, {"Keras": 1.6})
+    yield Row("fit, transformer", transformer, {})
+    yield Row("fit, convolutional net", convolutional_net, {})
+    for label, make, target in (("", optimizers.Adam, 5), (" with lazy=True", lazy_adam, 30)):
+        yield Row(
+            f"fit{label}, recommender",
+            lambda make=make: {  # type: ignore[misc]
+                OURS: recommender(make),
+                "Keras": recommender(keras.optimizers.Adam),
+                "Keras XLA": recommender(keras.optimizers.Adam, jit_compile=True),
+            },
+            {"Keras": target},
+        )
+    for label, make in (("lazy=True", lazy_adam), ("Adagrad", optimizers.Adagrad)):
+        yield Row(
+            f"fit with {label} and ten times the rows, recommender",
+            lambda make=make: {  # type: ignore[misc]
+                OURS: recommender(make, 10_000_000),
+                TENTH: recommender(make),
+            },
+            {TENTH: 1 / 1.5},
+        )

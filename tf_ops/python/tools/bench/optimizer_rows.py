@@ -1,0 +1,202 @@
+"""Rows that time one step of an optimizer."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import tf_ops
+from tf_ops import optimizers, train
+from tf_ops.python.tools.bench import torch_peers, workloads
+from tf_ops.python.tools.bench.row import OURS, TENTH, Row
+from tf_ops.python.tools.bench.workloads import Workload
+from tf_ops.python.tools.timing import Step
+
+Contestant = Callable[[Workload], Step]
+Peers = dict[str, tuple[Contestant, float | None]]  # Each with its target, if it has one.
+stock_v1 = tf.compat.v1.train
+TWIN_NAMES = [
+    name
+    for name in optimizers.__all__
+    if name != "LossScaleOptimizer" and hasattr(keras.optimizers, name)
+]
+
+
+def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> Contestant:
+    """A step of make(**arguments), inside a tf.function and on variables of its own."""
+
+    def contestant(workload: Workload) -> Step:
+        instance, variables = make(**arguments), workload.variables()
+        if isinstance(instance, keras.optimizers.Optimizer):
+            variables = [keras.Variable(var) for var in variables]
+            instance.build(variables)
+        if workload.trained:
+            instance.apply_gradients([(workloads.normal(v.shape), v) for v in variables])
+
+        @tf.function(jit_compile=xla, autograph=False)
+        def step(grads: list[Any]) -> None:
+            instance.apply_gradients(zip(grads, variables, strict=True))
+
+        # XLA would fold captured gradients into constants, so it gets them as arguments.
+        if xla:
+            return lambda: step(workload.grads)
+        return tf.function(lambda: step.python_function(workload.grads), autograph=False)
+
+    return contestant
+
+
+@tf_ops.rule(slots={"m": 0.0, "u": 0.0})
+def python_adamax(
+    var: Any, grad: Any, m: Any, u: Any, *, step: Any, learning_rate: Any = 0.002,
+    beta_1: Any = 0.9, beta_2: Any = 0.999, epsilon: Any = 1e-7,
+) -> Any:  # fmt: skip
+    m = beta_1 * m + (1 - beta_1) * grad
+    u = tf.maximum(beta_2 * u, tf.abs(grad))
+    return var - learning_rate / (1 - beta_1**step) * m / (u + epsilon), m, u
+
+
+def row(
+    name: str, workload: str, ours: Contestant, peers: Peers, bytes_each: float | None = None
+) -> Row:
+    """`bytes_each` is the traffic for each parameter."""
+    peers = {k: v for k, v in peers.items() if k != torch_peers.NAME or torch_peers.INSTALLED}
+
+    def contestants() -> dict[str, Step]:
+        tensors = workloads.BY_NAME[workload]()
+        return {OURS: ours(tensors)} | {key: make(tensors) for key, (make, _) in peers.items()}
+
+    targets = {key: target for key, (_, target) in peers.items() if target}
+    parameters = workloads.parameters(workload)
+    # Twice a sparse gradient, or 5% of the parameters. XLA and Muon have their own buffers, and
+    # 5% of the small workload is too little to measure.
+    limit = (
+        2 * 4 * workloads.SPARSE_IDS * workloads.SPARSE_WIDTH
+        if "sparse" in workload
+        else 0.2 * parameters
+    )
+    unlimited = "XLA" in name or "Muon" in name or workload == "small"
+    return Row(
+        f"{name}, {workload}",
+        contestants,
+        targets,
+        memory_limit=None if unlimited else limit,
+        traffic=bytes_each and bytes_each * parameters,
+    )
+
+
+def rows() -> Iterator[Row]:
+    yield from adam_rows()
+    yield from sparse_rows()
+    yield from keras_rows()
+    yield from scaling_rows()
+    if importlib.util.find_spec("tf_keras") is not None:
+        twin = optimizer(importlib.import_module("tf_keras").optimizers.legacy.Adam)
+        for workload, target in (("resnet", 1.1), ("sparse", 8)):
+            yield row(
+                "legacy Adam", workload, optimizer(tf_ops.legacy.Adam), {"tf_keras": (twin, target)}
+            )
+
+
+def adam_rows() -> Iterator[Row]:
+    stock, v1 = keras.optimizers.AdamW, optimizer(stock_v1.AdamOptimizer)
+    peers = {
+        "Keras": optimizer(stock),
+        "Keras XLA": optimizer(stock, xla=True),
+        "v1 Adam": v1,
+        "PyTorch": torch_peers.optimizer("AdamW", fused=True),
+    }
+    for workload, targets in {
+        "bert": {"Keras": 7, "Keras XLA": 1.5, "v1 Adam": 1.25, "PyTorch": 0.95},
+        "resnet": {"Keras": 4, "v1 Adam": 1.1},
+        "small": {"Keras": 2.5},
+    }.items():
+        aims: Peers = {name: (peer, targets.get(name)) for name, peer in peers.items()}
+        yield row(
+            "AdamW",
+            workload,
+            optimizer(optimizers.AdamW),
+            aims,
+            None if workload == "small" else 28,
+        )
+    compact = optimizer(optimizers.AdamW, state_dtype="bfloat16")
+    aims = {"Keras": (peers["Keras"], None), "PyTorch": (peers["PyTorch"], 1.2)}
+    yield row("AdamW with bfloat16 state", "bert", compact, aims, 20)
+    yield row("v1 Adam", "resnet", optimizer(train.AdamOptimizer), {"v1": (v1, 1.1)}, 28)
+    built_in = optimizer(optimizers.Adamax), 0.7
+    yield row(
+        "Adamax as a Python rule",
+        "resnet",
+        optimizer(python_adamax.keras),
+        {"built in": built_in},
+        28,
+    )
+
+
+def sparse_rows() -> Iterator[Row]:
+    ours, stock = optimizer(optimizers.Adam), optimizer(keras.optimizers.Adam)
+    v1, xla = optimizer(stock_v1.AdamOptimizer), optimizer(keras.optimizers.Adam, xla=True)
+    yield row(
+        "Adam", "sparse", ours, {"Keras": (stock, 10), "Keras XLA": (xla, None), "v1": (v1, 10)}
+    )
+    yield row("Adam", "sparse, every row trained", ours, {"Keras": (stock, None)}, 24)
+    yield row("v1 Adam", "sparse", optimizer(train.AdamOptimizer), {"v1": (v1, 10)})
+    lazy, torch_adam = optimizer(optimizers.Adam, lazy=True), torch_peers.optimizer("SparseAdam")
+    yield row("Keras Adam with lazy=True", "sparse", lazy, {"PyTorch": (torch_adam, 5)})
+
+    v1 = optimizer(stock_v1.AdagradOptimizer, learning_rate=0.01)
+    yield row(
+        "v1 Adagrad",
+        "sparse",
+        optimizer(train.AdagradOptimizer, learning_rate=0.01),
+        {"v1": (v1, 4)},
+    )
+    peers: Peers = {
+        "Keras": (optimizer(keras.optimizers.Adagrad), 50),
+        "Keras XLA": (optimizer(keras.optimizers.Adagrad, xla=True), None),
+        "v1": (v1, 4),
+        "PyTorch": (torch_peers.optimizer("Adagrad"), 4),
+    }
+    yield row("Keras Adagrad", "sparse", optimizer(optimizers.Adagrad), peers)
+    peers = {"our Adagrad": (optimizer(optimizers.Adagrad), None)}
+    yield row("RowwiseAdagrad", "sparse", optimizer(optimizers.RowwiseAdagrad), peers)
+
+
+def keras_rows() -> Iterator[Row]:
+    def twins(name: str, target: float, label: str = "", **arguments: Any) -> Row:
+        ours, stock = (
+            optimizer(getattr(m, name), **arguments) for m in (optimizers, keras.optimizers)
+        )
+        return row(f"Keras {name}{label}", "resnet", ours, {"Keras": (stock, target)})
+
+    yield twins("AdamW", 4.5, " with clipping and EMA", global_clipnorm=1.0, use_ema=True)
+    yield twins("SGD", 2, " with momentum", momentum=0.9)
+    for name in TWIN_NAMES:
+        yield twins(name, {"Lamb": 3, "SGD": 1.3, "Muon": 1}.get(name, 2))
+    for name in TWIN_NAMES:
+        yield twins(name, 0.95, " under XLA", xla=True)
+
+
+def scaling_rows() -> Iterator[Row]:
+    lazy = optimizer(optimizers.Adam, lazy=True)
+
+    def scaled(name: str, ours: Contestant, make: Callable[[int], Workload], limit: float) -> Row:
+        return Row(name, lambda: {OURS: ours(make(10)), TENTH: ours(make(1))}, {TENTH: 1 / limit})
+
+    small, sparse = workloads.small, workloads.sparse
+    yield scaled(
+        "AdamW with ten times the tensors, small",
+        optimizer(optimizers.AdamW),
+        lambda n: small(250 * n),
+        12,
+    )
+    yield scaled(
+        "lazy Adam with ten times the ids, sparse",
+        lazy,
+        lambda n: sparse(ids=workloads.SPARSE_IDS * n),
+        12,
+    )
+    yield scaled(
+        "lazy Adam with ten times the rows, sparse", lazy, lambda n: sparse(1_000_000 * n), 1.5
+    )

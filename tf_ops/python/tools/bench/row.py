@@ -1,0 +1,30 @@
+"""A row of the benchmark."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tf_ops.python.tools.timing import Step
+
+OURS = "tf_ops"
+TENTH = "ours, a tenth"  # The peer in a row on scaling.
+
+
+@dataclass(frozen=True)
+class Row:
+    """Attributes:
+    name: What is timed, and on which workload.
+    contestants: Makes the steps to time, by name. One is OURS.
+    targets: How many times as fast as each peer ours must be.
+    brief: One of many like rows, which get a tenth of the time each.
+    memory_share: How much of each peer's extra peak memory ours may take.
+    memory_limit: How many bytes of extra peak memory ours may take.
+    traffic: The bytes that our step must move to and from memory.
+    """
+
+    name: str
+    contestants: Callable[[], dict[str, Step]]
+    targets: dict[str, float]
+    brief: bool = False
+    memory_share: float | None = None
+    memory_limit: float | None = None
+    traffic: float | None = None
