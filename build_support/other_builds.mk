@@ -2,10 +2,9 @@
 
 .PHONY: matrix sanitize bazel-check
 
-KERNEL_TESTS := $(addprefix tests/test_,rules.py raw_ops.py cross_entropy.py scatter_add.py \
-  bad_input.py random_bad_input.py variables.py custom_rules.py compact_state.py)
-KERAS_TESTS := tests/test_keras_*.py $(addprefix tests/test_,compact_state.py compare.py \
-  custom_rules.py private_names.py)
+KERNEL_TESTS := tests/kernels tests/nn tests/optim/custom tests/optim/keras3/test_compact_state.py \
+  --ignore tests/kernels/test_instruction_sets.py
+KERAS_TESTS := $(addprefix tests/,optim/keras3 optim/custom optim/test_parity.py nn tools compat)
 
 # Times are kept, so a later run rebuilds only what changed.
 copy_to = mkdir -p $(1) && git ls-files --cached --others --exclude-standard | tar -cT - | tar -xC $(1)
@@ -15,7 +14,7 @@ OLDEST_KERAS := keras==3.12.0
 NEWEST_KERAS := keras==3.16.*
 
 # These take longest, and do not depend on the versions.
-PORTABLE := --deselect tests/test_instruction_sets.py --deselect tests/test_cluster.py::test_example
+PORTABLE := --deselect tests/kernels/test_instruction_sets.py --deselect tests/optim/test_cluster.py::test_example
 
 matrix: $(MATRIX:%=matrix-%)
 

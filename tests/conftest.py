@@ -5,7 +5,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import numpy as np
 import pytest
 import tensorflow as tf
-from backends import BACKENDS
+from support.backends import BACKENDS
 
 # Two logical CPUs for tf.distribute, and more threads than most cuts of the work divide by.
 tf.config.set_logical_device_configuration(

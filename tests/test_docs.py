@@ -4,7 +4,7 @@ import re
 import runpy
 
 import pytest
-from processes import ROOT, python
+from support.processes import ROOT, python
 
 import tf_ops
 

@@ -3,7 +3,7 @@ import runpy
 import numpy as np
 import pytest
 import tensorflow as tf
-from processes import ROOT
+from support.processes import ROOT
 
 
 def load(name):

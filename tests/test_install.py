@@ -8,7 +8,7 @@ import sys
 import zipfile
 
 import pytest
-from processes import ROOT, python
+from support.processes import ROOT, python
 
 from tf_ops.python.runtime import library
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from reference import ONE_STEP, assert_close, wide
+from support.reference import ONE_STEP, assert_close, wide
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 

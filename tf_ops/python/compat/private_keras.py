@@ -1,4 +1,4 @@
-"""Every use of a private Keras 3 name. tests/test_private_names.py fails when one of them moves."""
+"""Every use of a private Keras 3 name. tests/compat/test_private_names.py fails when one of them moves."""
 
 import re
 from collections.abc import Callable, Iterator

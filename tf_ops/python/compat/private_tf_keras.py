@@ -1,6 +1,6 @@
 """Every use of a tf_keras name that is neither public nor a documented hook for subclasses.
 
-tests/test_private_names.py fails when one of them moves.
+tests/compat/test_private_names.py fails when one of them moves.
 """
 
 from typing import Any

@@ -1,0 +1,89 @@
+"""Private names of the frameworks stay in one module each, and still exist."""
+
+import ast
+import re
+
+import keras
+import pytest
+import tensorflow as tf
+import tf_keras
+from support.processes import ROOT
+
+from tf_ops.python.compat import private_tf, private_tf_keras
+
+SOURCE = ROOT / "tf_ops/python"
+
+
+def stepped(optimizer, var):
+    optimizer.apply_gradients([(tf.ones_like(var), var)])
+    return optimizer
+
+
+def tensorflow_objects():
+    from tensorflow.python.training import optimizer
+
+    yield optimizer
+    for cls in private_tf.PREPARED:
+        takes = {"MomentumOptimizer": [0.9], "AdagradDAOptimizer": [tf.Variable(0, dtype="int64")]}
+        yield stepped(cls(0.1, *takes.get(cls.__name__, [])), tf.Variable([1.0]))
+    with tf.Graph().as_default():
+        yield tf.Variable(1.0).assign(2.0)
+
+
+def keras_objects():
+    for name in ("Nadam", "Adafactor"):
+        optimizer = getattr(keras.optimizers, name)()
+        optimizer.exclude_from_weight_decay(var_names=["bias"])
+        yield stepped(optimizer, keras.Variable([[1.0]]))
+    yield keras.optimizers.Muon()
+    yield keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
+    model = keras.Sequential()
+    model.compile(loss="mse")
+    yield model
+    yield keras.activations.softmax(tf.ones([1, 2]))
+    if hasattr(keras.optimizers, "MultiOptimizer"):
+        routes = keras.optimizers.OptimizerMap(keras.optimizers.SGD())
+        yield stepped(keras.optimizers.MultiOptimizer(routes), keras.Variable(1.0))
+
+
+def tf_keras_objects():
+    yield tf_keras.optimizers.legacy.SGD()
+
+
+@pytest.mark.parametrize(
+    ("module", "objects"),
+    [("tf", tensorflow_objects), ("keras", keras_objects), ("tf_keras", tf_keras_objects)],
+)
+def test_every_private_attribute_exists(module, objects):
+    nodes = list(ast.walk(ast.parse((SOURCE / f"compat/private_{module}.py").read_text())))
+    words = {getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes}
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)} - {
+        "_distributed_apply",
+        "_use_weight_decay",
+        "_apply_weight_decay",
+    }
+    names = {w for w in words if isinstance(w, str) and re.fullmatch(r"_[a-z]\w*", w)} - own
+    if not hasattr(keras.optimizers, "MultiOptimizer"):
+        names -= {
+            "_optimizer_map",
+            "_var_to_optimizer_idx",
+            "_backend_maybe_overwrite_model_variables",
+        }
+    owners = list(objects())
+    assert names
+    assert {name for name in names if not any(hasattr(each, name) for each in owners)} == set()
+
+
+@pytest.mark.parametrize("cls", private_tf_keras.PREPARED)
+def test_keras_2_prepares_every_value(cls):
+    values = stepped(cls(), tf.Variable([1.0]))._fallback_apply_state("", tf.float32)
+    assert set(private_tf_keras.PREPARED[cls].values()) <= set(values)
+
+
+def test_no_other_module_imports_private_packages():
+    pattern = re.compile(r"(from|import) (tensorflow\.python|(tf_)?keras\.src)|tf\.__internal__")
+    users = {path.name for path in SOURCE.rglob("*.py") if pattern.search(path.read_text())}
+    assert {name for name in users if not name.startswith("gen_")} == {
+        "private_keras.py",
+        "private_tf.py",
+    }

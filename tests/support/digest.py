@@ -1,0 +1,40 @@
+"""Prints a hash of the results of work that is large enough to be cut among threads."""
+
+import hashlib
+
+import numpy as np
+import tensorflow as tf
+
+from support.reference import sample, sample_hypers, sample_state
+from tf_ops import raw_ops, scatter_add
+from tf_ops.python.optim import clipping, step
+from tf_ops.python.runtime.library import RULES
+
+
+def show(name, tensors):
+    print(name, hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors)).hexdigest())
+
+
+random = np.random.default_rng(0)
+shape = (4000, 67)
+grads = [
+    sample(shape, random),
+    tf.IndexedSlices(sample((9000, 67), random), tf.constant(random.zipf(1.2, 9000) % 4000)),
+]
+for name, info in RULES.items():
+    rule = step.Rule(name, (), sample_hypers(name, random), "update" if info.layerwise else "skip")
+    states = [sample_state(name, shape, random) for _ in grads]
+    step.apply([step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)])
+    show(name, states[0] + states[1])
+compact = tf.Variable(tf.cast(grads[0], tf.bfloat16))
+step.apply([step.Update(step.Rule("add"), compact, grads[1])], {"stochastic": ["var"]})
+show("stochastic rounding", [compact])
+table = tf.Variable(grads[0])
+show("scatter_add", [scatter_add(table, grads[1].indices, grads[1].values)])
+for classes in (5, 500, 200_000):
+    logits = sample((1_000_000 // classes, classes), random)
+    labels = random.integers(0, classes, len(logits))
+    show(
+        "cross-entropy", raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
+    )
+show("norms", [clipping.squared_norms(grads, [state[0] for state in states], 1.0)])
