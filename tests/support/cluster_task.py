@@ -66,6 +66,8 @@ def check_placement(step, variables):
     ops = step.get_concrete_function(tf.constant(0)).graph.get_operations()
     updates = [op for op in ops if op.type == "TfOps>ResourceApplyRule"]
     assert {op.device for op in updates} == {var.device for var in variables}
+    updates = [op for op in updates if op.get_attr("rule") != b"check"]
+    assert {op.device for op in updates} == {var.device for var in variables}
     assert sum(len(op.get_attr("sparse")) for op in updates) == len(variables) - 1 == 2
 
 

@@ -134,4 +134,4 @@ def test_constraint_follows_the_update(use_resource):
 def test_no_gradient_at_all_is_an_error(cls):
     optimizer = make(cls, usual_arguments(cls), tf.Variable(0, dtype=tf.int64))
     with pytest.raises(ValueError, match="No gradients provided"):
-        optimizer.apply_gradients([(None, tf.Variable(1.0))])
+        optimizer.apply_gradients([(None, tf.Variable(1.0))], tf.Variable(0, dtype=tf.int64))
