@@ -15,6 +15,9 @@ from support.reference import (
 )
 
 from tf_ops.python.optim import step
+from tf_ops.python.optim.options import Options, PerVariable
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.library import RULES
 
 # Around the widths of vectors, of tiles (256 and 2,048) and of tasks (32,768).
@@ -27,7 +30,9 @@ OPTIONS = {"grad_scale": 0.5, "clip_value": 0.6, "decay": 0.1}
 
 def run(backend, rule, states, grads, hypers, absent_rows="update"):
     def apply(grads):
-        shared = step.Rule(rule, hypers=hypers, absent_rows=absent_rows)
+        own = {name: value for name, value in hypers.items() if name in RULES[rule].hypers}
+        options = Options(**{name: hypers[name] for name in hypers if name not in own})
+        shared = Rule(rule, own, absent_rows, options)
         step.apply(
             [step.Update(shared, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)]
         )
@@ -46,7 +51,7 @@ def test_dense_step_follows_the_formula(backend, rule, dtype, random):
     shapes = FEW_SHAPES if backend.xla else SHAPES
     for options in ({}, OPTIONS)[backend.xla :]:
         hypers = sample_hypers(rule, random) | options
-        states = [sample_state(rule, s, random, dtype, step.compute_dtype(dtype)) for s in shapes]
+        states = [sample_state(rule, s, random, dtype, compute_dtype(dtype)) for s in shapes]
         grads = [sample(shape, random, dtype) for shape in shapes]
         expected = [reference.step(rule, s, g, hypers) for s, g in zip(states, grads, strict=True)]
         run(backend, rule, states, grads, hypers)
@@ -63,7 +68,7 @@ def test_dense_step_follows_the_formula(backend, rule, dtype, random):
 
 def check_sparse(backend, rule, shape, count, random, absent_rows, dtype=tf.float32, options=None):
     hypers = sample_hypers(rule, random) | (options or {})
-    state = sample_state(rule, shape, random, dtype, step.compute_dtype(dtype))
+    state = sample_state(rule, shape, random, dtype, compute_dtype(dtype))
     untrained = random.random(shape[0]) < 0.7
     for slot in state[1:]:
         slot.assign(np.where(untrained.reshape(-1, *[1] * (len(slot.shape) - 1)), 0, slot))
@@ -125,7 +130,7 @@ def test_one_op_takes_dense_and_sparse_gradients_and_a_value_per_variable(backen
         reference.step("adam", states[2], dense, hypers | {"lr": 0.3}),
     ]
     grads = [dense, tf.IndexedSlices(values, tf.constant(indices)), dense]
-    run(backend, "adam", states, grads, hypers | {"lr": step.PerVariable(rates)}, "skip")
+    run(backend, "adam", states, grads, hypers | {"lr": PerVariable(rates)}, "skip")
     for state, wanted in zip(states, expected, strict=True):
         assert_state(state, wanted)
 

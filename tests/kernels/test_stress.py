@@ -10,13 +10,14 @@ from support.reference import ONE_STEP, assert_close
 
 from tf_ops import nn, optimizers, scatter_add
 from tf_ops.python.optim import step
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.tools.bench import memory
 
 
 def test_threads_in_opposite_orders_lose_no_update_and_tear_no_read():
     rounds, rows = 150, tf.range(300)
     variables = [tf.Variable(tf.zeros([300, 400])) for _ in range(4)]
-    ones, add = tf.ones([300, 400]), step.Rule("add")
+    ones, add = tf.ones([300, 400]), Rule("add")
 
     def add_to(chosen):
         return lambda: step.apply([step.Update(add, var, ones) for var in chosen])

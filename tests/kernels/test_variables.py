@@ -6,10 +6,11 @@ import tensorflow as tf
 from support.processes import address
 
 from tf_ops.python.optim import step
+from tf_ops.python.optim.rule import Rule
 
 
 def add(var, grad):
-    step.apply([step.Update(step.Rule("add", absent_rows="skip"), var, grad)])
+    step.apply([step.Update(Rule("add", absent_rows="skip"), var, grad)])
 
 
 def one_row():

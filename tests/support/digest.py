@@ -8,6 +8,8 @@ import tensorflow as tf
 from support.reference import sample, sample_hypers, sample_state
 from tf_ops import raw_ops, scatter_add
 from tf_ops.python.optim import clipping, step
+from tf_ops.python.optim.options import Options
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.library import RULES
 
 
@@ -22,12 +24,12 @@ grads = [
     tf.IndexedSlices(sample((9000, 67), random), tf.constant(random.zipf(1.2, 9000) % 4000)),
 ]
 for name, info in RULES.items():
-    rule = step.Rule(name, (), sample_hypers(name, random), "update" if info.layerwise else "skip")
+    rule = Rule(name, sample_hypers(name, random), "update" if info.layerwise else "skip")
     states = [sample_state(name, shape, random) for _ in grads]
     step.apply([step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)])
     show(name, states[0] + states[1])
 compact = tf.Variable(tf.cast(grads[0], tf.bfloat16))
-step.apply([step.Update(step.Rule("add"), compact, grads[1])], {"stochastic": ["var"]})
+step.apply([step.Update(Rule("add"), compact, grads[1])], Options(stochastic=("var",)))
 show("stochastic rounding", [compact])
 table = tf.Variable(grads[0])
 show("scatter_add", [scatter_add(table, grads[1].indices, grads[1].values)])

@@ -10,6 +10,8 @@ from support.reference import wide
 
 from tf_ops import losses, optimizers
 from tf_ops.python.optim import step
+from tf_ops.python.optim.options import Options
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.tools.bench.corpus import Corpus
 from tf_ops.python.tools.cli import demo
 
@@ -23,7 +25,7 @@ def rounded(backend, values, seed=0, count=0, rows=None):
 
     def add(grad):
         grad = grad if rows is None else tf.IndexedSlices(tf.gather(grad, rows), tf.constant(rows))
-        step.apply([step.Update(step.Rule("add", absent_rows="skip"), var, grad)], options)
+        step.apply([step.Update(Rule("add", absent_rows="skip"), var, grad)], Options(**options))
 
     backend.compile(add)(tf.constant(values, tf.float32))
     return wide(var)

@@ -1,4 +1,7 @@
-"""Every use of a private Keras 3 name. tests/compat/test_private_names.py fails when one of them moves."""
+"""Every use of a private Keras 3 name.
+
+tests/compat/test_private_names.py fails when one of them moves.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,6 +9,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import keras
+import tensorflow as tf
+
+import tf_ops.python.compat.keras_versions  # noqa: F401 (warns before an import below can fail)
+
+# isort: split
 from keras.src import backend
 from keras.src.backend.common import masking
 from keras.src.losses import loss
@@ -49,62 +57,68 @@ LOSS_SCALE_HOOKS = (
 class DecayHooks(keras.optimizers.Optimizer):
     """Makes Keras's own step, where it must run, decay what the fused step would."""
 
-    def _is_excluded(self, variable: Any) -> bool:
+    def _is_excluded(self, variable: keras.Variable) -> bool:
         raise NotImplementedError
 
-    def _decay_alone(self, variables: list[Any], as_stock: Callable[[list[Any]], None]) -> None:
+    def _decay_alone(
+        self, variables: list[keras.Variable], as_stock: Callable[[list[Any]], None]
+    ) -> None:
         raise NotImplementedError
 
-    def _use_weight_decay(self, variable: Any) -> bool:
+    def _use_weight_decay(self, variable: keras.Variable) -> bool:
         return not self._is_excluded(variable)
 
-    def _apply_weight_decay(self, variables: list[Any]) -> None:
+    def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
         self._decay_alone(variables, super()._apply_weight_decay)
 
 
-def name_scope(optimizer: Any) -> Any:
+def name_scope(optimizer: keras.Optimizer) -> Any:
     """A scope that the optimizer's own `add_variable` does not enter a second time."""
     return backend.name_scope(optimizer.name, caller=optimizer)
 
 
-def calls(optimizer: Any) -> Any:
+def calls(optimizer: keras.Optimizer) -> Any:
     """The variable that counts calls of `apply`, also those that only accumulate."""
     return optimizer._iterations
 
 
-def built_variables(optimizer: Any) -> list[Any]:
+def built_variables(optimizer: keras.Optimizer) -> list[Any]:
     return optimizer._trainable_variables
 
 
-def position(optimizer: Any, variable: Any) -> int:
+def position(optimizer: keras.Optimizer, variable: keras.Variable) -> int:
     """Where a variable stands among the built ones."""
     return optimizer._get_variable_index(variable)
 
 
-def check_known(optimizer: Any, variables: list[Any]) -> None:
+def check_known(optimizer: keras.Optimizer, variables: list[keras.Variable]) -> None:
     optimizer._check_variables_are_known(variables)
 
 
-def drop_missing_gradients(optimizer: Any, grads: Any, variables: Any) -> tuple[Any, Any]:
+def drop_missing_gradients(
+    optimizer: keras.Optimizer, grads: Any, variables: Any
+) -> tuple[Any, Any]:
     """Warns of each None, and raises if all are."""
     return optimizer._filter_empty_gradients(grads, variables)
 
 
-def overwrite_with_gradients(optimizer: Any, grads: Any, variables: Any) -> tuple[Any, Any]:
+def overwrite_with_gradients(
+    optimizer: keras.Optimizer, grads: Any, variables: Any
+) -> tuple[Any, Any]:
     """Assigns to the scales of float8 training, and returns the other pairs."""
     return optimizer._overwrite_variables_directly_with_gradients(grads, variables)
 
 
-def learning_rate_source(optimizer: Any) -> Any:
+def learning_rate_source(optimizer: keras.Optimizer) -> Any:
     """The variable, schedule or callable that the learning rate comes from."""
     return optimizer._learning_rate
 
 
-def strategy(optimizer: Any) -> Any:
+def strategy(optimizer: keras.Optimizer) -> Any:
     return optimizer._distribution_strategy
 
 
-def decay_exclusions(optimizer: Any) -> tuple[set[Any], list[str]]:
+def decay_exclusions(optimizer: keras.Optimizer) -> tuple[set[Any], list[str]]:
     """What `exclude_from_weight_decay` was given: variables' keys, and patterns."""
     pattern = getattr(optimizer, "_exclude_from_weight_decay_pattern", None)
     keys = set(getattr(optimizer, "_exclude_from_weight_decay", ()))
@@ -120,41 +134,41 @@ def decay_exclusions(optimizer: Any) -> tuple[set[Any], list[str]]:
     return keys, patterns[:-1]
 
 
-def decays(optimizer: Any, variable: Any) -> bool:
+def decays(optimizer: keras.Optimizer, variable: keras.Variable) -> bool:
     """A subclass may decide in its own hook, which stock calls with the tf.Variable."""
     return bool(optimizer._use_weight_decay(variable))
 
 
-def has_own_overwrite(optimizer: Any) -> bool:
+def has_own_overwrite(optimizer: keras.Optimizer) -> bool:
     return bool(overridden(optimizer, ["_overwrite_model_variables_with_average_value"]))
 
 
-def muon_choice(optimizer: Any, variable: Any) -> bool | None:
+def muon_choice(optimizer: keras.Optimizer, variable: keras.Variable) -> bool | None:
     """Whether a subclass's own hook gives the variable to AdamW. None if there is no such hook."""
     hook = "_should_use_adamw"
     return bool(getattr(optimizer, hook)(variable)) if overridden(optimizer, [hook]) else None
 
 
-def nadam_product(optimizer: Any) -> Any:
+def nadam_product(optimizer: keras.Optimizer) -> Any:
     return optimizer._u_product
 
 
-def replace_nadam_product(optimizer: Any, variable: Any) -> None:
+def replace_nadam_product(optimizer: keras.Optimizer, variable: keras.Variable) -> None:
     optimizer._untrack_variable(optimizer._u_product)
     optimizer._u_product = variable
 
 
-def adafactor_factors(optimizer: Any, variable: Any) -> tuple[Any, Any]:
+def adafactor_factors(optimizer: keras.Optimizer, variable: keras.Variable) -> tuple[Any, Any]:
     """The estimates by row and by column."""
     index = position(optimizer, variable)
     return optimizer._r[index], optimizer._c[index]
 
 
-def optimizer_map(multi_optimizer: Any) -> Any:
+def optimizer_map(multi_optimizer: keras.Optimizer) -> Any:
     return multi_optimizer._optimizer_map
 
 
-def optimizer_of(multi_optimizer: Any, variable: Any) -> Any:
+def optimizer_of(multi_optimizer: keras.Optimizer, variable: keras.Variable) -> Any:
     index = multi_optimizer._var_to_optimizer_idx[multi_optimizer._var_key(variable)]
     return multi_optimizer.optimizers[index]
 
@@ -166,7 +180,7 @@ def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:
 
 
 @contextmanager
-def compiled_with(model: Any, optimizer: Any, loss: Any) -> Iterator[None]:
+def compiled_with(model: keras.Model, optimizer: keras.Optimizer, loss: Any) -> Iterator[None]:
     """For a while, the model has this optimizer and, unless it is None, this loss."""
     before = model.optimizer, model._compile_loss
     try:
@@ -178,12 +192,12 @@ def compiled_with(model: Any, optimizer: Any, loss: Any) -> Iterator[None]:
         model.optimizer, model._compile_loss = before
 
 
-def logits_behind(probabilities: Any) -> Any:
+def logits_behind(probabilities: tf.Tensor) -> Any:
     """The input of the Keras softmax that gave this tensor, or None."""
     return getattr(probabilities, "_keras_logits", None)
 
 
-def mask_of(tensor: Any) -> Any:
+def mask_of(tensor: tf.Tensor) -> Any:
     return masking.get_keras_mask(tensor)
 
 
@@ -192,7 +206,7 @@ def reduce_losses(losses: Any, sample_weight: Any, mask: Any, reduction: str | N
     return loss.reduce_weighted_values(losses, sample_weight, mask, reduction, losses.dtype.name)
 
 
-def set_mask(tensor: Any, mask: Any) -> None:
+def set_mask(tensor: tf.Tensor, mask: Any) -> None:
     masking.set_keras_mask(tensor, mask)
 
 

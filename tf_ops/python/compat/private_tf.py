@@ -70,10 +70,8 @@ def uses_nesterov(optimizer: Any) -> bool:
     return optimizer._use_nesterov
 
 
-def adam_powers(optimizer: Any) -> dict[str, Any]:
-    return dict(
-        zip(("beta1_power", "beta2_power"), optimizer._get_beta_accumulators(), strict=True)
-    )
+def adam_powers(optimizer: Any) -> tuple[tf.Variable, tf.Variable]:
+    return optimizer._get_beta_accumulators()
 
 
 def variable_key(var: tf.Variable) -> Any:

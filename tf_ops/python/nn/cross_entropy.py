@@ -5,11 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-import tf_ops.python.nn.cross_entropy_gradients  # Registers them.
-import tf_ops.python.nn.cross_entropy_vectorized  # noqa: F401 (likewise)
 from tf_ops.python import gen_nn_ops
-from tf_ops.python.optim.step import compute_dtype
 from tf_ops.python.runtime import devices
+from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
 
 

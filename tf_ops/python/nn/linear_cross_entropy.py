@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.nn.cross_entropy import forward, integer_labels, options
-from tf_ops.python.optim.step import compute_dtype
 from tf_ops.python.runtime import devices
+from tf_ops.python.runtime.dtypes import compute_dtype
 
 _CHUNK_LOGITS = 1 << 24  # Half as many was 10% slower; twice as many was hardly faster.
 _MIN_CHUNK = 128  # Below this, adding up the kernel's gradient costs more than the products.

@@ -14,9 +14,9 @@ from tf_ops.python.nn.cross_entropy import (
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
-from tf_ops.python.optim.keras3.base import register
-from tf_ops.python.optim.step import compute_dtype
 from tf_ops.python.runtime import warn
+from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import FRACTION
 
 

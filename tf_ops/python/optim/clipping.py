@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python import gen_training_ops
-from tf_ops.python.optim.step import Gradient, PerVariable, float64, kind_of, local_values, split
+from tf_ops.python.optim.options import PerVariable
 from tf_ops.python.runtime import batching, devices
+from tf_ops.python.runtime.distribute import local_values
+from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.gradients import kind_of, split
+from tf_ops.python.runtime.types import Gradient, Scalar, Variables
 
 _ANY_ROWS = 2**31  # For a variable whose shape is not fixed. The update checks the indices.
 
 
-def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: Any) -> tf.Tensor:
+def squared_norms(grads: Sequence[Gradient], variables: Variables, scale: Scalar) -> tf.Tensor:
     """A float64 vector: the squared norm of each `scale * grad`, with repeated rows summed."""
     by_device: dict[str, list[int]] = defaultdict(list)
     for position, variable in enumerate(variables):
@@ -31,7 +34,7 @@ def squared_norms(grads: Sequence[Gradient], variables: Sequence[Any], scale: An
 
 
 def _squared_norms_on(
-    device: str, grads: Sequence[Gradient], variables: Sequence[Any], scale: Any
+    device: str, grads: Sequence[Gradient], variables: Variables, scale: Scalar
 ) -> tf.Tensor:
     pieces = list(map(split, grads))
     rows = [
@@ -49,17 +52,17 @@ def _squared_norms_on(
         )
 
 
-def scale_each(squares: tf.Tensor, limit: Any, scale: Any) -> PerVariable:
+def scale_each(squares: tf.Tensor, limit: Scalar, scale: Scalar) -> PerVariable:
     """`scale`, less for each gradient whose norm is above `limit`."""
     return PerVariable(scale * _factor(tf.sqrt(squares), limit))
 
 
-def scale_all(squares: tf.Tensor, limit: Any, scale: Any) -> tf.Tensor:
+def scale_all(squares: tf.Tensor, limit: Scalar, scale: Scalar) -> tf.Tensor:
     """`scale`, less if the norm of all gradients is above `limit`, and NaN if that is infinite."""
     norm = tf.sqrt(tf.reduce_sum(squares))
     return scale * _factor(norm, limit) + (norm - norm)
 
 
-def _factor(norm: tf.Tensor, limit: Any) -> tf.Tensor:
+def _factor(norm: tf.Tensor, limit: Scalar) -> tf.Tensor:
     limit = float64(limit)
     return tf.where(norm <= limit, float64(1.0), limit / norm)

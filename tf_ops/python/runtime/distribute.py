@@ -1,4 +1,4 @@
-"""Takes a step from each replica's gradients to one call with their sums."""
+"""Replicas: the sums of their gradients, and the copies of their variables."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.optim.step import Gradient
+from tf_ops.python.runtime.types import Gradient
 
 
 def with_summed_gradients(
-    step: Callable[[list[Gradient], list[Any]], Any],
+    step: Callable[[list[Gradient], list[tf.Variable]], Any],
     grads: Sequence[Gradient],
-    variables: Sequence[Any],
+    variables: Sequence[tf.Variable],
 ) -> Any:
     """Calls step(sums, variables), once for all replicas where the strategy allows that.
 
@@ -30,3 +30,23 @@ def with_summed_gradients(
         return step(list(sums), list(variables))
 
     return replica.merge_call(reduce_and_step, args=(list(grads),))
+
+
+def local_values(value: Any) -> Sequence[Any]:
+    """The copies of a mirrored variable or gradient that this context may touch."""
+    if isinstance(value, tf.distribute.DistributedValues) and _sees_all_replicas():
+        return value.values
+    return (value,)
+
+
+def _sees_all_replicas() -> bool:
+    return tf.distribute.in_cross_replica_context() and not private_tf.in_update_context()
+
+
+def by_device(var: tf.Variable, *others: Any) -> list[tuple[tf.Variable, list[Any]]]:
+    """Each copy of a variable, with the copies of `others` that go with it."""
+    copies, columns = local_values(var), [local_values(other) for other in others]
+    return [
+        (copy, [column[i] if len(column) == len(copies) else column[0] for column in columns])
+        for i, copy in enumerate(copies)
+    ]

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.nn import losses
-from tf_ops.python.optim.keras3.base import FusedOptimizer
+from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.fuse import stock_twin, unbuilt_twin
-from tf_ops.python.runtime.overrides import is_twin
+from tf_ops.python.optim.twins import is_twin
 from tf_ops.python.tools.timing import Step, time_in_turns
 
 _STOCK, _OURS, _LAZY = "stock", "tf_ops", "tf_ops, lazy=True"
@@ -127,7 +127,7 @@ def compare(
 
 def _stand_in(optimizer: Any, stock: Any) -> str | None:
     optimizer, stock = (getattr(each, "inner_optimizer", each) for each in (optimizer, stock))
-    lacks_twin = isinstance(optimizer, FusedOptimizer) and not is_twin(optimizer)
+    lacks_twin = isinstance(optimizer, FusedKeras3) and not is_twin(optimizer)
     return type(stock).__name__ if lacks_twin else None
 
 

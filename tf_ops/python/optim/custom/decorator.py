@@ -5,40 +5,47 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import keras
+from keras.saving import register_keras_serializable
 
 from tf_ops.python.optim.custom.definition import Definition
-from tf_ops.python.optim.custom.optimizers import KerasOptimizer, V1Optimizer, argument_properties
+from tf_ops.python.optim.custom.v1 import V1Optimizer
+from tf_ops.python.runtime import keras_names
 
 
 class CustomRule:
-    """What `rule` makes of a function. Calling it calls that function.
-
-    Attributes:
-        keras: A Keras 3 optimizer class. Saved models know it by the function's name.
-        v1: A `tf.compat.v1.train.Optimizer` class.
-    """
+    """What `rule` makes of a function. Calling it calls that function."""
 
     def __init__(self, function: Callable[..., Any], slots: Mapping[str, float]) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"`tf_ops.rule` decorates a plain function, not {function!r}.")
         functools.update_wrapper(self, function)
-        self._definition = definition = Definition(function, slots)
+        self._definition = Definition(function, slots)
+        keras_names.promise(f"tf_ops.rules>{function.__name__}", lambda: self.keras)
 
+    @functools.cached_property
+    def keras(self) -> Any:
+        """A Keras 3 optimizer class. Saved models know it by the function's name."""
+        from tf_ops.python.optim.custom.keras3 import KerasOptimizer, argument_properties
+
+        cls = self._subclass(KerasOptimizer, "keras", argument_properties(self._definition))
+        return register_keras_serializable(package="tf_ops.rules")(cls)
+
+    @functools.cached_property
+    def v1(self) -> Any:
+        """A `tf.compat.v1.train.Optimizer` class."""
+        return self._subclass(V1Optimizer, "v1", {})
+
+    def _subclass(self, base: type, attribute: str, members: dict[str, Any]) -> type:
+        """Named so that pickle finds it."""
+        function = self._definition.function
         summary = f"The rule `{function.__name__}{inspect.signature(function)}` as an optimizer."
-
-        def subclass(base: type, attribute: str, members: dict[str, Any]) -> Any:
-            """Named so that pickle finds it."""
-            names = {
-                "__module__": function.__module__,
-                "__qualname__": f"{function.__qualname__}.{attribute}",
-            }
-            own = {"_definition": definition, "__doc__": function.__doc__ or summary}
-            return type(function.__name__, (base,), members | names | own)
-
-        register = keras.saving.register_keras_serializable(package="tf_ops.rules")
-        self.keras = register(subclass(KerasOptimizer, "keras", argument_properties(definition)))
-        self.v1 = subclass(V1Optimizer, "v1", {})
+        own = {
+            "__module__": function.__module__,
+            "__qualname__": f"{function.__qualname__}.{attribute}",
+            "__doc__": function.__doc__ or summary,
+            "_definition": self._definition,
+        }
+        return type(function.__name__, (base,), members | own)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._definition.function(*args, **kwargs)

@@ -10,6 +10,14 @@ import tensorflow as tf
 
 from tf_ops.python.optim import step
 from tf_ops.python.optim.custom.trace import error_at, hyper_name, trace
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime.types import Scalar
+
+OWN_RATE = object()  # As an optimizer's learning rate: the rule's default.
+
+
+def with_rate(learning_rate: object, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return kwargs if learning_rate is OWN_RATE else kwargs | {"learning_rate": learning_rate}
 
 
 class Definition:
@@ -58,18 +66,20 @@ class Definition:
         self._program(_flags(values), tf.float32)
         return values
 
-    def rule(self, values: Mapping[str, Any], count: Any, dtype: tf.DType) -> step.Rule:
+    def rule(self, values: Mapping[str, Any], count: Scalar, dtype: tf.DType) -> Rule:
         """For one step, the `count`-th, with arithmetic in `dtype`."""
         flags = _flags(values)
         hypers = {name: value for name, value in values.items() if name not in flags}
         hypers |= {"step": count} if self._counts else {}
         named = {hyper_name(name): value for name, value in hypers.items()}
-        return step.Rule(self.name, list(self.slots), named, program=self._program(flags, dtype))
+        return Rule(self.name, named, program=self._program(flags, dtype))
 
     def _program(self, flags: dict[str, Any], dtype: tf.DType) -> list[str]:
         key = repr(flags), dtype
         if key not in self._programs:
-            hypers = [name for name in self.defaults if name not in flags] + ["step"] * self._counts
+            hypers = [name for name in self.defaults if name not in flags]
+            if self._counts:
+                hypers.append("step")
             lines = trace(self.function, list(self.slots), hypers, flags, dtype)
             self._check(lines, hypers)
             self._programs[key] = lines
@@ -81,9 +91,7 @@ class Definition:
         with tf.Graph().as_default():
             var, *slots = (tf.Variable(0.0) for _ in range(1 + len(self.slots)))
             try:
-                step.apply(
-                    [step.Update(step.Rule(self.name, (), values, program=lines), var, 0.0, slots)]
-                )
+                step.apply([step.Update(Rule(self.name, values, program=lines), var, 0.0, slots)])
             except ValueError as error:
                 self._refuse(f"This rule is too large: {str(error).partition(' for ')[0]}")
 

@@ -1,26 +1,18 @@
-"""The optimizer classes of a user's rule."""
+"""The Keras 3 optimizer of a user's rule."""
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_ops.python.optim.custom.definition import Definition
-from tf_ops.python.optim.keras3.base import FusedOptimizer
-from tf_ops.python.optim.keras3.exclusions import unwrap
+from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
+from tf_ops.python.optim.keras3.base import FusedKeras3, Step
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS, OPTIONS
-from tf_ops.python.optim.step import Rule
-from tf_ops.python.optim.v1.base import Variables
-from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
-
-_OWN = object()  # As a learning rate: the rule's default.
-
-
-def _with_rate(learning_rate: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    return kwargs if learning_rate is _OWN else kwargs | {"learning_rate": learning_rate}
+from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.rule import Rule
 
 
 @dataclass
@@ -51,7 +43,7 @@ def _kept_by_keras() -> set[str]:
     return {*dir(KerasOptimizer), *BASE_OPTIONS, *OPTIONS, "built"} - set(_YIELDING)
 
 
-class KerasOptimizer(FusedOptimizer):
+class KerasOptimizer(FusedKeras3):
     """Takes the rule's arguments, and Keras's base options where the rule has none of that name.
 
     `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
@@ -59,8 +51,8 @@ class KerasOptimizer(FusedOptimizer):
 
     _definition: Definition
 
-    def __init__(self, learning_rate: Any = _OWN, **kwargs: Any) -> None:
-        kwargs = _with_rate(learning_rate, kwargs)
+    def __init__(self, learning_rate: Any = OWN_RATE, **kwargs: Any) -> None:
+        kwargs = with_rate(learning_rate, kwargs)
         values = self._definition.complete(kwargs)
         if "learning_rate" not in values and {"learning_rate", "weight_decay"} & set(kwargs):
             raise TypeError(
@@ -98,16 +90,10 @@ class KerasOptimizer(FusedOptimizer):
 
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
-        FusedOptimizer.learning_rate.fset(self, value)
+        FusedKeras3.learning_rate.fset(self, value)
 
     def _rule_arguments(self) -> frozenset[str]:
         return frozenset(self._arguments.values)
-
-    def _has_own_step(self) -> bool:
-        own_step = super()._has_own_step()
-        if own_step and (clips := self._rule_arguments() & set(_YIELDING[1:])):
-            raise ValueError(f"Keras's own step would take the rule's `{min(clips)}` for its own.")
-        return own_step
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
         if "weight_decay" in self._definition.defaults:
@@ -116,7 +102,7 @@ class KerasOptimizer(FusedOptimizer):
             )
         super().exclude_from_weight_decay(var_list, var_names)
 
-    def build(self, var_list: Sequence[Any]) -> None:
+    def build(self, var_list: Sequence[AnyVariable]) -> None:
         if not self.built:
             super().build(var_list)
             self._rule_slots = [
@@ -126,12 +112,15 @@ class KerasOptimizer(FusedOptimizer):
                 for name, value in self._definition.slots.items()
             ]
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
+    @property
+    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
+        return {name: _slot(name) for name in self._definition.slots}
+
+    def _rule(self, step: Step) -> Rule:
         values = {name: self._now(value) for name, value in self._arguments.values.items()}
         if "learning_rate" in self._definition.defaults:
-            values["learning_rate"] = lr
-        rule = self._definition.rule(values, self._step(tf.float64), dtype)
-        return replace(rule, slots=list(map(_slot, rule.slots)))
+            values["learning_rate"] = step.lr
+        return self._definition.rule(values, step.number, step.dtype)
 
     def get_config(self) -> dict[str, Any]:
         if "exclusions" in self._arguments.values:
@@ -155,40 +144,3 @@ class KerasOptimizer(FusedOptimizer):
 def _slot(name: str) -> str:
     """Apart from Keras's own, such as "average"."""
     return f"rule_{name}"
-
-
-class V1Optimizer(StandaloneOptimizer):
-    """Takes the rule's arguments, each a number, a tensor or a callable.
-
-    With `lazy=True` only rows with a gradient change, unless the rule has that name for itself.
-    """
-
-    _definition: Definition
-
-    def __init__(
-        self, learning_rate: Any = _OWN, *, name: str | None = None, **kwargs: Any
-    ) -> None:
-        definition, kwargs = self._definition, _with_rate(learning_rate, kwargs)
-        values = definition.complete(kwargs)
-        lazy, use_locking = kwargs.pop("lazy", False), kwargs.pop("use_locking", False)
-        if kwargs:
-            raise TypeError(f"The rule {definition.name} has no argument `{next(iter(kwargs))}`.")
-        super().__init__(use_locking, name or definition.name, list(definition.slots))
-        self._hypers, self._lazy = values, lazy
-
-    def _counters(self) -> dict[str, Any]:
-        return STEP
-
-    def _make_slot(self, var: tf.Variable, slot: str) -> None:
-        initializer = tf.compat.v1.constant_initializer(self._definition.slots[slot])
-        self._get_or_make_slot_with_initializer(
-            var, initializer, var.shape, var.dtype.base_dtype, slot, self.get_name()
-        )
-
-    def _rule(self, variables: Variables) -> Rule:
-        values = {name: self._values[name] for name in self._hypers}
-        wide = all(var.dtype.base_dtype == tf.float64 for var in variables)
-        rule = self._definition.rule(
-            values, self._values["step"], tf.float64 if wide else tf.float32
-        )
-        return replace(rule, absent_rows="skip") if self._lazy else rule

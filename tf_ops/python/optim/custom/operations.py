@@ -39,7 +39,7 @@ def _same(name: str) -> Callable[..., int]:
 
 # By the op's type: a function of the program and of the op's inputs.
 OPERATIONS: dict[str, Callable[..., int]] = {
-    **{name: _same(name.lower()) for name in "Sqrt Abs Sign Exp Log Tanh Neg".split()},  # noqa: SIM905
+    **{name: _same(name.lower()) for name in "Sqrt Abs Sign Exp Log Tanh Neg".split()},
     **{name: _same(name.lower()) for name in ("Add", "Sub", "Mul", "Less", "Equal", "Select")},
     "AddV2": _same("add"),
     "RealDiv": _same("div"),

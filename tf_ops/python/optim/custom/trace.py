@@ -18,7 +18,10 @@ from tf_ops.python.compat import private_tf
 from tf_ops.python.optim.custom.operations import OPERATIONS, Program
 from tf_ops.python.runtime import library
 
-_LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (tf, keras, np, library))
+_LIBRARIES = (
+    *(f"{Path(str(m.__file__)).parent}/" for m in (tf, keras, np)),
+    f"{library.PATH.parent}/",
+)
 _IDENTITY = (
     "name",
     "path",

@@ -10,15 +10,18 @@ Adam's moments:
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from tf_ops.python.compat import private_keras
+from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
-from tf_ops.python.optim.keras3.base import FusedOptimizer, register
+from tf_ops.python.optim.keras3.base import Step
 from tf_ops.python.optim.keras3.exclusions import Exclusions
-from tf_ops.python.optim.keras3.twins import Adam
-from tf_ops.python.optim.step import Rule, float64, masked
+from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
+from tf_ops.python.optim.keras3.twins import Adam, moments
+from tf_ops.python.optim.keras3.variables import unwrap
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
+from tf_ops.python.runtime.types import Scalar, Setting, Variables
 
 
 @register
@@ -28,7 +31,7 @@ class LazyAdam(Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Setting = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
@@ -40,25 +43,9 @@ class LazyAdam(Adam):
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name=name, **kwargs)
 
 
-class _WithMoments(FusedOptimizer):
-    """Has m and v, and perhaps the largest v so far."""
-
-    def _slot_names(self) -> list[str]:
-        keeps_largest = getattr(self, "amsgrad", False) or getattr(self, "amsbound", False)
-        return ["momentum", "velocity", "velocity_hat"][: 3 if keeps_largest else 2]
-
-    def build(self, var_list: Sequence[Any]) -> None:
-        if not self.built:
-            super().build(var_list)
-            self._moments = list(self.add_optimizer_variables(var_list, self._slot_names()))
-
-    def _adam_hypers(self, lr: Any) -> dict[str, Any]:
-        return {"lr": lr, "beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
-
-
 @register
 @in_range()
-class RectifiedAdam(_WithMoments):
+class RectifiedAdam(Standalone):
     """Rectified Adam (Liu et al., 2020), as TensorFlow Addons had it.
 
     limit = 2 / (1 - beta_2) - 1
@@ -72,24 +59,13 @@ class RectifiedAdam(_WithMoments):
     line to `min_lr`. `amsgrad` uses the largest v so far.
     """
 
-    _own_arguments = (
-        "beta_1",
-        "beta_2",
-        "epsilon",
-        "amsgrad",
-        "sma_threshold",
-        "total_steps",
-        "warmup_proportion",
-        "min_lr",
-    )
-
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Setting = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
-        weight_decay: Any = 0.0,
+        weight_decay: Setting = 0.0,
         amsgrad: bool = False,
         sma_threshold: float = 5.0,
         total_steps: int = 0,
@@ -98,21 +74,40 @@ class RectifiedAdam(_WithMoments):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._initialize(locals())
+        super().__init__(
+            learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
+        )
+        self._set_arguments(
+            beta_1=beta_1,
+            beta_2=beta_2,
+            epsilon=epsilon,
+            amsgrad=amsgrad,
+            sma_threshold=sma_threshold,
+            total_steps=total_steps,
+            warmup_proportion=warmup_proportion,
+            min_lr=min_lr,
+        )
 
-    def _scheduled(self, lr: Any) -> Any:
+    @property
+    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
+        return adam_slots(self.amsgrad)
+
+    def _scheduled(self, lr: Scalar) -> Scalar:
         schedule = self.total_steps, self.warmup_proportion, self.min_lr
-        return warm_up_and_decay(lr, self._step(tf.float64), *schedule)
+        return warm_up_and_decay(lr, unwrap(self.iterations) + 1, *schedule)
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        hypers = {"sma_threshold": self.sma_threshold, "step": self._step(tf.float64)}
-        name = "radam_amsgrad" if self.amsgrad else "radam"
-        return Rule(name, self._slot_names(), self._adam_hypers(lr) | hypers, "slots_only")
+    def _rule(self, step: Step) -> Rule:
+        return adam.radam(
+            moments(self, step),
+            step=step.number,
+            amsgrad=self.amsgrad,
+            sma_threshold=self.sma_threshold,
+        )
 
 
 @register
 @in_range()
-class LAMB(_WithMoments):
+class LAMB(Standalone):
     """LAMB (You et al., 2020), as TensorFlow Addons had it: the decay is inside the trust ratio.
 
     u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
@@ -123,53 +118,50 @@ class LAMB(_WithMoments):
     adaptation, those from decay count. Rows without a gradient decay and move too.
     """
 
+    _stored_as = adam_slots(keeps_largest=False)
     _elementwise = False
     _nearest_stock = "Lamb"
-    _own_arguments = ("beta_1", "beta_2", "epsilon")
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Setting = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-6,
-        weight_decay: Any = 0.0,
+        weight_decay: Setting = 0.0,
         exclude_from_weight_decay: Sequence[str] | None = None,
         exclude_from_layer_adaptation: Sequence[str] | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        arguments = {k: v for k, v in locals().items() if not k.startswith("exclude_from")}
-        self._initialize(arguments)
+        super().__init__(
+            learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
+        )
+        self._set_arguments(beta_1=beta_1, beta_2=beta_2, epsilon=epsilon)
         self.exclude_from_weight_decay(var_names=exclude_from_weight_decay)
         if exclude_from_layer_adaptation:
             self._private.exclusions["adaptation"] = Exclusions(
                 patterns=exclude_from_layer_adaptation
             )
 
-    def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
-        return {}
+    def _decay(self, lr: Scalar, variables: Variables) -> None:
+        """It is part of the rule."""
 
-    def _rule_options(self, variables: list[tf.Variable]) -> dict[str, Any]:
-        exclusions = self._private.exclusions
+    def _rule(self, step: Step) -> Rule:
+        exclusions, values = self._private.exclusions, moments(self, step)
         fixed = exclusions.get("adaptation", exclusions["decay"]).positions
-        adapted = [private_keras.position(self, var) not in fixed for var in variables]
-        decay = 0.0 if self.weight_decay is None else self._weight_decay_now()
-        decayed = [self._decays(var) for var in variables]
-        return {"weight_decay": masked(decay, decayed), "adapt": masked(1.0, adapted)}
-
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        t = self._step(tf.float64)
-        powers = {
-            "beta1_power": float64(self.beta_1) ** t,
-            "beta2_power": float64(self.beta_2) ** t,
-        }
-        return Rule("lamb", self._slot_names(), self._adam_hypers(lr) | powers)
+        return adam.lamb(
+            values,
+            values.powers(step.number),
+            weight_decay=0.0 if self.weight_decay is None else self._weight_decay_now(),
+            decayed=[self._decays(var) for var in step.variables],
+            adapted=[private_keras.position(self, var) not in fixed for var in step.variables],
+        )
 
 
 @register
 @in_range()
-class AdaBound(_WithMoments):
+class AdaBound(Standalone):
     """AdaBound (Luo et al., 2019): Adam whose rates close in on `final_lr`.
 
     rate = learning_rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) / (sqrt(v) + epsilon)
@@ -181,11 +173,9 @@ class AdaBound(_WithMoments):
     Keras. Rows without a gradient move too, unless `lazy=True`.
     """
 
-    _own_arguments = ("final_lr", "beta_1", "beta_2", "gamma", "epsilon", "amsbound", "base_lr")
-
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Setting = 0.001,
         final_lr: float = 0.1,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
@@ -198,12 +188,27 @@ class AdaBound(_WithMoments):
     ) -> None:
         if base_lr is None and isinstance(learning_rate, float):
             base_lr = learning_rate
-        self._initialize(locals())
-
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        final_lr = (
-            float64(self.final_lr) * float64(lr) / self.base_lr if self.base_lr else self.final_lr
+        super().__init__(learning_rate=learning_rate, name=name, **kwargs)
+        self._set_arguments(
+            final_lr=final_lr,
+            beta_1=beta_1,
+            beta_2=beta_2,
+            gamma=gamma,
+            epsilon=epsilon,
+            amsbound=amsbound,
+            base_lr=base_lr,
         )
-        hypers = {"final_lr": final_lr, "gamma": self.gamma, "step": self._step(tf.float64)}
-        name = "amsbound" if self.amsbound else "adabound"
-        return Rule(name, self._slot_names(), self._adam_hypers(lr) | hypers)
+
+    @property
+    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
+        return adam_slots(self.amsbound)
+
+    def _rule(self, step: Step) -> Rule:
+        return adam.adabound(
+            moments(self, step),
+            step=step.number,
+            final_lr=self.final_lr,
+            base_lr=self.base_lr,
+            gamma=self.gamma,
+            amsbound=self.amsbound,
+        )

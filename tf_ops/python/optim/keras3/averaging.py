@@ -1,28 +1,32 @@
 """`use_ema`: the moving average of the weights."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import step
-from tf_ops.python.optim.keras3.exclusions import unwrap
-from tf_ops.python.optim.step import Rule, Update
+from tf_ops.python.optim.keras3.variables import unwrap
+from tf_ops.python.optim.options import NO_OPTIONS, Options
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.step import Update
+from tf_ops.python.runtime.dtypes import float64
 
 if TYPE_CHECKING:
     from tf_ops.python.optim.keras3.state import OptimizerState
 
 
-def options(optimizer: "OptimizerState") -> dict[str, Any]:
+def options(optimizer: "OptimizerState") -> Options:
     """Those that make an update op advance the averages."""
     if not optimizer.use_ema:
-        return {}
+        return NO_OPTIONS
     started = tf.cast(_has_started(optimizer), tf.float64)
-    found = {"average_weight": 1 - started * step.float64(optimizer.ema_momentum)}
+    overwrite = None
     if optimizer.ema_overwrite_frequency:
-        found["overwrite_average"] = tf.cast(_is_overwrite_due(optimizer), tf.float32)
-    return found
+        overwrite = tf.cast(_is_overwrite_due(optimizer), tf.float32)
+    weight = 1 - started * float64(optimizer.ema_momentum)
+    return Options(average_weight=weight, overwrite_average=overwrite)
 
 
 def advance(optimizer: "OptimizerState", variables: list[tf.Variable]) -> None:

@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tf_ops.python.compat import private_tf
+from tf_ops.python.optim.keras3.variables import AnyVariable, key
 
 # Recipes exclude these whether or not the optimizer has them, as under LoRA or in a MultiOptimizer.
 _USUAL_NAMES = ("bias", "gamma", "beta", "scale")
@@ -25,7 +24,7 @@ class Exclusions:
         self._had_variables = bool(self._keys)
         self.positions: set[int] = set()
 
-    def resolve(self, variables: Sequence[Any], option: str) -> None:
+    def resolve(self, variables: Sequence[AnyVariable], option: str) -> None:
         """A pattern is searched in names as in stock, or in paths if it matches no name."""
         if not variables:  # As Keras builds one for a moment while it loads a `.h5` file.
             return
@@ -67,15 +66,6 @@ class Exclusions:
         exclusions.positions, exclusions._layout = set(config["positions"]), config["layout"]
         exclusions._had_variables = config["had_variables"]
         return exclusions
-
-
-def unwrap(variable: Any) -> Any:
-    """The tf.Variable inside a Keras variable. Anything else is returned as it is."""
-    return variable.value if isinstance(variable, keras.Variable) else variable
-
-
-def key(variable: Any) -> Any:
-    return private_tf.variable_key(unwrap(variable))
 
 
 def _dims(shape: Any) -> tuple[int | None, ...] | None:

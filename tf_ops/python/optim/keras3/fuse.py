@@ -10,19 +10,12 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras3 import layerwise, muon, schedule_free, twins
-from tf_ops.python.optim.keras3.base import FusedOptimizer
+from tf_ops.python.optim import twins
+from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.exclusions import Exclusions
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer, is_multi
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS, OPTIONS
-
-_TWINS: dict[type, Any] = {
-    stock: cls
-    for module in (twins, layerwise, muon, schedule_free)
-    for name, cls in vars(module).items()
-    if isinstance(cls, type) and issubclass(cls, FusedOptimizer)
-    if (stock := getattr(keras.optimizers, name, None)) and issubclass(cls, stock)
-}
+from tf_ops.python.optim.keras3.variables import AnyVariable
 
 
 def fuse(optimizer: Any, **options: Any) -> Any:
@@ -75,7 +68,7 @@ def _is_ours(optimizer: Any) -> bool:
         return _is_ours(optimizer.inner_optimizer)
     if is_multi(optimizer):
         return bool(optimizer.optimizers) and all(map(_is_ours, optimizer.optimizers))
-    return isinstance(optimizer, FusedOptimizer)
+    return isinstance(optimizer, FusedKeras3)
 
 
 def stock_twin(optimizer: Any) -> Any:
@@ -89,8 +82,8 @@ def stock_twin(optimizer: Any) -> Any:
     if is_multi(optimizer):
         return _map_members(optimizer, stock_twin)
     cls, config = type(optimizer), _config(optimizer)
-    if isinstance(optimizer, FusedOptimizer):
-        stock = next((base for base in cls.__mro__ if base in _TWINS), None)
+    if isinstance(optimizer, FusedKeras3):
+        stock = next((base for base in cls.__mro__ if twins.ours_for(base)), None)
         cls = stock or getattr(keras.optimizers, optimizer._nearest_stock)
         known = inspect.signature(cls).parameters.keys() if stock else BASE_OPTIONS
         config = {k: v for k, v in config.items() if k in known - optimizer._rule_arguments()}
@@ -127,11 +120,12 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
         )
     if cls is getattr(keras.optimizers, "MultiOptimizer", None):
         return _map_members(optimizer, lambda each: unbuilt_twin(each, **changes))
-    if not isinstance(optimizer, FusedOptimizer) and cls not in _TWINS:
-        names = ", ".join(sorted(stock.__name__ for stock in _TWINS))
+    ours = twins.ours_for(cls)
+    if not isinstance(optimizer, FusedKeras3) and ours is None:
+        names = ", ".join(sorted(stock.__name__ for stock in twins.stock_classes(keras.Optimizer)))
         raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
-    twin = _TWINS.get(cls, cls).from_config(_config(optimizer) | changes)
-    if cls in _TWINS:
+    twin = (ours or cls).from_config(_config(optimizer) | changes)
+    if ours:
         twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
     else:  # The config of one that is not built cannot name single variables.
         twin._private.exclusions = {
@@ -149,7 +143,7 @@ def _map_members(multi_optimizer: Any, convert: Callable[[Any], Any]) -> Any:
             converted[id(optimizer)] = convert(optimizer)
         return converted[id(optimizer)]
 
-    def route(variable: Any) -> Any:
+    def route(variable: AnyVariable) -> Any:
         return member(routes(variable))
 
     new_routes: Any = route

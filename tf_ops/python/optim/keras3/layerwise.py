@@ -1,7 +1,6 @@
 """The twins of Keras 3's optimizers whose step depends on norms of the whole variable."""
 
 import math
-from typing import Any
 
 import tensorflow as tf
 from keras import optimizers as stock
@@ -9,71 +8,73 @@ from keras import optimizers as stock
 from tf_ops.python import gen_training_ops
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import step
-from tf_ops.python.optim.keras3.base import FusedOptimizer, register
-from tf_ops.python.optim.keras3.twins import adam_hypers, rounded
-from tf_ops.python.optim.step import Gradient, Rule
-from tf_ops.python.runtime import devices
+from tf_ops.python.optim.algorithms import adam, adaptive
+from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.twins import moments
+from tf_ops.python.optim.options import Options
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.runtime import devices, gradients
+from tf_ops.python.runtime.distribute import by_device
+from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.keras_names import register
+from tf_ops.python.runtime.types import Gradient, Scalar, Write
 
 
 @register
-class Lamb(stock.Lamb, FusedOptimizer):
+@twin_of(stock.Lamb)
+class Lamb(stock.Lamb, FusedKeras3):
     """`keras.optimizers.Lamb`, fused. Weights decay before the step; `LAMB` decays inside it."""
 
     _elementwise = False
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        hypers = adam_hypers(lr, self.beta_1, self.beta_2, self.epsilon, self._step(dtype))
-        return Rule("lamb", ["momentum", "velocity"], hypers)
+    def _rule(self, step: Step) -> Rule:
+        return adam.lamb(moments(self, step), step.powers(self.beta_1, self.beta_2))
 
 
 @register
-class Adafactor(stock.Adafactor, FusedOptimizer):
+@twin_of(stock.Adafactor)
+class Adafactor(stock.Adafactor, FusedKeras3):
     """`keras.optimizers.Adafactor`, fused."""
 
     _writes_before_rule = True
     _elementwise = False
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        t = self._step(dtype)
-        hypers = {
-            # Stock takes this minimum whatever `relative_step` says.
-            "lr": tf.minimum(rounded(lr, dtype), 1 / tf.sqrt(t)),
-            "beta2": 1 - t**self.beta_2_decay,
-            "epsilon1": self.epsilon_1,
-            "epsilon2": rounded(self.epsilon_2, dtype),
-            "clip_threshold": self.clip_threshold,
-        }
-        return Rule("adafactor", ["velocity"], hypers)
+    def _rule(self, step: Step) -> Rule:
+        """Stock caps the rate whatever `relative_step` says."""
+        return adaptive.adafactor(
+            lr=step.rounded(step.lr),
+            step=step.rounded(step.number),
+            beta2_decay=self.beta_2_decay,
+            epsilon1=self.epsilon_1,
+            epsilon2=step.rounded(self.epsilon_2),
+            clip_threshold=self.clip_threshold,
+        )
 
     def _apply_rules(
-        self, lr: Any, grads: list[Gradient], variables: list[tf.Variable], options: dict[str, Any]
-    ) -> list[Any]:
+        self, lr: Scalar, grads: list[Gradient], variables: list[tf.Variable], options: Options
+    ) -> list[Write]:
         whole = self._rules(lr, variables)
-        factored = {rule: Rule("factored_adafactor", rule.slots, rule.hypers) for rule in whole}
+        factored = {rule: adaptive.factored(rule) for rule in whole}
         updates = []
         for i, (rule, grad, var) in enumerate(zip(whole, grads, variables, strict=True)):
             if var.shape.rank >= 2:
-                self._factor_moment(grad, var, rule.hypers | step.options_of(options, i))
-            updates.append(
-                self._make_update(
-                    factored[rule] if var.shape.rank >= 2 else rule, var, grad, options
-                )
-            )
+                self._factor_moment(grad, var, rule, options.at(i))
+                rule = factored[rule]
+            updates.append(self._make_update(rule, var, grad, options))
         return step.apply(updates, options)
 
-    def _factor_moment(self, grad: Gradient, var: tf.Variable, hypers: dict[str, Any]) -> None:
-        hypers = {"grad_scale": 1.0, "clip_value": math.inf} | hypers
-        scalars = tf.stack(
-            [
-                step.float64(hypers[name])
-                for name in ("grad_scale", "clip_value", "beta2", "epsilon1")
-            ]
-        )
+    def _factor_moment(
+        self, grad: Gradient, var: tf.Variable, rule: Rule, options: Options
+    ) -> None:
+        hypers = {"grad_scale": 1.0, "clip_value": math.inf, **rule.hypers, **options.numbers()}
+        names = ("grad_scale", "clip_value", "beta2", "epsilon1")
+        scalars = tf.stack([float64(hypers[name]) for name in names])
         row, column = (factor.value for factor in private_keras.adafactor_factors(self, var))
-        for moment, (local_row, local_column, local_grad) in step.by_device(
+        for moment, (local_row, local_column, local_grad) in by_device(
             self._slot(var, "velocity"), row, column, grad
         ):
-            values, indices = step.split(local_grad)
+            values, indices = gradients.split(local_grad)
             with tf.device(moment.device):
                 devices.run(
                     gen_training_ops.resource_factor_moment,

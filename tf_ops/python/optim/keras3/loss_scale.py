@@ -10,20 +10,25 @@ from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import clipping
-from tf_ops.python.optim.keras3.base import FusedOptimizer, pair_up, register
-from tf_ops.python.optim.step import Gradient, checked, float64
+from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
+from tf_ops.python.optim.keras3.base import FusedKeras3
+from tf_ops.python.optim.keras3.variables import AnyVariable
+from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, warn
+from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
+from tf_ops.python.runtime.types import Gradient
 
 
 @dataclass(frozen=True)
 class _Share:
     """One optimizer's part in a step."""
 
-    optimizer: FusedOptimizer
-    grads: list[Any]
-    variables: list[Any]
+    optimizer: FusedKeras3
+    grads: list[Gradient]
+    variables: list[AnyVariable]
 
 
 @register
@@ -36,7 +41,11 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
     counts as not finite. Around any other optimizer it takes Keras's own step.
     """
 
-    def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Any] | None = None) -> None:
+    def apply(
+        self,
+        grads: Sequence[Gradient | None],
+        trainable_variables: Sequence[AnyVariable] | None = None,
+    ) -> None:
         """As `keras.optimizers.Optimizer.apply`, for the gradients of `scale_loss(loss)`."""
         if len(grads) == 0:
             return
@@ -48,11 +57,13 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
             if shares is None or any(map(_needs_own_apply, shares)):
                 super().apply(grads, trainable_variables)
                 return
-            pairs = [share.optimizer._unwrap(share.grads, share.variables) for share in shares]
+            given = [
+                pairs.unwrapped(share.optimizer, share.grads, share.variables) for share in shares
+            ]
             distribute.with_summed_gradients(
                 functools.partial(self._take_step, shares),
-                [grad for own, _ in pairs for grad in own],
-                [var for _, own in pairs for var in own],
+                [grad for own, _ in given for grad in own],
+                [var for _, own in given for var in own],
             )
 
     @classmethod
@@ -66,7 +77,7 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
     def _can_fuse(self) -> bool:
         inner = self.inner_optimizer
         members = inner.optimizers if is_multi(inner) else [inner]
-        others = [each for each in members if not isinstance(each, FusedOptimizer)]
+        others = [each for each in members if not isinstance(each, FusedKeras3)]
         hooks = overridden(self, private_keras.LOSS_SCALE_HOOKS)
         hooks += [hook for each in (inner, *members) for hook in overridden(each, ["apply"])]
         if others:
@@ -74,22 +85,26 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
         elif hooks:
             problem = f"{hooks[0]} is overridden"
         else:
-            return not any(each._has_own_step() for each in members)
+            return not any(map(stock_step.is_overridden, members))
         warn.once(self, f"{problem}, so the loss is scaled by Keras's own, slower step.")
         return False
 
-    def _shares(self, grads: Sequence[Any], variables: Sequence[Any] | None) -> list[_Share]:
+    def _shares(
+        self, grads: Sequence[Gradient | None], variables: Sequence[AnyVariable] | None
+    ) -> list[_Share]:
         inner = self.inner_optimizer
         if not is_multi(inner):
-            return [_Share(inner, *inner._pair(grads, variables))]
-        grads, variables = pair_up(inner, grads, variables)
+            return [_Share(inner, *pairs.existing(inner, grads, variables))]
+        grads, variables = pairs.pair_up(inner, grads, variables)
         owners = [private_keras.optimizer_of(inner, var) for var in variables]
         shares = []
         for optimizer in inner.optimizers:
             own = [i for i, owner in enumerate(owners) if owner is optimizer]
             if own:
-                pairs = optimizer._pair([grads[i] for i in own], [variables[i] for i in own])
-                shares.append(_Share(optimizer, *pairs))
+                found = pairs.existing(
+                    optimizer, [grads[i] for i in own], [variables[i] for i in own]
+                )
+                shares.append(_Share(optimizer, *found))
         return shares
 
     def _take_step(
@@ -101,7 +116,9 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
             start = 0
             for share in shares:
                 own = slice(start, start + len(share.grads))
-                share.optimizer._take_scaled_step(grads[own], variables[own], unscale, squares[own])
+                fused_step.take_scaled(
+                    share.optimizer, grads[own], variables[own], unscale, squares[own]
+                )
                 start = own.stop
             if is_multi(self.inner_optimizer):
                 private_keras.calls(self.inner_optimizer).value.assign_add(1, read_value=False)
@@ -124,4 +141,4 @@ def is_multi(optimizer: Any) -> bool:
 def _needs_own_apply(share: _Share) -> bool:
     """The scales of float8 training are not gradients, and stock knows how to treat them."""
     scales = any(getattr(var, "overwrite_with_gradient", False) for var in share.variables)
-    return scales or share.optimizer._needs_stock_step(share.variables)
+    return scales or stock_step.is_needed_for(share.optimizer, share.variables)

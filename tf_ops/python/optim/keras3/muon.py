@@ -3,23 +3,35 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.compat.keras_versions import stock_base
+from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.optim import step
+from tf_ops.python.optim.algorithms import adam, descent
 from tf_ops.python.optim.keras3 import rounding
-from tf_ops.python.optim.keras3.base import FusedOptimizer, register
-from tf_ops.python.optim.keras3.exclusions import unwrap
-from tf_ops.python.optim.keras3.twins import adam_hypers, rounded
-from tf_ops.python.optim.step import Gradient, PerVariable, Rule, Update, float64
+from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, PerVariable
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.step import Update
+from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.runtime import gradients
+from tf_ops.python.runtime.distribute import local_values
+from tf_ops.python.runtime.dtypes import compute_dtype, float64
+from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.overrides import overridden
+from tf_ops.python.runtime.types import Gradient, Scalar, Setting, Variables, Write
+
+_STOCK = stock_optimizer("Muon", "rms_rate")
 
 
 @register
-class Muon(stock_base("Muon", "rms_rate"), FusedOptimizer):  # type: ignore[misc]
+@twin_of(_STOCK)
+class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
     """`keras.optimizers.Muon`. The matrix products are TensorFlow's, and the rest is fused.
 
     Matrices move along their orthogonalized momentum. Embeddings, the matrices whose path matches
@@ -28,20 +40,15 @@ class Muon(stock_base("Muon", "rms_rate"), FusedOptimizer):  # type: ignore[misc
 
     _elementwise = False
     _writes_before_rule = True
-    _own_arguments = (
-        "adam_beta_1", "adam_beta_2", "adam_weight_decay", "epsilon", "exclude_layers",
-        "exclude_embeddings", "muon_a", "muon_b", "muon_c", "adam_lr_ratio", "momentum", "ns_steps",
-        "nesterov", "rms_rate",
-    )  # fmt: skip
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Setting = 0.001,
         adam_beta_1: float = 0.9,
         adam_beta_2: float = 0.999,
         adam_weight_decay: float | None = 0.004,
         epsilon: float = 1e-7,
-        weight_decay: Any = 0.004,
+        weight_decay: Setting = 0.004,
         clipnorm: float | None = None,
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,
@@ -64,24 +71,54 @@ class Muon(stock_base("Muon", "rms_rate"), FusedOptimizer):  # type: ignore[misc
         **kwargs: Any,
     ) -> None:
         exclude_layers = list(exclude_layers or [])
-        self._initialize(locals())
+        FusedKeras3.__init__(
+            self,
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            clipnorm=clipnorm,
+            clipvalue=clipvalue,
+            global_clipnorm=global_clipnorm,
+            use_ema=use_ema,
+            ema_momentum=ema_momentum,
+            ema_overwrite_frequency=ema_overwrite_frequency,
+            loss_scale_factor=loss_scale_factor,
+            gradient_accumulation_steps=gradient_accumulation_steps,
+            name=name,
+            **kwargs,
+        )
+        self._set_arguments(
+            adam_beta_1=adam_beta_1,
+            adam_beta_2=adam_beta_2,
+            adam_weight_decay=adam_weight_decay,
+            epsilon=epsilon,
+            exclude_layers=exclude_layers,
+            exclude_embeddings=exclude_embeddings,
+            muon_a=muon_a,
+            muon_b=muon_b,
+            muon_c=muon_c,
+            adam_lr_ratio=adam_lr_ratio,
+            momentum=momentum,
+            ns_steps=ns_steps,
+            nesterov=nesterov,
+            rms_rate=rms_rate,
+        )
 
-    def build(self, var_list: Sequence[Any]) -> None:
+    def build(self, var_list: Sequence[AnyVariable]) -> None:
         if self.built:
             return
-        FusedOptimizer.build(self, var_list)
+        FusedKeras3.build(self, var_list)
         self.momentums, self.adam_velocities = [], []
         for var in var_list:
             trained = not getattr(var, "overwrite_with_gradient", False)
             self.momentums.append(
                 self.add_variable_from_reference(var, "momentum") if trained else None
             )
-            adam = trained and not self._is_matrix(var)
+            by_adam = trained and not self._is_matrix(var)
             self.adam_velocities.append(
-                self.add_variable_from_reference(var, "velocity") if adam else None
+                self.add_variable_from_reference(var, "velocity") if by_adam else None
             )
 
-    def _is_matrix(self, variable: Any) -> bool:
+    def _is_matrix(self, variable: AnyVariable) -> bool:
         if (uses_adam := private_keras.muon_choice(self, variable)) is not None:
             return not uses_adam
         path = getattr(variable, "path", variable.name)
@@ -92,53 +129,56 @@ class Muon(stock_base("Muon", "rms_rate"), FusedOptimizer):  # type: ignore[misc
     def _uses_adam(self, var: tf.Variable) -> bool:
         return self._has_slot(var, "velocity")
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
+    def _rule(self, step: Step) -> Rule:
         betas = self.adam_beta_1, self.adam_beta_2
-        hypers = adam_hypers(lr * self.adam_lr_ratio, *betas, self.epsilon, self._step(dtype))
-        return Rule("adam", ["momentum", "velocity"], hypers)
+        values = adam.Moments(step.lr * self.adam_lr_ratio, *betas, self.epsilon)
+        return adam.adam(values, step.powers(*betas))
 
-    def _decay_options(self, lr: Any, variables: list[tf.Variable]) -> dict[str, Any]:
-        adam = rounded(self.adam_weight_decay or 0.0, tf.float64)
-        matrix = float64(0.0) if self.weight_decay is None else self._weight_decay_now()
-        rates = tf.where([self._uses_adam(var) for var in variables], adam, matrix)
+    def _decay(self, lr: Scalar, variables: Variables) -> Hyper:
+        others = tf.cast(unwrap(self.adam_weight_decay or 0.0), tf.float64)
+        matrices = float64(0.0) if self.weight_decay is None else self._weight_decay_now()
+        rates = tf.where([self._uses_adam(var) for var in variables], others, matrices)
         mask = float64([float(self._decays(var)) for var in variables])
-        return {"decay": PerVariable(rates * mask * float64(lr))}
+        return PerVariable(rates * mask * float64(lr))
 
     def _apply_rules(
-        self, lr: Any, grads: list[Gradient], variables: list[tf.Variable], options: dict[str, Any]
-    ) -> list[Any]:
-        matrices = {i: var for i, var in enumerate(variables) if not self._uses_adam(var)}
-        others = [i for i in range(len(variables)) if i not in matrices]
-        ops = []
-        if others:
-            chosen = [grads[i] for i in others], [variables[i] for i in others]
-            ops = super()._apply_rules(lr, *chosen, step.options_of(options, others))
-        if not matrices:
-            return ops
-        dense = {
-            i: _effective(grads[i], var, step.options_of(options, i)) for i, var in matrices.items()
-        }
-        momenta = {i: self._slot(var, "momentum") for i, var in matrices.items()}
-        accumulate = Rule("add", [], {"decay": 1 - self.momentum})
-        noise = {}
-        if self.state_dtype:  # Here the momentum is the variable. The minus gives it its own noise.
-            places = [-1 - private_keras.position(self, var) for var in matrices.values()]
-            noise = rounding.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
-        step.apply([Update(accumulate, momenta[i], dense[i]) for i in matrices], noise)
+        self, lr: Scalar, grads: list[Gradient], variables: list[tf.Variable], options: Options
+    ) -> list[Write]:
+        writes = []
+        for by_adam, update in ((True, super()._apply_rules), (False, self._update_matrices)):
+            chosen = [i for i, var in enumerate(variables) if self._uses_adam(var) == by_adam]
+            if chosen:
+                own = [grads[i] for i in chosen], [variables[i] for i in chosen]
+                writes += update(lr, *own, options.at(chosen))
+        return writes
 
+    def _update_matrices(
+        self, lr: Scalar, grads: list[Gradient], variables: list[tf.Variable], options: Options
+    ) -> list[Write]:
+        dense = [_effective(grads[i], var, options.at(i)) for i, var in enumerate(variables)]
+        self._accumulate(dense, variables)
         adjusts = overridden(self, ["lr_adjust"])
-        descend, updates = Rule("gradient_descent", [], {"lr": 1.0 if adjusts else lr}), []
-        for i, var in matrices.items():
-            momentum = tf.cast(step.local_values(momenta[i])[0], dense[i].dtype)
-            direction = dense[i] + self.momentum * momentum if self.nesterov else momentum
-            change = self._orthogonalize(direction)
+        descend, updates = descent.gradient_descent(lr=1.0 if adjusts else lr), []
+        for grad, var in zip(dense, variables, strict=True):
+            momentum = tf.cast(local_values(self._slot(var, "momentum"))[0], grad.dtype)
+            change = self._orthogonalize(
+                grad + self.momentum * momentum if self.nesterov else momentum
+            )
             if adjusts:
-                change = self.lr_adjust(rounded(lr, change.dtype) * change)
+                change = self.lr_adjust(tf.cast(unwrap(lr), change.dtype) * change)
             elif self.rms_rate is not None:
                 change *= math.sqrt(max(var.shape[:2])) * self.rms_rate
             updates.append(self._make_update(descend, var, change, options))
-        rest = {name: value for name, value in options.items() if name not in _GRADIENT_OPTIONS}
-        return ops + step.apply(updates, step.options_of(rest, list(matrices)))
+        return step.apply(updates, replace(options, grad_scale=None, clip_value=None))
+
+    def _accumulate(self, grads: list[tf.Tensor], variables: list[tf.Variable]) -> None:
+        """momentum = self.momentum * momentum + grad"""
+        add, noise = Rule("add").decaying(1 - self.momentum), NO_OPTIONS
+        if self.state_dtype:  # Here the momentum is the variable. The minus gives it its own noise.
+            places = [-1 - private_keras.position(self, var) for var in variables]
+            noise = rounding.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
+        pairs = zip(variables, grads, strict=True)
+        step.apply([Update(add, self._slot(var, "momentum"), grad) for var, grad in pairs], noise)
 
     def _orthogonalize(self, x: tf.Tensor) -> tf.Tensor:
         """Newton-Schulz steps that bring the singular values near 1."""
@@ -154,15 +194,12 @@ class Muon(stock_base("Muon", "rms_rate"), FusedOptimizer):  # type: ignore[misc
         return x
 
 
-_GRADIENT_OPTIONS = ("grad_scale", "clip_value")
-
-
-def _effective(grad: Gradient, var: tf.Variable, options: dict[str, Any]) -> tf.Tensor:
+def _effective(grad: Gradient, var: tf.Variable, options: Options) -> tf.Tensor:
     """The gradient as a rule would see it: dense, scaled and clipped."""
-    values = step.densify(tf.cast(step.local_values(grad)[0], step.compute_dtype(var.dtype)), var)
-    if "grad_scale" in options:
-        values *= tf.cast(float64(options["grad_scale"]), values.dtype)
-    if "clip_value" in options:
-        limit = tf.cast(float64(options["clip_value"]), values.dtype)
+    values = gradients.densify(tf.cast(local_values(grad)[0], compute_dtype(var.dtype)), var)
+    if options.grad_scale is not None:
+        values *= tf.cast(float64(options.grad_scale), values.dtype)
+    if options.clip_value is not None:
+        limit = tf.cast(float64(options.clip_value), values.dtype)
         values = tf.clip_by_value(values, -limit, limit)
     return values

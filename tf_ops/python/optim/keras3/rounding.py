@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
-from tf_ops.python.optim.step import PerVariable
+from tf_ops.python.compat import private_keras
+from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.options import NO_OPTIONS, Options, PerVariable, Rounded
+from tf_ops.python.runtime.types import Variables
 
 # These are not the rule's, and hold sums whose small terms matter.
 _ALWAYS_WIDE = ("average", "gradient_accumulator")
@@ -22,16 +26,28 @@ def check_state_dtype(dtype: Any) -> str | None:
     return None if name == "float32" else name
 
 
-def slot_dtype(state_dtype: str | None, variable: Any, slot: str | None) -> str | None:
+def slot_dtype(state_dtype: str | None, variable: AnyVariable, slot: str | None) -> str | None:
     if state_dtype and variable.dtype == "float64":
         raise ValueError(f"`state_dtype={state_dtype!r}` cannot go with float64 `{variable.name}`.")
     return None if slot in _ALWAYS_WIDE else state_dtype
 
 
 def options(
-    parts: list[str], seed: int, positions: Sequence[int], count: tf.Variable
-) -> dict[str, Any]:
+    parts: Sequence[Rounded], seed: int, positions: Sequence[int], count: tf.Variable
+) -> Options:
     """For the variables at `positions` in their optimizer, which has taken `count` steps."""
     # The odd factor keeps one seed's variables far from the next seed's.
     seeds = [float((seed * 0x9E3779B1 + position) % 2**32) for position in positions]
-    return {"stochastic": parts, "rounding_seed": PerVariable(seeds), "rounding_step": count}
+    return Options(stochastic=tuple(parts), rounding_seed=PerVariable(seeds), rounding_step=count)
+
+
+def options_for(optimizer: keras.Optimizer, variables: Variables) -> Options:
+    parts: list[Rounded] = []
+    if optimizer.stochastic_rounding:
+        parts.append("var")
+    if optimizer.state_dtype:
+        parts.append("slots")
+    if not parts:
+        return NO_OPTIONS
+    positions = [private_keras.position(optimizer, var) for var in variables]
+    return options(parts, optimizer.rounding_seed, positions, unwrap(optimizer.iterations))

@@ -6,33 +6,39 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.compat.keras_versions import stock_base
-from tf_ops.python.optim.keras3.base import FusedOptimizer, register
-from tf_ops.python.optim.keras3.exclusions import unwrap
+from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
+from tf_ops.python.optim.algorithms import adam
+from tf_ops.python.optim.keras3.base import FusedKeras3, Step
 from tf_ops.python.optim.keras3.state import copy_of
-from tf_ops.python.optim.keras3.twins import power, rounded
-from tf_ops.python.optim.step import Rule
+from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.runtime.keras_names import register
+from tf_ops.python.runtime.types import Setting
+
+_STOCK = stock_optimizer("ScheduleFreeAdamW", "warmup_steps")
 
 
 @register
-class ScheduleFreeAdamW(stock_base("ScheduleFreeAdamW", "warmup_steps"), FusedOptimizer):  # type: ignore[misc]
+@twin_of(_STOCK)
+class ScheduleFreeAdamW(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
     """`keras.optimizers.ScheduleFreeAdamW`, fused.
 
     With `lazy=True` only rows with a gradient change.
     `beta_1` cancels out of stock's arithmetic on TensorFlow, and so has no effect here either.
     """
 
+    _stored_as = {"z": "momentum", "v": "velocity"}
     _writes_before_rule = True
-    _own_arguments = ("beta_1", "beta_2", "epsilon", "warmup_steps")
 
     def __init__(
         self,
-        learning_rate: Any = 0.0025,
+        learning_rate: Setting = 0.0025,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-8,
         warmup_steps: int = 0,
-        weight_decay: Any = None,
+        weight_decay: Setting = None,
         clipnorm: float | None = None,
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,
@@ -44,12 +50,29 @@ class ScheduleFreeAdamW(stock_base("ScheduleFreeAdamW", "warmup_steps"), FusedOp
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._initialize(locals())
+        FusedKeras3.__init__(
+            self,
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            clipnorm=clipnorm,
+            clipvalue=clipvalue,
+            global_clipnorm=global_clipnorm,
+            use_ema=use_ema,
+            ema_momentum=ema_momentum,
+            ema_overwrite_frequency=ema_overwrite_frequency,
+            loss_scale_factor=loss_scale_factor,
+            gradient_accumulation_steps=gradient_accumulation_steps,
+            name=name,
+            **kwargs,
+        )
+        self._set_arguments(
+            beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, warmup_steps=warmup_steps
+        )
 
-    def build(self, var_list: Sequence[Any]) -> None:
+    def build(self, var_list: Sequence[AnyVariable]) -> None:
         if self.built:
             return
-        FusedOptimizer.build(self, var_list)
+        FusedKeras3.build(self, var_list)
         slots = [
             self.add_optimizer_variables([var], ["momentum", "velocity"], [copy_of(var), "zeros"])
             for var in var_list
@@ -73,11 +96,12 @@ class ScheduleFreeAdamW(stock_base("ScheduleFreeAdamW", "warmup_steps"), FusedOp
         else:
             tf.cond(is_first, start, lambda: None)
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        t, beta2 = self._step(dtype), rounded(self.beta_2, dtype)
-        if self.warmup_steps > 0:
-            lr = rounded(lr, dtype) * tf.minimum(t / self.warmup_steps, 1)
-        hypers = {"lr": lr, "beta2": beta2, "epsilon": rounded(self.epsilon, dtype), "step": t}
-        return Rule(
-            "schedule_free", ["momentum", "velocity"], hypers | {"beta2_power": power(beta2, t)}
+    def _rule(self, step: Step) -> Rule:
+        lr = step.rounded(step.lr) if self.warmup_steps > 0 else step.lr
+        return adam.schedule_free(
+            lr=lr,
+            beta2=step.rounded(self.beta_2),
+            epsilon=step.rounded(self.epsilon),
+            step=step.rounded(step.number),
+            warmup_steps=self.warmup_steps,
         )

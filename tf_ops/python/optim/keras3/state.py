@@ -9,9 +9,11 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim import step
 from tf_ops.python.optim.keras3 import averaging, rounding
-from tf_ops.python.optim.keras3.exclusions import Exclusions, key, unwrap
+from tf_ops.python.optim.keras3.exclusions import Exclusions
+from tf_ops.python.optim.keras3.variables import AnyVariable, key, unwrap
+from tf_ops.python.runtime.distribute import local_values
+from tf_ops.python.runtime.types import Scalar, Setting, Variables
 
 OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")  # Those that stock lacks.
 BASE_OPTIONS = frozenset(
@@ -33,6 +35,7 @@ class _Private:
 
     def __init__(self) -> None:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
+        self.arguments: list[str] = []  # Those that no stock class takes care of.
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
 
@@ -46,7 +49,6 @@ class OptimizerState(private_keras.DecayHooks):
     stochastic_rounding: bool
     rounding_seed: int
     _private: _Private
-    _own_arguments: tuple[str, ...] = ()  # Those that no stock class takes care of.
     _elementwise = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -84,13 +86,41 @@ class OptimizerState(private_keras.DecayHooks):
             if lazy and getattr(self, option):
                 raise ValueError(f"`lazy=True` cannot go with `{option}`, which visits every row.")
 
-    def _initialize(self, arguments: dict[str, Any]) -> None:
-        """The whole constructor of a class with `_own_arguments`, given its `locals()`."""
-        arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
-        own = {name: arguments.pop(name) for name in self._own_arguments}
-        OptimizerState.__init__(self, **arguments.pop("kwargs"), **arguments)
-        for name, value in own.items():
+    def _set_arguments(self, **arguments: object) -> None:
+        """Keeps those that no stock class takes care of, as attributes and for the config."""
+        self._private.arguments += arguments
+        for name, value in arguments.items():
             setattr(self, name, value)
+
+    def _rule_arguments(self) -> frozenset[str]:
+        """The names that a user's rule has taken for its own arguments."""
+        return frozenset()
+
+    def _option(self, name: str) -> Any:
+        """One of Keras's options for clipping and decay."""
+        return None if name in self._rule_arguments() else getattr(self, name)
+
+    def _now(self, value: Setting) -> Scalar:
+        """This step's value of a number, a variable, a schedule or a callable."""
+        if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
+            return value(private_keras.calls(self).value)
+        return unwrap(value() if callable(value) else value)
+
+    def _scheduled(self, lr: Scalar) -> Scalar:
+        """This step's rate, for a class that has a schedule of its own."""
+        return lr
+
+    def _keras_variable(self, variable: AnyVariable) -> AnyVariable:
+        """What the optimizer was built with, given any handle on it."""
+        return private_keras.built_variables(self)[private_keras.position(self, variable)]
+
+    def _own_variable(self, variable: AnyVariable) -> tf.Variable:
+        return unwrap(self._keras_variable(variable))
+
+    def _built_variables(self, but: Variables = ()) -> list[tf.Variable]:
+        omitted = set(map(id, but))
+        everything = map(unwrap, private_keras.built_variables(self))
+        return [var for var in everything if id(var) not in omitted]
 
     def add_variable(
         self, shape: Any, initializer: Any = "zeros", dtype: Any = None, **kwargs: Any
@@ -100,7 +130,7 @@ class OptimizerState(private_keras.DecayHooks):
         return super().add_variable(shape, initializer, dtype, **kwargs)
 
     def add_variable_from_reference(
-        self, reference_variable: Any, name: str | None = None, initializer: Any = "zeros"
+        self, reference_variable: AnyVariable, name: str | None = None, initializer: Any = "zeros"
     ) -> Any:
         if name == "average":  # What reads it before the first step then gets the weights.
             initializer = copy_of(reference_variable)
@@ -118,17 +148,17 @@ class OptimizerState(private_keras.DecayHooks):
     def _has_slot(self, var: tf.Variable, name: str) -> bool:
         return (id(var), name) in self._private.slots
 
-    def _is_excluded(self, variable: Any) -> bool:
+    def _is_excluded(self, variable: AnyVariable) -> bool:
         return private_keras.position(self, variable) in self._private.exclusions["decay"].positions
 
-    def build(self, variables: Sequence[Any]) -> None:
+    def build(self, variables: Sequence[AnyVariable]) -> None:
         if self.stochastic_rounding and any(var.dtype == "float16" for var in variables):
             raise ValueError("`stochastic_rounding=True` is for bfloat16 weights, not float16.")
         super().build(variables)
         for option, exclusions in self._private.exclusions.items():
             exclusions.resolve(variables, option)
 
-    def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
+    def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
         """Sets the variables to their moving averages, once a step has filled those."""
         if not private_keras.has_own_overwrite(self):
             averaging.finalize(self, list(map(unwrap, var_list)))
@@ -136,7 +166,7 @@ class OptimizerState(private_keras.DecayHooks):
             super().finalize_variable_values(var_list)
 
     def exclude_from_weight_decay(
-        self, var_list: Sequence[Any] | None = None, var_names: Sequence[str] | None = None
+        self, var_list: Sequence[AnyVariable] | None = None, var_names: Sequence[str] | None = None
     ) -> None:
         """Excludes variables from weight decay. Call it before the optimizer is built.
 
@@ -151,7 +181,9 @@ class OptimizerState(private_keras.DecayHooks):
         self._private.exclusions["decay"] = Exclusions(map(key, var_list or []), var_names)
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config() | {name: getattr(self, name) for name in self._own_arguments}
+        config = super().get_config() | {
+            name: getattr(self, name) for name in self._private.arguments
+        }
         if callable(self.weight_decay):
             config["weight_decay"] = keras.saving.serialize_keras_object(self.weight_decay)
         # Only where they are in use, so that stock can read the config otherwise.
@@ -175,7 +207,7 @@ class OptimizerState(private_keras.DecayHooks):
         return optimizer
 
 
-def copy_of(variable: Any) -> Any:
+def copy_of(variable: AnyVariable) -> Any:
     """An initializer that gives the variable's value, or zeros if it has none yet.
 
     An assignment after the build would overwrite what a checkpoint restores during the build.
@@ -184,7 +216,7 @@ def copy_of(variable: Any) -> Any:
     def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
         var = unwrap(variable)
         with tf.init_scope():
-            if tf.executing_eagerly() and step.local_values(var)[0].is_initialized():
+            if tf.executing_eagerly() and local_values(var)[0].is_initialized():
                 return tf.cast(tf.convert_to_tensor(var), dtype)
             return tf.zeros(shape, dtype)
 

@@ -11,38 +11,31 @@ import tensorflow as tf
 from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras3.base import FusedOptimizer, register
-from tf_ops.python.optim.keras3.exclusions import unwrap
-from tf_ops.python.optim.step import Rule, float64
+from tf_ops.python.optim.algorithms import adam, adaptive, descent
+from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.runtime.keras_names import register
 
 
-def rounded(value: Any, dtype: tf.DType) -> tf.Tensor:
-    """The value as `keras.ops.cast` gives it: a Python float passes through float32."""
-    return tf.cast(unwrap(value), dtype)
-
-
-def power(beta: Any, step: tf.Tensor) -> tf.Tensor:
-    """beta**step in the step's dtype. Stock rounds so, and the bias correction magnifies that."""
-    return tf.pow(rounded(beta, step.dtype), step)
-
-
-def adam_hypers(lr: Any, beta1: Any, beta2: Any, epsilon: Any, step: tf.Tensor) -> dict[str, Any]:
-    powers = {"beta1_power": power(beta1, step), "beta2_power": power(beta2, step)}
-    return {"lr": lr, "beta1": beta1, "beta2": beta2, "epsilon": epsilon, **powers}
+def moments(optimizer: FusedKeras3, step: Step) -> adam.Moments:
+    """For a class whose arguments have the names of Adam's."""
+    return adam.Moments(step.lr, optimizer.beta_1, optimizer.beta_2, optimizer.epsilon)
 
 
 @register
-class Adam(stock.Adam, FusedOptimizer):
+@twin_of(stock.Adam)
+class Adam(stock.Adam, FusedKeras3):
     """`keras.optimizers.Adam`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        hypers = adam_hypers(lr, self.beta_1, self.beta_2, self.epsilon, self._step(dtype))
-        if self.amsgrad:
-            return Rule("amsgrad", ["momentum", "velocity", "velocity_hat"], hypers)
-        return Rule("adam", ["momentum", "velocity"], hypers)
+    def _rule(self, step: Step) -> Rule:
+        powers = step.powers(self.beta_1, self.beta_2)
+        return adam.adam(moments(self, step), powers, amsgrad=self.amsgrad)
 
 
 @register
+@twin_of(stock.AdamW)
 class AdamW(stock.AdamW, Adam):
     """`keras.optimizers.AdamW`, fused: Adam after `var -= learning_rate * weight_decay * var`.
 
@@ -51,72 +44,82 @@ class AdamW(stock.AdamW, Adam):
 
 
 @register
-class RMSprop(stock.RMSprop, FusedOptimizer):
+@twin_of(stock.RMSprop)
+class RMSprop(stock.RMSprop, FusedKeras3):
     """`keras.optimizers.RMSprop`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        rule = Rule("rmsprop", ["velocity"], {"lr": lr, "rho": self.rho, "epsilon": self.epsilon})
-        if self.centered:
-            rule.name, rule.slots = "centered_rmsprop", ["average_gradient", "velocity"]
-        if self.momentum > 0:
-            rule.slots = [*rule.slots, "momentum"]
-            rule.hypers["momentum"] = self.momentum
-        else:
-            rule.name = f"plain_{rule.name}"
-        return rule
+    _stored_as = {"ms": "velocity", "mg": "average_gradient", "mom": "momentum"}
+
+    def _rule(self, step: Step) -> Rule:
+        momentum = self.momentum if self.momentum > 0 else None
+        return adaptive.rmsprop(
+            lr=step.lr,
+            rho=self.rho,
+            epsilon=self.epsilon,
+            momentum=momentum,
+            centered=self.centered,
+        )
 
 
 @register
-class SGD(stock.SGD, FusedOptimizer):
+@twin_of(stock.SGD)
+class SGD(stock.SGD, FusedKeras3):
     """`keras.optimizers.SGD`, fused. With `lazy=True` only rows with a gradient change."""
+
+    _stored_as = {"accum": "momentum"}
 
     @property
     def _zero_gradient_changes_nothing(self) -> bool:  # type: ignore[override]
         return bool(self.momentum == 0)
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        if self.momentum == 0:
-            return Rule("gradient_descent", [], {"lr": lr})
-        name = "keras_nesterov_momentum" if self.nesterov else "keras_momentum"
-        return Rule(name, ["momentum"], {"lr": lr, "momentum": rounded(self.momentum, dtype)})
+    def _rule(self, step: Step) -> Rule:
+        momentum = None if self.momentum == 0 else step.rounded(self.momentum)
+        return descent.sgd(lr=step.lr, momentum=momentum, nesterov=self.nesterov)
 
 
 @register
-class Adagrad(stock.Adagrad, FusedOptimizer):
+@twin_of(stock.Adagrad)
+class Adagrad(stock.Adagrad, FusedKeras3):
     """`keras.optimizers.Adagrad`, fused. With `lazy=True` only rows with a gradient decay."""
 
+    _stored_as = {"accum": "accumulator"}
     _zero_gradient_changes_nothing = True
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        return Rule("keras_adagrad", ["accumulator"], {"lr": lr, "epsilon": self.epsilon})
+    def _rule(self, step: Step) -> Rule:
+        return adaptive.keras_adagrad(lr=step.lr, epsilon=self.epsilon)
 
 
 @register
-class Adadelta(stock.Adadelta, FusedOptimizer):
+@twin_of(stock.Adadelta)
+class Adadelta(stock.Adadelta, FusedKeras3):
     """`keras.optimizers.Adadelta`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        hypers = {"lr": lr, "rho": self.rho, "epsilon": self.epsilon}
-        return Rule("adadelta", ["accumulated_grad", "accumulated_delta_var"], hypers)
+    _stored_as = {"accum": "accumulated_grad", "accum_update": "accumulated_delta_var"}
+
+    def _rule(self, step: Step) -> Rule:
+        return adaptive.adadelta(lr=step.lr, rho=self.rho, epsilon=self.epsilon)
 
 
 @register
-class Adamax(stock.Adamax, FusedOptimizer):
+@twin_of(stock.Adamax)
+class Adamax(stock.Adamax, FusedKeras3):
     """`keras.optimizers.Adamax`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        hypers = {"lr": lr, "beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
-        hypers["beta1_power"] = power(self.beta_1, self._step(dtype))
-        return Rule("adamax", ["momentum", "norm"], hypers)
+    _stored_as = {"m": "momentum", "v": "norm"}
+
+    def _rule(self, step: Step) -> Rule:
+        (power,) = step.powers(self.beta_1)
+        return adam.adamax(moments(self, step), beta1_power=power)
 
 
 @register
-class Nadam(stock.Nadam, FusedOptimizer):
+@twin_of(stock.Nadam)
+class Nadam(stock.Nadam, FusedKeras3):
     """`keras.optimizers.Nadam`, fused. With `lazy=True` only rows with a gradient change."""
 
     _writes_before_rule = True
 
-    def build(self, var_list: Sequence[Any]) -> None:
+    def build(self, var_list: Sequence[AnyVariable]) -> None:
         super().build(var_list)
         if private_keras.nadam_product(self).dtype in ("float16", "bfloat16"):
             with tf.init_scope():
@@ -140,47 +143,47 @@ class Nadam(stock.Nadam, FusedOptimizer):
 
     def _begin_update(self) -> None:
         product = private_keras.nadam_product(self).value
-        product.assign(self._next_product(product, self._step(product.dtype)))
+        number = tf.cast(unwrap(self.iterations) + 1, product.dtype)
+        product.assign(self._next_product(product, number))
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        step = self._step(dtype)
-        beta1, beta2, epsilon = (
-            rounded(self.beta_1, dtype),
-            rounded(self.beta_2, dtype),
-            self.epsilon,
+    def _rule(self, step: Step) -> Rule:
+        beta1, beta2 = step.rounded(self.beta_1), step.rounded(self.beta_2)
+        number, base = step.rounded(step.number), step.rounded(0.96)
+        return adam.nadam(
+            adam.Moments(step.lr, beta1, beta2, self.epsilon),
+            beta2_power=beta2**number,
+            mu=beta1 * (1 - 0.5 * base**number),
+            mu_next=beta1 * (1 - 0.5 * base ** (number + 1)),
+            mu_product=private_keras.nadam_product(self).value,
         )
-        hypers = {"lr": lr, "beta1": beta1, "beta2": beta2, "epsilon": epsilon}
-        hypers |= {
-            "beta2_power": power(beta2, step),
-            "mu": beta1 * (1 - 0.5 * power(0.96, step)),
-            "mu_next": beta1 * (1 - 0.5 * power(0.96, step + 1)),
-            "mu_product": private_keras.nadam_product(self).value,
-        }
-        return Rule("nadam", ["momentum", "velocity"], hypers)
 
 
 @register
-class Lion(stock.Lion, FusedOptimizer):
+@twin_of(stock.Lion)
+class Lion(stock.Lion, FusedKeras3):
     """`keras.optimizers.Lion`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        betas = {"beta1": rounded(self.beta_1, dtype), "beta2": rounded(self.beta_2, dtype)}
-        return Rule("lion", ["momentum"], {"lr": lr, **betas})
+    def _rule(self, step: Step) -> Rule:
+        beta1, beta2 = step.rounded(self.beta_1), step.rounded(self.beta_2)
+        return descent.lion(lr=step.lr, beta1=beta1, beta2=beta2)
 
 
 @register
-class Ftrl(stock.Ftrl, FusedOptimizer):
+@twin_of(stock.Ftrl)
+class Ftrl(stock.Ftrl, FusedKeras3):
     """`keras.optimizers.Ftrl`, fused.
 
     As in stock, the first step sets rows without a gradient to zero. `lazy=True` leaves them alone.
     """
 
-    def _rule(self, lr: Any, dtype: tf.DType) -> Rule:
-        hypers = {
-            "lr": lr,
-            "l1": self.l1_regularization_strength,
-            "l2": self.l2_regularization_strength + self.beta / (2 * float64(lr)),
-            "l2_shrinkage": self.l2_shrinkage_regularization_strength,
-            "lr_power": self.learning_rate_power,
-        }
-        return Rule("ftrl", ["accumulator", "linear"], hypers)
+    _stored_as = {"accum": "accumulator", "linear": "linear"}
+
+    def _rule(self, step: Step) -> Rule:
+        return adaptive.ftrl(
+            lr=step.lr,
+            lr_power=self.learning_rate_power,
+            l1=self.l1_regularization_strength,
+            l2=self.l2_regularization_strength,
+            l2_shrinkage=self.l2_shrinkage_regularization_strength,
+            beta=self.beta,
+        )

@@ -1,18 +1,22 @@
 """TensorFlow Addons' optimizers, with its arguments, slots and checkpoint keys."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 from tf_keras.optimizers import schedules
 
-from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
+from tf_ops.python.compat.private_tf_keras import prepared_hypers
+from tf_ops.python.optim.algorithms import adam
+from tf_ops.python.optim.algorithms.schedules import decoupled_decay, warm_up_and_decay
 from tf_ops.python.optim.decay_choice import DecayVarList, unmatched
-from tf_ops.python.optim.legacy.base import FusedOptimizer, Values, Variables, register
-from tf_ops.python.optim.legacy.twins import SGD, Adam
-from tf_ops.python.optim.step import Rule, compute_dtype, float64, masked
+from tf_ops.python.optim.legacy.base import FusedLegacy, Values, register
+from tf_ops.python.optim.legacy.twins import SGD, Adam, moments, powers
+from tf_ops.python.optim.options import masked
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.ranges import in_range
+from tf_ops.python.runtime.types import Setting, Variables
 
 
 @register
@@ -22,9 +26,9 @@ class LazyAdam(Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        beta_1: Any = 0.9,
-        beta_2: Any = 0.999,
+        learning_rate: Setting = 0.001,
+        beta_1: Setting = 0.9,
+        beta_2: Setting = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str = "LazyAdam",
@@ -32,17 +36,17 @@ class LazyAdam(Adam):
     ) -> None:
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name, **kwargs)
 
-    def _rule(self, values: Values) -> Rule:
-        return replace(super()._rule(values), absent_rows="skip")
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        return super()._rule(values, variables).lazy()
 
 
-class _WithDecay(FusedOptimizer):
+class _WithDecay(FusedLegacy):
     """Has the hyperparameter `weight_decay`, which may be a schedule, as `values["wd_t"]`."""
 
     _more_hypers: tuple[str, ...] = ()
     _more_arguments: tuple[str, ...] = ()
 
-    def _set_weight_decay(self, weight_decay: Any) -> None:
+    def _set_weight_decay(self, weight_decay: Setting) -> None:
         if isinstance(weight_decay, dict):
             weight_decay = schedules.deserialize(weight_decay)
         self._set_hyper("weight_decay", weight_decay)
@@ -65,7 +69,7 @@ class _WithDecay(FusedOptimizer):
 class _DecoupledDecay(_WithDecay):
     _more_arguments = ("exclude_from_weight_decay",)
 
-    def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, weight_decay: Setting, *args: Any, **kwargs: Any) -> None:
         exclusions = kwargs.pop("exclude_from_weight_decay", None)
         super().__init__(*args, **kwargs)
         self._set_weight_decay(weight_decay)
@@ -96,15 +100,12 @@ class _DecoupledDecay(_WithDecay):
         with self._decay_list.given(self, decay_var_list or None):
             return super().apply_gradients(grads_and_vars, name, **kwargs)
 
-    def _rule(self, values: Values) -> Rule:
-        return super()._rule(values).decaying_named_rows()
-
-    def _options(self, values: Values, variables: Variables) -> dict[str, Any]:
+    def _rule(self, values: Values, variables: Variables) -> Rule:
         if self._decay_list.keys is None:
             decayed = unmatched((var.name for var in variables), self.exclude_from_weight_decay)
         else:
             decayed = [self._decay_list.allows(var) for var in variables]
-        return {"decay": masked(values["wd_t"], decayed)}
+        return super()._rule(values, variables).decaying_named_rows(masked(values["wd_t"], decayed))
 
 
 @register
@@ -118,10 +119,10 @@ class AdamW(_DecoupledDecay, Adam):
 
     def __init__(
         self,
-        weight_decay: Any,
-        learning_rate: Any = 0.001,
-        beta_1: Any = 0.9,
-        beta_2: Any = 0.999,
+        weight_decay: Setting,
+        learning_rate: Setting = 0.001,
+        beta_1: Setting = 0.9,
+        beta_2: Setting = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str = "AdamW",
@@ -143,9 +144,9 @@ class SGDW(_DecoupledDecay, SGD):
 
     def __init__(
         self,
-        weight_decay: Any,
-        learning_rate: Any = 0.001,
-        momentum: Any = 0.0,
+        weight_decay: Setting,
+        learning_rate: Setting = 0.001,
+        momentum: Setting = 0.0,
         nesterov: bool = False,
         name: str = "SGDW",
         **kwargs: Any,
@@ -166,11 +167,11 @@ class LAMB(_WithDecay, Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        beta_1: Any = 0.9,
-        beta_2: Any = 0.999,
+        learning_rate: Setting = 0.001,
+        beta_1: Setting = 0.9,
+        beta_2: Setting = 0.999,
         epsilon: float = 1e-6,
-        weight_decay: Any = 0.0,
+        weight_decay: Setting = 0.0,
         exclude_from_weight_decay: Sequence[str] | None = None,
         exclude_from_layer_adaptation: Sequence[str] | None = None,
         name: str = "LAMB",
@@ -187,13 +188,15 @@ class LAMB(_WithDecay, Adam):
     def get_config(self) -> dict[str, Any]:
         return {name: value for name, value in super().get_config().items() if name != "amsgrad"}
 
-    def _rule(self, values: Values) -> Rule:
-        return replace(super()._rule(values), name="lamb")
-
-    def _options(self, values: Values, variables: Variables) -> dict[str, Any]:
-        decayed = unmatched((var.name for var in variables), self.exclude_from_weight_decay)
-        adapted = unmatched((var.name for var in variables), self.exclude_from_layer_adaptation)
-        return {"weight_decay": masked(values["wd_t"], decayed), "adapt": masked(1.0, adapted)}
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        hypers, names = prepared_hypers(self, values), [var.name for var in variables]
+        return adam.lamb(
+            moments(hypers),
+            powers(hypers),
+            weight_decay=values["wd_t"],
+            decayed=unmatched(names, self.exclude_from_weight_decay),
+            adapted=unmatched(names, self.exclude_from_layer_adaptation),
+        )
 
 
 @register
@@ -205,16 +208,16 @@ class RectifiedAdam(_WithDecay, Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        beta_1: Any = 0.9,
-        beta_2: Any = 0.999,
+        learning_rate: Setting = 0.001,
+        beta_1: Setting = 0.9,
+        beta_2: Setting = 0.999,
         epsilon: float = 1e-7,
-        weight_decay: Any = 0.0,
+        weight_decay: Setting = 0.0,
         amsgrad: bool = False,
-        sma_threshold: Any = 5.0,
+        sma_threshold: Setting = 5.0,
         total_steps: int = 0,
-        warmup_proportion: Any = 0.1,
-        min_lr: Any = 0.0,
+        warmup_proportion: Setting = 0.1,
+        min_lr: Setting = 0.0,
         name: str = "RectifiedAdam",
         **kwargs: Any,
     ) -> None:
@@ -230,13 +233,11 @@ class RectifiedAdam(_WithDecay, Adam):
         total_steps = int(self._serialize_hyperparameter("total_steps"))
         return super().get_config() | {"total_steps": total_steps}
 
-    def _rule(self, values: Values) -> Rule:
-        rule, step = super()._rule(values), self.iterations + 1
-        lr = rule.hypers["lr"]
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        hypers, step = prepared_hypers(self, values), self.iterations + 1
         if self._warms_up:
             schedule = map(self._get_hyper, ("total_steps", "warmup_proportion", "min_lr"))
-            lr = warm_up_and_decay(lr, step, *schedule)
-        hypers = {name: rule.hypers[name] for name in ("beta1", "beta2", "epsilon")}
-        hypers |= {"lr": lr, "step": step, "sma_threshold": self._get_hyper("sma_threshold")}
-        hypers["decay"] = float64(lr) * float64(values["wd_t"])
-        return Rule("radam_amsgrad" if self.amsgrad else "radam", rule.slots, hypers, "slots_only")
+            hypers["lr"] = warm_up_and_decay(hypers["lr"], step, *schedule)
+        threshold = self._get_hyper("sma_threshold")
+        rule = adam.radam(moments(hypers), step=step, amsgrad=self.amsgrad, sma_threshold=threshold)
+        return rule.decaying(decoupled_decay(hypers["lr"], values["wd_t"]))

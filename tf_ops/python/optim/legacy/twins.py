@@ -1,98 +1,132 @@
 """The twins of `tf_keras.optimizers.legacy`. Each inherits its arguments and slots from stock."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from dataclasses import replace
 
+import tensorflow as tf
 from tf_keras.optimizers import legacy as stock
 
 from tf_ops.python.compat.private_tf_keras import has_momentum, prepared_hypers
-from tf_ops.python.optim.legacy.base import FusedOptimizer, Values, register
-from tf_ops.python.optim.step import Rule, float64
+from tf_ops.python.optim.algorithms import adam, adaptive, descent
+from tf_ops.python.optim.legacy.base import FusedLegacy, Values, register
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.types import Gradient, Scalar, Variables
+
+
+def moments(hypers: dict[str, Scalar]) -> adam.Moments:
+    return adam.Moments(hypers["lr"], hypers["beta1"], hypers["beta2"], hypers["epsilon"])
+
+
+def powers(hypers: dict[str, Scalar]) -> adam.Powers:
+    return hypers["beta1_power"], hypers["beta2_power"]
 
 
 @register
-class SGD(FusedOptimizer, stock.SGD):
+@twin_of(stock.SGD)
+class SGD(FusedLegacy, stock.SGD):
     """`tf_keras.optimizers.legacy.SGD`, fused. Rows without a gradient do not change."""
 
-    def _rule(self, values: Values) -> Rule:
+    _stored_as = {"accum": "momentum"}
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
         hypers = prepared_hypers(self, values)
-        if not has_momentum(self):
-            return Rule("gradient_descent", [], {"lr": hypers["lr"]}, "skip")
-        name = "keras_nesterov_momentum" if self.nesterov else "keras_momentum"
-        return Rule(name, ["momentum"], hypers, "skip")
+        momentum = hypers["momentum"] if has_momentum(self) else None
+        return descent.sgd(lr=hypers["lr"], momentum=momentum, nesterov=self.nesterov).lazy()
 
 
 @register
-class RMSprop(FusedOptimizer, stock.RMSprop):
+@twin_of(stock.RMSprop)
+class RMSprop(FusedLegacy, stock.RMSprop):
     """`tf_keras.optimizers.legacy.RMSprop`, fused.
 
     Rows without a gradient do not change, except that without momentum their averages decay.
     """
 
-    def _rule(self, values: Values) -> Rule:
-        hypers, slots = prepared_hypers(self, values), ["mg", "rms"] if self.centered else ["rms"]
+    _stored_as = {"ms": "rms", "mom": "momentum"}
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        hypers = prepared_hypers(self, values)
         if has_momentum(self):
-            name = "centered_rmsprop" if self.centered else "rmsprop"
-            return Rule(name, [*slots, "momentum"], hypers, "skip")
-        name = "plain_centered_rmsprop" if self.centered else "plain_rmsprop"
-        hypers = {"lr": hypers["lr"], "rho": hypers["rho"], "outer_epsilon": hypers["epsilon"]}
-        return Rule(name, slots, hypers, "slots_only")
+            return adaptive.rmsprop(**hypers, centered=self.centered).lazy()
+        rule = adaptive.rmsprop(
+            **hypers | {"momentum": None}, centered=self.centered, epsilon_outside=True
+        )
+        return replace(rule, absent_rows="slots_only")
 
 
 @register
-class Adagrad(FusedOptimizer, stock.Adagrad):
+@twin_of(stock.Adagrad)
+class Adagrad(FusedLegacy, stock.Adagrad):
     """`tf_keras.optimizers.legacy.Adagrad`, fused. Rows without a gradient do not change."""
 
-    def _rule(self, values: Values) -> Rule:
-        return Rule("adagrad", ["accumulator"], prepared_hypers(self, values), "skip")
+    _stored_as = {"accum": "accumulator"}
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        return adaptive.adagrad(**prepared_hypers(self, values)).lazy()
 
 
 @register
-class Adadelta(FusedOptimizer, stock.Adadelta):
+@twin_of(stock.Adadelta)
+class Adadelta(FusedLegacy, stock.Adadelta):
     """`tf_keras.optimizers.legacy.Adadelta`, fused. Rows without a gradient do not change."""
 
-    def _rule(self, values: Values) -> Rule:
-        return Rule("adadelta", ["accum_grad", "accum_var"], prepared_hypers(self, values), "skip")
+    _stored_as = {"accum": "accum_grad", "accum_update": "accum_var"}
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        return adaptive.adadelta(**prepared_hypers(self, values)).lazy()
 
 
 @register
-class Adam(FusedOptimizer, stock.Adam):
+@twin_of(stock.Adam)
+class Adam(FusedLegacy, stock.Adam):
     """`tf_keras.optimizers.legacy.Adam`, fused. Rows without a gradient move like the others."""
 
-    def _rule(self, values: Values) -> Rule:
-        if self.amsgrad:
-            return Rule("amsgrad", ["m", "v", "vhat"], prepared_hypers(self, values))
-        return Rule("adam", ["m", "v"], prepared_hypers(self, values))
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        hypers = prepared_hypers(self, values)
+        return adam.adam(moments(hypers), powers(hypers), amsgrad=self.amsgrad)
 
 
 @register
-class Adamax(FusedOptimizer, stock.Adamax):
+@twin_of(stock.Adamax)
+class Adamax(FusedLegacy, stock.Adamax):
     """`tf_keras.optimizers.legacy.Adamax`, fused. Rows without a gradient do not change."""
 
-    def _rule(self, values: Values) -> Rule:
-        return Rule("adamax", ["m", "v"], prepared_hypers(self, values), "skip")
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        hypers = prepared_hypers(self, values)
+        return adam.adamax(moments(hypers), beta1_power=hypers["beta1_power"]).lazy()
 
 
 @register
-class Nadam(FusedOptimizer, stock.Nadam):
+@twin_of(stock.Nadam)
+class Nadam(FusedLegacy, stock.Nadam):
     """`tf_keras.optimizers.legacy.Nadam`, fused. In rows without a gradient the moments decay."""
 
-    def _before_prepare(self, pairs: list[Any]) -> AbstractContextManager[None]:
+    def _before_prepare(
+        self, pairs: list[tuple[Gradient, tf.Variable]]
+    ) -> AbstractContextManager[None]:
         """Stock's `_prepare_local` advances the product of momenta, so the check comes first."""
         return nullcontext() if self.gradient_transformers else self._before_updates(pairs)
 
-    def _rule(self, values: Values) -> Rule:
+    def _rule(self, values: Values, variables: Variables) -> Rule:
         hypers = prepared_hypers(self, values)
-        for name in ("mu_product", "beta2_power"):
-            hypers[name] = 1 - float64(hypers.pop(f"one_minus_{name}"))
-        return Rule("nadam", ["m", "v"], hypers, "slots_only")
+        rule = adam.nadam(
+            moments(hypers),
+            beta2_power=1 - float64(hypers["one_minus_beta2_power"]),
+            mu=hypers["mu"],
+            mu_next=hypers["mu_next"],
+            mu_product=1 - float64(hypers["one_minus_mu_product"]),
+        )
+        return replace(rule, absent_rows="slots_only")
 
 
 @register
-class Ftrl(FusedOptimizer, stock.Ftrl):
+@twin_of(stock.Ftrl)
+class Ftrl(FusedLegacy, stock.Ftrl):
     """`tf_keras.optimizers.legacy.Ftrl`, fused. Rows without a gradient do not change."""
 
-    def _rule(self, values: Values) -> Rule:
-        hypers = prepared_hypers(self, values)
-        hypers["l2"] += hypers.pop("beta") / (2 * hypers["lr"])
-        return Rule("ftrl", ["accumulator", "linear"], hypers, "skip")
+    _stored_as = {"accum": "accumulator"}
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        return adaptive.ftrl(**prepared_hypers(self, values)).lazy()

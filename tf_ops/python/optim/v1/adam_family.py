@@ -12,12 +12,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat.private_tf import adam_powers, prepared_hypers
-from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
-from tf_ops.python.optim.step import Rule, float64
-from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.algorithms import adam
+from tf_ops.python.optim.algorithms.schedules import decoupled_decay, warm_up_and_decay
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
 from tf_ops.python.optim.v1.twins import AdamOptimizer
 from tf_ops.python.runtime.ranges import FRACTION, in_range
+from tf_ops.python.runtime.types import Setting, Variables
 
 
 @in_range()
@@ -30,7 +31,7 @@ class LazyAdamOptimizer(AdamOptimizer):
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return replace(super()._rule(variables), absent_rows="skip")
+        return super()._rule(variables).lazy()
 
 
 @in_range()
@@ -44,7 +45,7 @@ class NadamOptimizer(AdamOptimizer):
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return replace(super()._rule(variables), name="nesterov_adam", absent_rows="slots_only")
+        return adam.nesterov_adam(adam.Moments(**prepared_hypers(self)), adam_powers(self))
 
 
 @in_range()
@@ -57,10 +58,10 @@ class AMSGradOptimizer(AdamOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
+        learning_rate: Setting = 0.001,
+        beta1: Setting = 0.9,
+        beta2: Setting = 0.999,
+        epsilon: Setting = 1e-8,
         use_locking: bool = False,
         name: str = "AMSGrad",
     ) -> None:
@@ -72,7 +73,7 @@ class AMSGradOptimizer(AdamOptimizer):
             self._zeros_slot(var, "vhat", self.get_name())
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("amsgrad", ["m", "v", "vhat"], prepared_hypers(self) | adam_powers(self))
+        return adam.adam(adam.Moments(**prepared_hypers(self)), adam_powers(self), amsgrad=True)
 
 
 @in_range(beta2=FRACTION)
@@ -85,10 +86,10 @@ class AdaMaxOptimizer(StandaloneOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
+        learning_rate: Setting = 0.001,
+        beta1: Setting = 0.9,
+        beta2: Setting = 0.999,
+        epsilon: Setting = 1e-8,
         use_locking: bool = False,
         name: str = "AdaMax",
     ) -> None:
@@ -109,7 +110,7 @@ class AdaMaxOptimizer(StandaloneOptimizer):
         return counter.assign(counter * tf.cast(self._values["beta1"], counter.dtype.base_dtype))
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("adamax", self._slot_order, self._values, "skip")
+        return adam.adamax(self._moments(), beta1_power=self._values["beta1_power"]).lazy()
 
 
 @in_range()
@@ -126,12 +127,12 @@ class AdaBoundOptimizer(StandaloneOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        final_lr: Any = 0.1,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        gamma: Any = 1e-3,
-        epsilon: Any = 1e-8,
+        learning_rate: Setting = 0.001,
+        final_lr: Setting = 0.1,
+        beta1: Setting = 0.9,
+        beta2: Setting = 0.999,
+        gamma: Setting = 1e-3,
+        epsilon: Setting = 1e-8,
         amsbound: bool = False,
         use_locking: bool = False,
         name: str = "AdaBound",
@@ -146,11 +147,14 @@ class AdaBoundOptimizer(StandaloneOptimizer):
         return STEP
 
     def _rule(self, variables: Variables) -> Rule:
-        hypers = dict(self._values)
-        if self._base_lr:
-            hypers["final_lr"] = float64(hypers["final_lr"]) * float64(hypers["lr"]) / self._base_lr
-        return Rule(
-            "amsbound" if "vhat" in self._slot_order else "adabound", self._slot_order, hypers
+        values = self._values
+        return adam.adabound(
+            self._moments(),
+            step=values["step"],
+            final_lr=values["final_lr"],
+            base_lr=self._base_lr,
+            gamma=values["gamma"],
+            amsbound="vhat" in self._slot_order,
         )
 
 
@@ -171,11 +175,11 @@ class RAdamOptimizer(StandaloneOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-7,
-        weight_decay: Any = 0.0,
+        learning_rate: Setting = 0.001,
+        beta1: Setting = 0.9,
+        beta2: Setting = 0.999,
+        epsilon: Setting = 1e-7,
+        weight_decay: Setting = 0.0,
         amsgrad: bool = False,
         total_steps: int = 0,
         warmup_proportion: float = 0.1,
@@ -192,8 +196,8 @@ class RAdamOptimizer(StandaloneOptimizer):
         return STEP
 
     def _rule(self, variables: Variables) -> Rule:
-        values = self._values
-        lr = warm_up_and_decay(values["lr"], values["step"], *self._schedule)
-        hypers = values | {"lr": lr, "decay": float64(lr) * float64(values["decay"])}
-        name = "radam_amsgrad" if "vhat" in self._slot_order else "radam"
-        return Rule(name, self._slot_order, hypers, "slots_only")
+        step = self._values["step"]
+        lr = warm_up_and_decay(self._values["lr"], step, *self._schedule)
+        moments = replace(self._moments(), lr=lr)
+        rule = adam.radam(moments, step=step, amsgrad="vhat" in self._slot_order)
+        return rule.decaying(decoupled_decay(lr, self._values["decay"]))

@@ -1,7 +1,7 @@
 """What makes a `tf.compat.v1.train.Optimizer` run on our ops."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,32 +9,41 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 from tf_ops.python.optim import step
 from tf_ops.python.optim.constraints import constrain
-from tf_ops.python.optim.step import Gradient, Rule, Update, checked
-from tf_ops.python.runtime import distribute
-from tf_ops.python.runtime.overrides import RESOURCE_HOOKS, needs_stock_step, overridden
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.step import Update, checked
+from tf_ops.python.optim.twins import RESOURCE_HOOKS, needs_stock_step
+from tf_ops.python.runtime import distribute, gradients
+from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
+from tf_ops.python.runtime.types import Gradient, Variables, Write
 
 StockOptimizer = tf.compat.v1.train.Optimizer
 
 REF_HOOKS = ("_apply_dense", "_apply_sparse", "_apply_sparse_duplicate_indices")
-Variables = Sequence[tf.Variable]
 
 
-class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
-    """A subclass says which rule it is in `_rule`, and creates that rule's slots as usual.
+class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
+    """A subclass calls its algorithm in `_rule`, and creates that rule's slots as usual.
 
     Each hook updates its one variable at once. `apply_gradients` instead updates all variables in
     one op, unless they are ref variables or a user's subclass has replaced a hook.
     """
 
-    def _rule(self, variables: Sequence[tf.Variable]) -> Rule:
+    _follows_stock = False
+    _stored_as: Mapping[
+        str, str
+    ] = {}  # The stored name of each slot that the rule names otherwise.
+
+    def _rule(self, variables: Variables) -> Rule:
         """The rule and its values for these variables, once `_prepare` has run."""
         raise NotImplementedError
 
-    def _update(self, grads: Sequence[Gradient], variables: Sequence[tf.Variable]) -> list[Any]:
+    def _update(self, grads: Sequence[Gradient], variables: Sequence[tf.Variable]) -> list[Write]:
         rule = self._rule(variables)
+        names = [self._stored_as.get(name, name) for name in rule.slots]
         with tf.init_scope():  # In a tf.function, get_slot does not know a mirrored variable.
-            slots = [[self.get_slot(var, name) for name in rule.slots] for var in variables]
+            slots = [[self.get_slot(var, name) for name in names] for var in variables]
         return step.apply(
             [Update(rule, *parts) for parts in zip(variables, grads, slots, strict=True)]
         )
@@ -82,7 +91,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
     # The three ways to make a slot, each with float32 for a 16-bit variable.
 
     def _zeros_slot(self, var: tf.Variable, slot_name: str, op_name: str) -> tf.Variable:
-        if step.compute_dtype(var.dtype) == var.dtype.base_dtype:
+        if compute_dtype(var.dtype) == var.dtype.base_dtype:
             return super()._zeros_slot(var, slot_name, op_name)
         zeros = tf.compat.v1.zeros_initializer()
         return self._get_or_make_slot_with_initializer(
@@ -92,7 +101,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
     def _get_or_make_slot(
         self, var: tf.Variable, val: tf.Tensor, slot_name: str, op_name: str
     ) -> tf.Variable:
-        val = tf.cast(val, step.compute_dtype(val.dtype))
+        val = tf.cast(val, compute_dtype(val.dtype))
         return super()._get_or_make_slot(var, val, slot_name, op_name)
 
     def _get_or_make_slot_with_initializer(
@@ -105,7 +114,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
         op_name: str,
     ) -> tf.Variable:
         return super()._get_or_make_slot_with_initializer(
-            var, initializer, shape, step.compute_dtype(dtype), slot_name, op_name
+            var, initializer, shape, compute_dtype(dtype), slot_name, op_name
         )
 
     def apply_gradients(
@@ -141,7 +150,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
     def _before_hooks(self, grads: list[Gradient], variables: list[Any]) -> Any:
         """Checks the gradients, unless a user's hook may take what ours would not."""
         for grad, var in zip(grads, variables, strict=True):
-            if getattr(var, "constraint", None) is not None and step.is_sparse(grad):
+            if getattr(var, "constraint", None) is not None and gradients.is_sparse(grad):
                 raise RuntimeError(
                     f"Cannot use a constraint function on a sparse variable: {var.name}."
                 )
@@ -170,7 +179,7 @@ class FusedOptimizer(StockOptimizer):  # type: ignore[misc, valid-type]
         )
 
     def _end_step(
-        self, ops: list[Any], variables: list[tf.Variable], global_step: Any, name: str
+        self, ops: list[Write], variables: list[tf.Variable], global_step: Any, name: str
     ) -> Any:
         finish_name = name if global_step is None else "update"
         if tf.distribute.has_strategy():

@@ -6,11 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.optim.algorithms import adam
+from tf_ops.python.optim.algorithms.schedules import decoupled_decay
 from tf_ops.python.optim.decay_choice import unmatched
-from tf_ops.python.optim.step import Gradient, Rule, float64, masked
-from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
 from tf_ops.python.runtime.ranges import BELOW_ONE, FRACTION, in_range
+from tf_ops.python.runtime.types import Gradient, Setting, Variables
 
 
 def _names(variables: Variables) -> list[str]:
@@ -40,11 +42,11 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any,
-        weight_decay_rate: Any = 0.0,
-        beta_1: Any = 0.9,
-        beta_2: Any = 0.999,
-        epsilon: Any = 1e-6,
+        learning_rate: Setting,
+        weight_decay_rate: Setting = 0.0,
+        beta_1: Setting = 0.9,
+        beta_2: Setting = 0.999,
+        epsilon: Setting = 1e-6,
         exclude_from_weight_decay: Sequence[str] | None = None,
         name: str = "AdamWeightDecayOptimizer",
     ) -> None:
@@ -52,10 +54,9 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
         super().__init__(name, exclude_from_weight_decay, lr=learning_rate, **hypers)
 
     def _rule(self, variables: Variables) -> Rule:
-        decay = float64(self._values["lr"]) * float64(self._values["decay"])
-        decay = masked(decay, unmatched(_names(variables), self.exclude_from_weight_decay))
-        hypers = self._values | {"decay": decay, "beta1_power": 0.0, "beta2_power": 0.0}
-        return Rule("adam", self._slot_order, hypers)
+        decayed = unmatched(_names(variables), self.exclude_from_weight_decay)
+        decay = decoupled_decay(self._values["lr"], self._values["decay"], decayed)
+        return adam.adam(self._moments(), adam.NO_BIAS_CORRECTION).decaying(decay)
 
     def apply_gradients(
         self,
@@ -85,11 +86,11 @@ class LAMBOptimizer(_BertStyleOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        weight_decay_rate: Any = 0.0,
-        beta_1: Any = 0.9,
-        beta_2: Any = 0.999,
-        epsilon: Any = 1e-6,
+        learning_rate: Setting = 0.001,
+        weight_decay_rate: Setting = 0.0,
+        beta_1: Setting = 0.9,
+        beta_2: Setting = 0.999,
+        epsilon: Setting = 1e-6,
         exclude_from_weight_decay: Sequence[str] | None = None,
         exclude_from_layer_adaptation: Sequence[str] | None = None,
         name: str = "LAMBOptimizer",
@@ -115,15 +116,13 @@ class LAMBOptimizer(_BertStyleOptimizer):
         return STEP if self._bias_correction else {}
 
     def _rule(self, variables: Variables) -> Rule:
-        hypers = dict(self._values)
-        step = hypers.pop("step", None)
-        for beta in ("beta1", "beta2"):
-            hypers[f"{beta}_power"] = (
-                0.0 if step is None else float64(hypers[beta]) ** float64(step)
-            )
-        decayed = unmatched(_names(variables), self.exclude_from_weight_decay)
-        hypers["weight_decay"] = masked(hypers["weight_decay"], decayed)
-        hypers["adapt"] = masked(
-            1.0, unmatched(_names(variables), self.exclude_from_layer_adaptation)
+        moments, names, powers = self._moments(), _names(variables), adam.NO_BIAS_CORRECTION
+        if self._bias_correction:
+            powers = moments.powers(self._values["step"])
+        return adam.lamb(
+            moments,
+            powers,
+            weight_decay=self._values["weight_decay"],
+            decayed=unmatched(names, self.exclude_from_weight_decay),
+            adapted=unmatched(names, self.exclude_from_layer_adaptation),
         )
-        return Rule("lamb", self._slot_order, hypers)

@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python.optim.step import Gradient, Rule
-from tf_ops.python.optim.v1.base import Variables
+from tf_ops.python.optim.algorithms import descent
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import StandaloneOptimizer
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
+from tf_ops.python.runtime.types import Gradient, Setting, Variables
 
 SignDecay = Callable[[Any], Any]
 
@@ -51,9 +52,9 @@ class AddSignOptimizer(_SignOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.1,
-        alpha: Any = 1.0,
-        beta: Any = 0.9,
+        learning_rate: Setting = 0.1,
+        alpha: Setting = 1.0,
+        beta: Setting = 0.9,
         sign_decay_fn: SignDecay | None = None,
         use_locking: bool = False,
         name: str = "AddSignOptimizer",
@@ -61,7 +62,7 @@ class AddSignOptimizer(_SignOptimizer):
         super().__init__(use_locking, name, sign_decay_fn, lr=learning_rate, alpha=alpha, beta=beta)
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("add_sign", self._slot_order, self._values)
+        return descent.add_sign(**self._values)
 
 
 @in_range()
@@ -74,9 +75,9 @@ class PowerSignOptimizer(_SignOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.1,
+        learning_rate: Setting = 0.1,
         base: float = math.e,
-        beta: Any = 0.9,
+        beta: Setting = 0.9,
         sign_decay_fn: SignDecay | None = None,
         use_locking: bool = False,
         name: str = "PowerSignOptimizer",
@@ -85,4 +86,4 @@ class PowerSignOptimizer(_SignOptimizer):
         super().__init__(use_locking, name, sign_decay_fn, **hypers)
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("power_sign", self._slot_order, self._values)
+        return descent.power_sign(**self._values)

@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops.python.optim.v1.base import FusedOptimizer, Variables
+from tf_ops.python.optim.algorithms import adam
+from tf_ops.python.optim.v1.base import FusedV1
+from tf_ops.python.runtime.types import Variables, Write
 
 STEP = {"step": np.int64(1)}
 
 
-class StandaloneOptimizer(FusedOptimizer):
+class StandaloneOptimizer(FusedV1):
     """Has slots that start at zero, and counters: scalars that advance after each step.
 
     Once `_prepare` has run, `_values` holds the hyperparameters and the counters.
 
     Args:
         slots: The slots' names, in the rule's order.
-        hypers: By the rule's names. Each is a number, a tensor or a callable.
+        hypers: By the algorithm's names. Each is a number, a tensor or a callable.
     """
 
     def __init__(self, use_locking: bool, name: str, slots: list[str], **hypers: Any) -> None:
@@ -57,7 +59,11 @@ class StandaloneOptimizer(FusedOptimizer):
         for name, counter in self._counter_variables.items():
             self._values[name] = tf.convert_to_tensor(counter)
 
-    def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
+    def _moments(self) -> adam.Moments:
+        """For a class whose hyperparameters include Adam's."""
+        return adam.Moments(*(self._values[name] for name in ("lr", "beta1", "beta2", "epsilon")))
+
+    def _finish(self, update_ops: list[Write], name_scope: str) -> Any:
         with tf.control_dependencies(update_ops):
             advanced = [self._advance(counter) for counter in self._counter_variables.values()]
         return super()._finish([*update_ops, *advanced], name_scope)

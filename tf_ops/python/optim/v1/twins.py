@@ -3,11 +3,15 @@
 from tensorflow.compat.v1 import train as stock
 
 from tf_ops.python.compat.private_tf import adam_powers, prepared_hypers, uses_nesterov
-from tf_ops.python.optim.step import Rule
-from tf_ops.python.optim.v1.base import FusedOptimizer, Variables
+from tf_ops.python.optim.algorithms import adam, adaptive, descent
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.optim.v1.base import FusedV1
+from tf_ops.python.runtime.types import Variables
 
 
-class AdamOptimizer(FusedOptimizer, stock.AdamOptimizer):
+@twin_of(stock.AdamOptimizer)
+class AdamOptimizer(FusedV1, stock.AdamOptimizer):
     """Adam. Rows without a gradient decay and move like the others.
 
     m = beta1 * m + (1 - beta1) * grad
@@ -16,10 +20,11 @@ class AdamOptimizer(FusedOptimizer, stock.AdamOptimizer):
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("adam", ["m", "v"], prepared_hypers(self) | adam_powers(self))
+        return adam.adam(adam.Moments(**prepared_hypers(self)), adam_powers(self))
 
 
-class RMSPropOptimizer(FusedOptimizer, stock.RMSPropOptimizer):
+@twin_of(stock.RMSPropOptimizer)
+class RMSPropOptimizer(FusedV1, stock.RMSPropOptimizer):
     """RMSProp. Rows without a gradient do not change.
 
     rms = decay * rms + (1 - decay) * grad**2
@@ -29,48 +34,55 @@ class RMSPropOptimizer(FusedOptimizer, stock.RMSPropOptimizer):
     With `centered`, the root is of `rms - mg**2 + epsilon`, where `mg` averages the gradient.
     """
 
+    _stored_as = {"ms": "rms", "mom": "momentum"}
+
     def _rule(self, variables: Variables) -> Rule:
-        if "mg" in self.get_slot_names():
-            return Rule(
-                "centered_rmsprop", ["mg", "rms", "momentum"], prepared_hypers(self), "skip"
-            )
-        return Rule("rmsprop", ["rms", "momentum"], prepared_hypers(self), "skip")
+        return adaptive.rmsprop(
+            **prepared_hypers(self), centered="mg" in self.get_slot_names()
+        ).lazy()
 
 
-class GradientDescentOptimizer(FusedOptimizer, stock.GradientDescentOptimizer):
+@twin_of(stock.GradientDescentOptimizer)
+class GradientDescentOptimizer(FusedV1, stock.GradientDescentOptimizer):
     """Gradient descent. Rows without a gradient do not change.
 
     var -= learning_rate * grad
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("gradient_descent", [], prepared_hypers(self), "skip")
+        return descent.gradient_descent(**prepared_hypers(self)).lazy()
 
 
-class MomentumOptimizer(FusedOptimizer, stock.MomentumOptimizer):
+@twin_of(stock.MomentumOptimizer)
+class MomentumOptimizer(FusedV1, stock.MomentumOptimizer):
     """Momentum. Rows without a gradient do not change.
 
     accum = momentum * accum + grad
     var -= learning_rate * accum, or with `use_nesterov`, learning_rate * (grad + momentum * accum)
     """
 
+    _stored_as = {"accum": "momentum"}
+
     def _rule(self, variables: Variables) -> Rule:
-        name = "nesterov_momentum" if uses_nesterov(self) else "momentum"
-        return Rule(name, ["momentum"], prepared_hypers(self), "skip")
+        return descent.momentum(**prepared_hypers(self), nesterov=uses_nesterov(self)).lazy()
 
 
-class AdagradOptimizer(FusedOptimizer, stock.AdagradOptimizer):
+@twin_of(stock.AdagradOptimizer)
+class AdagradOptimizer(FusedV1, stock.AdagradOptimizer):
     """Adagrad. Rows without a gradient do not change.
 
     accum += grad**2
     var -= learning_rate * grad / sqrt(accum)
     """
 
+    _stored_as = {"accum": "accumulator"}
+
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("adagrad", ["accumulator"], prepared_hypers(self), "skip")
+        return adaptive.adagrad(**prepared_hypers(self)).lazy()
 
 
-class AdagradDAOptimizer(FusedOptimizer, stock.AdagradDAOptimizer):
+@twin_of(stock.AdagradDAOptimizer)
+class AdagradDAOptimizer(FusedV1, stock.AdagradDAOptimizer):
     """Adagrad by dual averaging. Rows without a gradient do not change.
 
     sum += grad
@@ -81,11 +93,11 @@ class AdagradDAOptimizer(FusedOptimizer, stock.AdagradDAOptimizer):
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        slots = ["gradient_accumulator", "gradient_squared_accumulator"]
-        return Rule("adagrad_da", slots, prepared_hypers(self), "skip")
+        return adaptive.adagrad_da(**prepared_hypers(self)).lazy()
 
 
-class AdadeltaOptimizer(FusedOptimizer, stock.AdadeltaOptimizer):
+@twin_of(stock.AdadeltaOptimizer)
+class AdadeltaOptimizer(FusedV1, stock.AdadeltaOptimizer):
     """Adadelta. Rows without a gradient do not change.
 
     accum = rho * accum + (1 - rho) * grad**2
@@ -95,10 +107,11 @@ class AdadeltaOptimizer(FusedOptimizer, stock.AdadeltaOptimizer):
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("adadelta", ["accum", "accum_update"], prepared_hypers(self), "skip")
+        return adaptive.adadelta(**prepared_hypers(self)).lazy()
 
 
-class FtrlOptimizer(FusedOptimizer, stock.FtrlOptimizer):
+@twin_of(stock.FtrlOptimizer)
+class FtrlOptimizer(FusedV1, stock.FtrlOptimizer):
     """Follow the regularized leader. Rows without a gradient do not change.
 
     With p = -learning_rate_power:
@@ -110,20 +123,22 @@ class FtrlOptimizer(FusedOptimizer, stock.FtrlOptimizer):
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("ftrl", ["accum", "linear"], prepared_hypers(self), "skip")
+        return adaptive.ftrl(**prepared_hypers(self)).lazy()
 
 
-class ProximalGradientDescentOptimizer(FusedOptimizer, stock.ProximalGradientDescentOptimizer):
+@twin_of(stock.ProximalGradientDescentOptimizer)
+class ProximalGradientDescentOptimizer(FusedV1, stock.ProximalGradientDescentOptimizer):
     """Gradient descent with L1 and L2 penalties. Rows without a gradient do not change.
 
     var = shrink(var - learning_rate * grad, learning_rate * l1) / (1 + learning_rate * l2)
     """
 
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("proximal_gradient_descent", [], prepared_hypers(self), "skip")
+        return descent.proximal_gradient_descent(**prepared_hypers(self)).lazy()
 
 
-class ProximalAdagradOptimizer(FusedOptimizer, stock.ProximalAdagradOptimizer):
+@twin_of(stock.ProximalAdagradOptimizer)
+class ProximalAdagradOptimizer(FusedV1, stock.ProximalAdagradOptimizer):
     """Adagrad with L1 and L2 penalties. Rows without a gradient do not change.
 
     accum += grad**2
@@ -131,5 +146,7 @@ class ProximalAdagradOptimizer(FusedOptimizer, stock.ProximalAdagradOptimizer):
     var = shrink(var - rate * grad, rate * l1) / (1 + rate * l2)
     """
 
+    _stored_as = {"accum": "accumulator"}
+
     def _rule(self, variables: Variables) -> Rule:
-        return Rule("proximal_adagrad", ["accumulator"], prepared_hypers(self), "skip")
+        return adaptive.proximal_adagrad(**prepared_hypers(self)).lazy()

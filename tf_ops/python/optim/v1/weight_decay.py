@@ -1,7 +1,6 @@
 """Decoupled weight decay (Loshchilov and Hutter, 2019) for any v1 optimizer."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,19 +8,24 @@ import tensorflow as tf
 
 from tf_ops.python.optim import step
 from tf_ops.python.optim.decay_choice import DecayVarList
-from tf_ops.python.optim.step import Gradient, Rule, Update
+from tf_ops.python.optim.options import masked
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.step import Update
+from tf_ops.python.optim.twins import RESOURCE_HOOKS, ours_for
 from tf_ops.python.optim.v1 import twins
 from tf_ops.python.optim.v1.adam_family import RAdamOptimizer
-from tf_ops.python.optim.v1.base import REF_HOOKS, FusedOptimizer, StockOptimizer, Variables
+from tf_ops.python.optim.v1.base import REF_HOOKS, FusedV1, StockOptimizer
 from tf_ops.python.optim.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
-from tf_ops.python.runtime.overrides import RESOURCE_HOOKS, overridden
+from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.ranges import FINITE, in_range
+from tf_ops.python.runtime.types import Gradient, Setting, Variables
 
 
 class _Decay(StockOptimizer):
     """The arguments. It goes before an optimizer class, through one of the two subclasses."""
 
-    def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, weight_decay: Setting, *args: Any, **kwargs: Any) -> None:
         FINITE.check("weight_decay", weight_decay)
         super().__init__(*args, **kwargs)
         self._weight_decay = weight_decay
@@ -46,16 +50,15 @@ class _Decay(StockOptimizer):
 
     def _prepare(self) -> None:
         super()._prepare()
-        self._decay_value = step.float64(self._call_if_callable(self._weight_decay))
+        self._decay_value = float64(self._call_if_callable(self._weight_decay))
 
 
 class _FusedDecay(_Decay):
     """Decays in the same pass as the rule."""
 
     def _rule(self, variables: Variables) -> Rule:
-        rule = super()._rule(variables)
-        decay = step.masked(self._decay_value, [self._decay_list.allows(var) for var in variables])
-        return replace(rule, hypers=rule.hypers | {"decay": decay}).decaying_named_rows()
+        decay = masked(self._decay_value, [self._decay_list.allows(var) for var in variables])
+        return super()._rule(variables).decaying_named_rows(decay)
 
 
 class _SeparateDecay(_Decay):
@@ -64,7 +67,7 @@ class _SeparateDecay(_Decay):
     def _after_decay(self, grad: Gradient, var: tf.Variable, update: Callable[[], Any]) -> Any:
         if not self._decay_list.allows(var):
             return update()
-        rule = Rule("keep", [], {"decay": self._decay_value}, "skip")
+        rule = Rule("keep").decaying(self._decay_value).lazy()
         with tf.control_dependencies(step.apply([Update(rule, var, grad)])):
             return update()
 
@@ -97,13 +100,13 @@ def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
     if not (isinstance(base_optimizer, type) and issubclass(base_optimizer, StockOptimizer)):
         raise TypeError(f"Expected a subclass of tf.compat.v1.train.Optimizer: {base_optimizer!r}")
     name = base_optimizer.__name__
-    if base_optimizer is getattr(tf.compat.v1.train, name, None):
-        base_optimizer = getattr(twins, name, base_optimizer)
-    if issubclass(
-        base_optimizer, _Decay | RAdamOptimizer | AdamWeightDecayOptimizer | LAMBOptimizer
-    ) or "weight_decay" in getattr(getattr(base_optimizer, "_definition", None), "defaults", ()):
+    base_optimizer = ours_for(base_optimizer) or base_optimizer
+    decaying = _Decay | RAdamOptimizer | AdamWeightDecayOptimizer | LAMBOptimizer
+    definition = getattr(base_optimizer, "_definition", None)  # Of a Python rule.
+    rule_decays = definition is not None and "weight_decay" in definition.defaults
+    if issubclass(base_optimizer, decaying) or rule_decays:
         raise TypeError(f"{name} has weight decay of its own.")
-    fused = issubclass(base_optimizer, FusedOptimizer) and not overridden(
+    fused = issubclass(base_optimizer, FusedV1) and not overridden(
         base_optimizer, RESOURCE_HOOKS + REF_HOOKS
     )
     bases = (_FusedDecay if fused else _SeparateDecay, base_optimizer)
@@ -119,11 +122,11 @@ class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):  # type: ignore[misc]
 
     def __init__(
         self,
-        weight_decay: Any,
-        learning_rate: Any = 0.001,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
+        weight_decay: Setting,
+        learning_rate: Setting = 0.001,
+        beta1: Setting = 0.9,
+        beta2: Setting = 0.999,
+        epsilon: Setting = 1e-8,
         use_locking: bool = False,
         name: str = "AdamW",
     ) -> None:
@@ -139,9 +142,9 @@ class MomentumWOptimizer(_FusedDecay, twins.MomentumOptimizer):  # type: ignore[
 
     def __init__(
         self,
-        weight_decay: Any,
-        learning_rate: Any,
-        momentum: Any,
+        weight_decay: Setting,
+        learning_rate: Setting,
+        momentum: Setting,
         use_locking: bool = False,
         name: str = "MomentumW",
         use_nesterov: bool = False,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
-from tf_ops.python.optim.step import Gradient
+from tf_ops.python.runtime.types import Gradient
 
 Shape = tuple[int, ...]
 SPARSE_IDS, SPARSE_WIDTH = 65_536, 64

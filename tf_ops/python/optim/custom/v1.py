@@ -1,0 +1,47 @@
+"""The `tf.compat.v1` optimizer of a user's rule."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
+from tf_ops.python.runtime.types import Variables
+
+
+class V1Optimizer(StandaloneOptimizer):
+    """Takes the rule's arguments, each a number, a tensor or a callable.
+
+    With `lazy=True` only rows with a gradient change, unless the rule has that name for itself.
+    """
+
+    _definition: Definition
+
+    def __init__(
+        self, learning_rate: Any = OWN_RATE, *, name: str | None = None, **kwargs: Any
+    ) -> None:
+        definition, kwargs = self._definition, with_rate(learning_rate, kwargs)
+        values = definition.complete(kwargs)
+        lazy, use_locking = kwargs.pop("lazy", False), kwargs.pop("use_locking", False)
+        if kwargs:
+            raise TypeError(f"The rule {definition.name} has no argument `{next(iter(kwargs))}`.")
+        super().__init__(use_locking, name or definition.name, list(definition.slots))
+        self._hypers, self._lazy = values, lazy
+
+    def _counters(self) -> dict[str, Any]:
+        return STEP
+
+    def _make_slot(self, var: tf.Variable, slot: str) -> None:
+        initializer = tf.compat.v1.constant_initializer(self._definition.slots[slot])
+        self._get_or_make_slot_with_initializer(
+            var, initializer, var.shape, var.dtype.base_dtype, slot, self.get_name()
+        )
+
+    def _rule(self, variables: Variables) -> Rule:
+        values = {name: self._values[name] for name in self._hypers}
+        wide = all(var.dtype.base_dtype == tf.float64 for var in variables)
+        rule = self._definition.rule(
+            values, self._values["step"], tf.float64 if wide else tf.float32
+        )
+        return rule.lazy() if self._lazy else rule

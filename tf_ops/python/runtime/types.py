@@ -1,0 +1,18 @@
+"""The kinds of value that the package passes around."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import tensorflow as tf
+
+# Under a strategy, each of these may also hold one value for each device.
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
+Scalar: TypeAlias = float | tf.Tensor | tf.Variable
+
+# What a user may give for a hyperparameter: a scalar, or a schedule or function that returns one.
+Setting: TypeAlias = Scalar | Callable[..., Scalar]
+
+Variables: TypeAlias = Sequence[tf.Variable]
+
+# What a write returns: in a graph something to wait for, and eagerly nothing.
+Write: TypeAlias = tf.Operation | tf.Tensor | None
