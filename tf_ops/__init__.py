@@ -1,14 +1,25 @@
-"""Fast TensorFlow ops for training, behind drop-in optimizers."""
+"""Fast TensorFlow ops for training, behind drop-in optimizers.
+
+Importing it registers the ops and their gradients. Everything else loads on first use, so that raw
+ops, TensorFlow 1 programs and parameter servers need nothing of Keras's internals, nor tf_keras.
+"""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from tf_ops import losses, nn, optimizers, raw_ops, state_ops, train
-from tf_ops.python.optim.custom.decorator import rule
-from tf_ops.python.tools.compare import compare
-from tf_ops.python.tools.explain.report import explain
-from tf_ops.state_ops import scatter_add
+from tf_ops import raw_ops
+from tf_ops.python.runtime import keras_names as _keras_names
+from tf_ops.python.runtime import old_paths as _old_paths
 
+if TYPE_CHECKING:
+    from tf_ops import legacy as legacy
+    from tf_ops import losses, nn, optimizers, state_ops, train
+    from tf_ops.python.optim.custom.decorator import rule
+    from tf_ops.python.tools.compare import compare
+    from tf_ops.python.tools.explain.report import explain
+    from tf_ops.state_ops import scatter_add
+
+__version__ = "0.2.0"
 __all__ = [
     "compare",
     "explain",
@@ -22,9 +33,25 @@ __all__ = [
     "train",
 ]
 
+_NAMESPACES = ("legacy", "losses", "nn", "optimizers", "state_ops", "train")
+_FUNCTIONS = {
+    "compare": "python.tools.compare",
+    "explain": "python.tools.explain.report",
+    "rule": "python.optim.custom.decorator",
+    "scatter_add": "state_ops",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    """`tf_ops.legacy` is imported on first use, since tf_keras is optional."""
-    if name == "legacy":
-        return importlib.import_module("tf_ops.legacy")
+_keras_names.promise_all()
+_old_paths.install()
+
+
+def __getattr__(name: str) -> Any:
+    if name in _NAMESPACES:
+        return importlib.import_module(f"tf_ops.{name}")
+    if name in _FUNCTIONS:
+        return getattr(importlib.import_module(f"tf_ops.{_FUNCTIONS[name]}"), name)
     raise AttributeError(f"module 'tf_ops' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

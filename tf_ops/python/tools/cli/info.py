@@ -1,17 +1,16 @@
 """`python -m tf_ops info`."""
 
-import importlib.metadata
-
 import keras
 import tensorflow as tf
 
+import tf_ops
 from tf_ops.python.runtime import library
 
 
 def run() -> None:
     gpus = [device.name for device in tf.config.list_physical_devices("GPU")]
     lines = {
-        "tf_ops": importlib.metadata.version("tf_ops"),
+        "tf_ops": tf_ops.__version__,
         "TensorFlow": tf.__version__,
         "Keras": keras.__version__,
         "Library": library.PATH,
