@@ -111,3 +111,14 @@ def test_library_that_does_not_load_gets_the_same_advice(tmp_path):
     (tmp_path / "libtf_ops.so").write_text("Not a library.")
     with pytest.raises(ImportError, match=r"does not load.*pip install"):
         library.load(tmp_path / "libtf_ops.so")
+
+
+def test_change_of_flags_rebuilds(tmp_path):
+    """One small file stands for all."""
+    target = tmp_path / "tf_ops/kernels/cpu/pool.o"
+
+    def compiles(flags):
+        command = ["make", "-f", "library.mk", f"PYTHON={sys.executable}", f"BUILD={tmp_path}"]
+        return "compile" in run(*command, target, cwd=ROOT, CXXFLAGS=flags)
+
+    assert [compiles(flags) for flags in ("-O0", "-O0", "-O1")] == [True, False, True]
