@@ -1,7 +1,10 @@
 #include "tf_ops/kernels/update/program.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <clocale>
+#include <cstdlib>
 #include <iterator>
 #include <sstream>
 #include <stdexcept>
@@ -19,11 +22,21 @@ void RequireAtMost(size_t count, size_t limit, const char* what) {
   Require(count <= limit, "has more than the " + std::to_string(limit) + " " + what + " allowed");
 }
 
-template <typename Number>
-Number ToNumber(const std::string& word) {
-  Number number;
+unsigned ToPosition(const std::string& word) {
+  unsigned number;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
   Require(error == std::errc() && end == word.data() + word.size(), "has a malformed number");
+  return number;
+}
+
+// GCC 10's from_chars lacks doubles.
+double ToNumber(const std::string& word) {
+  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  char* end;
+  errno = 0;
+  const double number = strtod_l(word.c_str(), &end, c_locale);
+  const bool overflows = errno == ERANGE && std::isinf(number);
+  Require(!overflows && end == word.data() + word.size(), "has a malformed number");
   return number;
 }
 
@@ -47,7 +60,7 @@ class Parser {
       AddHyper(Argument(words), value);
       varies = false;
     } else if (kind == "constant") {
-      program_.constants.emplace_back(value, ToNumber<double>(Argument(words)));
+      program_.constants.emplace_back(value, ToNumber(Argument(words)));
       varies = false;
     } else {
       varies = AddInstruction(words, value);
@@ -73,7 +86,7 @@ class Parser {
     Require(words.size() == 1 + count, "needs " + std::to_string(count) + " operands");
     std::vector<int> operands;
     for (size_t i = 1; i <= count; ++i) {
-      const unsigned operand = ToNumber<unsigned>(words[i]);
+      const unsigned operand = ToPosition(words[i]);
       Require(operand < program_.varies.size(), "uses a value that is not defined before it");
       operands.push_back(operand);
     }
