@@ -82,9 +82,9 @@ void RegisterKernel(const std::string& op, const OnGpu& gpu, KernelFactory facto
   for (const std::string& resource : gpu.resources) builder.HostMemory(resource.c_str());
   if (gpu.type_attr != nullptr) {
     // An int32 variable lies in host memory even when it is placed on a GPU.
-    const tensorflow::DataType types[] = {tensorflow::DT_HALF, tensorflow::DT_BFLOAT16,
-                                          tensorflow::DT_FLOAT, tensorflow::DT_DOUBLE,
-                                          tensorflow::DT_INT64};
+    using namespace tensorflow;
+    const DataType types[] = {DT_HALF,  DT_BFLOAT16, DT_FLOAT,  DT_DOUBLE, DT_INT8,  DT_INT16,
+                              DT_INT64, DT_UINT8,    DT_UINT16, DT_UINT32, DT_UINT64};
     builder.TypeConstraint(gpu.type_attr, types);
   }
   OpKernelRegistrar(builder.Build(), op, factory);

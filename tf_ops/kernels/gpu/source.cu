@@ -9,9 +9,6 @@
 namespace tf_ops::gpu {
 namespace {
 
-// A popular row has thousands of slices. They are summed this many at a time, side by side.
-constexpr int64_t kPiece = 64;
-
 struct PackKeys {
   Gradient grad;
   int slice_bits;
@@ -24,8 +21,8 @@ struct PackKeys {
 };
 
 // Sorts by the bits [begin, end), and keeps the order of keys that are equal in them.
-const uint64_t* Sort(uint64_t* keys, int64_t count, int begin, [[maybe_unused]] int end,
-                     [[maybe_unused]] const Device& device) {
+const uint64_t* Sort(uint64_t* keys, int64_t count, [[maybe_unused]] int begin, int end,
+                     const Device& device) {
 #ifdef __CUDACC__
   const auto stream = static_cast<cudaStream_t>(device.stream);
   cub::DoubleBuffer<uint64_t> buffers(keys, Allocate<uint64_t>(device, count));
@@ -35,8 +32,11 @@ const uint64_t* Sort(uint64_t* keys, int64_t count, int begin, [[maybe_unused]] 
                                        stream));
   return buffers.Current();
 #else
-  const auto bits = [=](uint64_t key) { return (key & ((uint64_t{1} << end) - 1)) >> begin; };
-  std::stable_sort(keys, keys + count, [&](uint64_t a, uint64_t b) { return bits(a) < bits(b); });
+  ForEach(device, 1, [=](int64_t) {
+    // The bits below `begin` hold the keys' positions, so this sort is stable.
+    const uint64_t mask = (uint64_t{1} << end) - 1;
+    std::sort(keys, keys + count, [=](uint64_t a, uint64_t b) { return (a & mask) < (b & mask); });
+  });
   return keys;
 #endif
 }

@@ -7,6 +7,9 @@
 
 namespace tf_ops::gpu {
 
+// A popular row has thousands of slices. They are summed this many at a time, side by side.
+inline constexpr int64_t kPiece = 64;
+
 // A quad of a variable, and the slices of the gradient that fall on it.
 struct Place {
   int lanes = 0;  // Zero where there is nothing to do.

@@ -19,7 +19,7 @@ def scatter_add(
 
     ref[indices[i, ..., j]] += updates[i, ..., j]
 
-    The updates of a repeated index are all added, in their given order.
+    The updates of a repeated index are all added. On the CPU that is in their given order.
 
     Args:
         ref: A resource, ref or Keras variable, or the result of `assign` or `scatter_add` on one.

@@ -40,7 +40,8 @@ Adds updates to rows of a variable, by the rule "add".
 
 var[indices[i, ..., j]] += updates[i, ..., j]
 
-The updates of one row are added in their given order, so the result is the same on every run.
+The result is the same on every run. On the CPU, the updates of one row are added in their given
+order. In CUDA they are first summed, in a fixed order.
 
 indices: Row numbers, of any rank.
 updates: One row per index, or a scalar.
