@@ -20,7 +20,7 @@ stock_v1 = tf.compat.v1.train
 TWIN_NAMES = [
     name
     for name in optimizers.__all__
-    if name != "LossScaleOptimizer" and hasattr(keras.optimizers, name)
+    if name[0].isupper() and name != "LossScaleOptimizer" and hasattr(keras.optimizers, name)
 ]
 
 
