@@ -30,9 +30,10 @@ struct Adadelta {
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& accum, V& accum_update) {
     accum = t.average.Next(accum, grad * grad);
-    const V update = grad * Sqrt(accum_update + t.epsilon) / Sqrt(accum + t.epsilon);
-    accum_update = t.average.Next(accum_update, update * update);
-    var = var - t.lr * update;
+    // One root instead of two. In this order, no part overflows unless the square itself does.
+    const V update_squared = grad / (accum + t.epsilon) * grad * (accum_update + t.epsilon);
+    accum_update = t.average.Next(accum_update, update_squared);
+    var = var - t.lr * Sign(grad) * Sqrt(update_squared);
   }
 };
 
