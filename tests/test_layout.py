@@ -109,3 +109,9 @@ def test_check_sees_a_wrong_include(path, header):
 )
 def test_check_sees_a_wrong_import(path, module):
     assert wrong_imports(path, f"import {module}") == [module]
+
+
+def test_nothing_that_a_user_traces_has_an_assignment_expression():
+    """AutoGraph cannot convert one, and says so at length."""
+    paths = [*PYTHON.glob("optim/**/*.py"), *PYTHON.glob("nn/*.py"), *PYTHON.glob("runtime/*.py")]
+    assert [path.name for path in paths if " := " in path.read_text()] == []

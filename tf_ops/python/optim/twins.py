@@ -67,6 +67,7 @@ def is_twin(optimizer: object) -> bool:
 
 def needs_stock_step(optimizer: object, var: tf.Variable, sparse: bool = False) -> bool:
     """Whether a twin must leave this variable to its stock class. Other classes refuse it."""
+    hooks = overridden(optimizer, SCATTER_HOOKS) if sparse else []
     if not var.dtype.is_floating:
         problem = f"{var.name} has dtype {var.dtype.base_dtype.name}, which tf_ops' kernels lack"
         if not is_twin(optimizer):
@@ -74,7 +75,7 @@ def needs_stock_step(optimizer: object, var: tf.Variable, sparse: bool = False) 
                 f"{problem}, and {type(optimizer).__name__} has no stock class to update it. "
                 "No variable was changed."
             )
-    elif sparse and (hooks := overridden(optimizer, SCATTER_HOOKS)) and is_twin(optimizer):
+    elif hooks and is_twin(optimizer):
         problem = f"{type(optimizer).__name__} overrides {hooks[0]}"
     else:
         return False

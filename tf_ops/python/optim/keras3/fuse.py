@@ -26,7 +26,8 @@ def fuse(optimizer: Any, **options: Any) -> Any:
             An instance is left as it is. Without options, one that is already ours is returned.
         options: Any of `lazy`, `state_dtype`, `stochastic_rounding` and `rounding_seed`.
     """
-    if unknown := options.keys() - set(OPTIONS):
+    unknown = options.keys() - set(OPTIONS)
+    if unknown:
         raise TypeError(f"`fuse` has no option `{min(unknown)}`. It has: {', '.join(OPTIONS)}.")
     optimizer = keras.optimizers.get(optimizer)
     if optimizer is None:

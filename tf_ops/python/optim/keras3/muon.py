@@ -119,7 +119,8 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
             )
 
     def _is_matrix(self, variable: AnyVariable) -> bool:
-        if (uses_adam := private_keras.muon_choice(self, variable)) is not None:
+        uses_adam = private_keras.muon_choice(self, variable)
+        if uses_adam is not None:
             return not uses_adam
         path = getattr(variable, "path", variable.name)
         if len(variable.shape) != 2 or (self.exclude_embeddings and "embedding" in path.lower()):

@@ -25,7 +25,8 @@ def is_overridden(optimizer: "FusedKeras3") -> bool:
         f"{type(optimizer).__name__} overrides {hooks[0]}, so it takes Keras's own, slower step "
         "instead of tf_ops' fused one.",
     )
-    if clips := optimizer._rule_arguments() & {"clipnorm", "clipvalue", "global_clipnorm"}:
+    clips = optimizer._rule_arguments() & {"clipnorm", "clipvalue", "global_clipnorm"}
+    if clips:
         raise ValueError(f"Keras's own step would take the rule's `{min(clips)}` for its own.")
     return True
 
@@ -41,5 +42,6 @@ def is_needed_for(optimizer: "FusedKeras3", variables: Sequence[AnyVariable]) ->
 
 def _require_plain_options(optimizer: "FusedKeras3", obstacle: str) -> None:
     for option in ("lazy", "state_dtype", "stochastic_rounding"):
-        if value := getattr(optimizer, option):
+        value = getattr(optimizer, option)
+        if value:
             raise ArgumentError.saying(f"`{option}={value!r}` needs the fused step, {obstacle}.")
