@@ -97,6 +97,7 @@ Source MakeSource(const Gradient& grad, Repeats repeats, AbsentRows absent_rows,
   if (repeats == Repeats::kInOrder) return source;
   const bool float64 = grad.values.type == Type::kFloat64;
   source.values = float64 ? SumRows<double>(source, device) : SumRows<float>(source, device);
+  source.broadcast = false;
   source.mode = absent_rows == AbsentRows::kSkip ? Source::kNamedRows : Source::kAllRows;
   return source;
 }
