@@ -7,6 +7,15 @@
 #include "tf_ops/kernels/norms/job.h"
 #include "tf_ops/kernels/update/cpu/apply.h"
 
+#ifndef ON_GPU
+#include "tf_ops/kernels/gpu/grid.h"
+
+void tf_ops::gpu::Simulate(void (*run)(const void*, int64_t), const void* kernel, size_t,
+                           int64_t blocks) {
+  run(kernel, blocks);
+}
+#endif
+
 namespace tf_ops {
 namespace {
 
@@ -24,7 +33,12 @@ void Compare(const std::string& name, Array actual, Array expected, int64_t size
                            : precision == Type::kFloat32 ? 1e-5
                            : precision == Type::kFloat16 ? 0x1p-10
                                                          : 0x1p-7;
-  const auto at = [](Array array, int64_t i) { return cpu::ReadScalar({array + i}, 0); };
+  const auto at = [](Array array, int64_t i) -> double {
+    if (!IsInteger(array.type)) return cpu::ReadScalar({array + i}, 0);
+    int64_t low_bytes = 0;
+    memcpy(&low_bytes, (array + i).data, SizeOf(array.type));
+    return low_bytes;
+  };
   double scale = 1;
   for (int64_t i = 0; i < size; ++i) {
     if (std::isfinite(at(expected, i))) scale = std::max(scale, std::abs(at(expected, i)));
@@ -38,6 +52,13 @@ void Compare(const std::string& name, Array actual, Array expected, int64_t size
     return;
   }
   ++passed;
+}
+
+void RunOnDevice(Job job, Arena& arena) {
+  for (Scalar& scalar : job.scalars) arena.Upload(scalar.value.data);
+  arena.Upload(job.targets);
+  job.Run(arena.device());
+  arena.Download();
 }
 
 struct Shape {
@@ -69,7 +90,8 @@ Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
 }
 
 void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shapes,
-                 AbsentRows absent_rows, Repeats repeats, bool broadcast = false) {
+                 AbsentRows absent_rows, Repeats repeats, bool broadcast = false,
+                 bool compact = false) {
   Arena arena;
   const bool options = repeats == Repeats::kSum;
   Job host;
@@ -93,17 +115,19 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
     theirs.grad.broadcast = ours.grad.broadcast = broadcast;
     for (int s = 0; s < host.num_state(); ++s) {
       const bool by_row = s > 0 && s == rule.row_slot();
-      const Format format = {s == 0 ? type : Wide(type), by_row ? Extent::kRow : Extent::kElement};
+      const Format format = {s == 0                                   ? type
+                             : compact && s <= int(rule.slots.size()) ? Type::kBFloat16
+                                                                      : Wide(type),
+                             by_row ? Extent::kRow : Extent::kElement};
       const int64_t size = by_row ? shape.rows : ours.grad.size();
       const Array values = s == 0 ? arena.Random(size, type, -2, 2)
-                                  : arena.Random(size, Wide(type), s - 0.9, s - 0.1);
+                                  : arena.Random(size, format.type, s - 0.9, s - 0.1);
       theirs.state[s] = {values.data, format};
       ours.state[s] = {arena.Clone(values, size).data, format};
     }
   }
   host.Run(pool);
-  device.Run(arena.device());
-  arena.Wait();
+  RunOnDevice(device, arena);
   for (size_t i = 0; i < shapes.size(); ++i) {
     for (int s = 0; s < host.num_state(); ++s) {
       const State expected = host.targets[i].state[s];
@@ -141,7 +165,17 @@ void CheckUpdates() {
   CheckUpdate(*FindRule("lamb"), Type::kFloat64, ManyShapes(), AbsentRows::kUpdate, Repeats::kSum);
   CheckUpdate(*FindRule("lamb"), Type::kFloat32, {{1100, 1000, -1}}, AbsentRows::kUpdate,
               Repeats::kSum);
+  for (const char* rule : {"amsgrad", "lamb"}) {  // With bfloat16 slots.
+    CheckUpdate(*FindRule(rule), Type::kFloat32, {{70, 9, -1}, {20, 6, 9}}, AbsentRows::kUpdate,
+                Repeats::kSum, false, true);
+  }
+  // CUB sorts so many keys by another algorithm than a few thousand. Half are of one row.
+  CheckUpdate(*FindRule("adagrad"), Type::kFloat32, {{90'000, 2, 60'000}}, AbsentRows::kSkip,
+              Repeats::kSum);
   for (const Type type : {Type::kFloat32, Type::kInt64}) {
+    CheckUpdate(*FindRule("add"), type, {{1, 5, 20'000}}, AbsentRows::kUpdate, Repeats::kInOrder);
+  }
+  for (const Type type : {Type::kFloat32, Type::kInt8, Type::kInt16, Type::kInt32, Type::kInt64}) {
     for (const bool broadcast : {false, true}) {
       CheckUpdate(*FindRule("add"), type, {{40, 7, 500}}, AbsentRows::kUpdate, Repeats::kInOrder,
                   broadcast);
@@ -162,8 +196,7 @@ void CheckRounding(Shape shape) {
   theirs.state[0] = {arena.Random(ours.grad.size(), Type::kBFloat16, 16, 64).data, format};
   ours.state[0] = {arena.Clone(theirs.state[0].array(), ours.grad.size()).data, format};
   host.Run(pool);
-  device.Run(arena.device());
-  arena.Wait();
+  RunOnDevice(device, arena);
   Compare("rounding", ours.state[0].array(), theirs.state[0].array(), ours.grad.size(),
           Type::kInt64);
 }
@@ -179,8 +212,11 @@ void CheckNorms(Type type) {
   const Array ours = arena.Random(host.size(), Type::kFloat64, 1, 2),
               theirs = arena.Clone(ours, host.size());
   NormsJob{host, scale.As<double>(), theirs.As<double>()}.Run(pool);
-  NormsJob{device, scale.As<double>(), ours.As<double>()}.Run(arena.device());
-  arena.Wait();
+  NormsJob job = {device, scale.As<double>(), ours.As<double>()};
+  arena.Upload(job.targets);
+  arena.Upload(job.scale, job.squares);
+  job.Run(arena.device());
+  arena.Download();
   for (size_t i = 0; i < host.size(); ++i) Compare("norms", ours + i, theirs + i, 1, Wide(type));
 }
 
@@ -200,8 +236,11 @@ void CheckFactor(Type type, int64_t batch, int64_t rows, int64_t columns, int64_
   Array FactorJob::* const arrays[] = {&FactorJob::row, &FactorJob::column, &FactorJob::moment};
   for (int i = 0; i < 3; ++i) device.*arrays[i] = arena.Clone(host.*arrays[i], sizes[i]);
   host.Run(pool);
-  device.Run(arena.device());
-  arena.Wait();
+  FactorJob job = device;
+  arena.Upload(job.grad);
+  arena.Upload(job.row.data, job.column.data, job.moment.data, job.scalars);
+  job.Run(arena.device());
+  arena.Download();
   for (int i = 0; i < 3; ++i)
     Compare("factor", device.*arrays[i], host.*arrays[i], sizes[i], Wide(type));
 }
@@ -245,13 +284,29 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
     }
     own.grad = own.logits.values;
     loop(own);
-    arena.Wait();
     return std::pair(loss, own.grad);
   };
   const auto theirs = run([](const CrossEntropyJob& own) { own.Run(pool); });
-  const auto ours = run([&](const CrossEntropyJob& own) { own.Run(arena.device()); });
+  const auto ours = run([&](CrossEntropyJob own) {
+    arena.Upload(own.logits.values.data, own.dense_labels.values.data, own.sparse_labels.data,
+                 own.class_weights.data, own.smoothing.data, own.upstream.data, own.loss.data,
+                 own.stats, own.grad.data);
+    own.Run(arena.device());
+    arena.Download();
+  });
   Compare("loss", ours.first, theirs.first, rows, ours.first.type);
   Compare("loss gradient", ours.second, theirs.second, size, type);
+}
+
+void CheckCopy() {
+  Arena arena;
+  const Array from = arena.Random(1001, Type::kInt8, -9, 9),
+              to = arena.Random(1001, Type::kInt8, 1, 2);
+  void *source = from.data, *destination = to.data;
+  arena.Upload(source, destination);
+  gpu::Copy(destination, source, 1001, arena.device());
+  arena.Download();
+  Compare("copy", to, from, 1001, Type::kInt8);
 }
 
 }  // namespace
@@ -259,6 +314,7 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
 
 int main() {
   using namespace tf_ops;
+  CheckCopy();
   CheckUpdates();
   for (const int64_t slices : {-1, 200}) CheckRounding({300, 19, slices});
   for (const Type type : kFloats) {

@@ -52,6 +52,30 @@ __global__ void __launch_bounds__(kThreads) RunReduction(const __grid_constant__
   if (threadIdx.x == 0) kernel.Finish(blockIdx.x, total);
 }
 
+#else
+
+// Calls run(kernel, blocks). The tests define it, so as to know when code runs "on the device".
+void Simulate(void (*run)(const void* kernel, int64_t blocks), const void* kernel, size_t bytes,
+              int64_t blocks);
+
+template <typename Kernel>
+void SimulateThreads(const void* kernel, int64_t blocks) {
+  // Backwards, so that a thread which counts on an earlier one gets a wrong answer.
+  for (int64_t i = blocks * kThreads - 1; i >= 0; --i) {
+    (*static_cast<const Kernel*>(kernel))(i / kThreads, i % kThreads);
+  }
+}
+
+template <typename Kernel>
+void SimulateReduction(const void* given, int64_t blocks) {
+  const Kernel& kernel = *static_cast<const Kernel*>(given);
+  for (int64_t block = blocks - 1; block >= 0; --block) {
+    auto total = kernel(block, 0);
+    for (int thread = 1; thread < kThreads; ++thread) total.Merge(kernel(block, thread));
+    kernel.Finish(block, total);
+  }
+}
+
 #endif
 
 // Calls kernel(block, thread) for every thread of every block.
@@ -63,8 +87,7 @@ void Launch([[maybe_unused]] const Device& device, int64_t blocks, const Kernel&
   RunThreads<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
   Check(cudaGetLastError());
 #else
-  // Backwards, so that a thread which counts on an earlier one gets a wrong answer.
-  for (int64_t i = blocks * kThreads - 1; i >= 0; --i) kernel(i / kThreads, i % kThreads);
+  Simulate(SimulateThreads<Kernel>, &kernel, sizeof(kernel), blocks);
 #endif
 }
 
@@ -77,11 +100,7 @@ void LaunchReduction([[maybe_unused]] const Device& device, int64_t blocks, cons
   RunReduction<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
   Check(cudaGetLastError());
 #else
-  for (int64_t block = blocks - 1; block >= 0; --block) {
-    auto total = kernel(block, 0);
-    for (int thread = 1; thread < kThreads; ++thread) total.Merge(kernel(block, thread));
-    kernel.Finish(block, total);
-  }
+  Simulate(SimulateReduction<Kernel>, &kernel, sizeof(kernel), blocks);
 #endif
 }
 
