@@ -2,8 +2,11 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-JOBS ?= $(shell nproc)
-TENSORFLOW ?= tensorflow>=2.20,<2.23
+ifndef JOBS
+JOBS := $(or $(shell $(PYTHON) build_support/jobs.py),$(error The build cannot go on; see above))
+endif
+# On a machine with a GPU, TensorFlow needs CUDA's libraries.
+TENSORFLOW ?= tensorflow$(if $(wildcard /dev/nvidiactl /dev/dxg),[and-cuda])>=2.20,<2.23
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q
@@ -11,9 +14,14 @@ QUIET_MAKE := $(MAKE) --no-print-directory -s -j$(JOBS)
 CXX_FILES = $(shell find tf_ops tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
 NATIVE := gpu-check gpu-simulate thread-check arm-check
 
-.PHONY: build demo test stress install-check bench lint format clean $(NATIVE)
+# Installs nvcc if the build wants one and finds none. Its argument overrides TF_OPS_CUDA.
+cuda_toolkit = @set -f; wanted=$$($(if $(1),TF_OPS_CUDA=$(1)) $(BIN)/python build_support/cuda.py requirements) \
+  && { test -z "$$wanted" || $(PIP) $$wanted; }
+
+.PHONY: build demo test fallback-check stress install-check wheel bench lint format clean $(NATIVE)
 
 build: $(VENV)/installed
+	$(call cuda_toolkit)
 	@$(QUIET_MAKE) -f library.mk PYTHON=$(BIN)/python
 
 demo: build
@@ -22,11 +30,24 @@ demo: build
 test: build $(VENV)/tools
 	$(PYTEST) -n $(JOBS) $(ARGS)
 
+# With the CPU standing in for a GPU on which the CUDA kernels cannot run.
+fallback-check: build $(VENV)/tools
+	$(PYTEST) -n $(JOBS) --fallback $(ARGS) tests/optim/v1 tests/optim/legacy \
+	  tests/optim/keras3/test_keras_options.py
+
 stress: build $(VENV)/tools
 	$(PYTEST) -m slow $(ARGS)
 
 install-check: build $(VENV)/tools
 	$(PYTEST) -m install $(ARGS)
+
+# TensorFlow's libraries are loaded before ours, so they stay out of the wheel.
+wheel: $(VENV)/installed
+	$(call cuda_toolkit)
+	$(PIP) auditwheel patchelf
+	rm -rf build/wheel build/lib.* build/bdist.*
+	$(BIN)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheel .
+	PATH=$(BIN):$$PATH $(BIN)/auditwheel repair --exclude 'libtensorflow_*' --wheel-dir dist build/wheel/*.whl
 
 # PyTorch is an optional peer. Set TORCH_INDEX to nothing to take it from pip's usual sources.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
@@ -56,6 +77,7 @@ clean:
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) "setuptools>=77" "$(TENSORFLOW)"
+	$(call cuda_toolkit)
 	@$(QUIET_MAKE) -f library.mk PYTHON=$(BIN)/python
 	$(PIP) --no-build-isolation --editable .
 	@touch $@

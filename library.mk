@@ -12,7 +12,7 @@ CONFIG := $(BUILD)/config.mk
 .DELETE_ON_ERROR:
 all: $(WRAPPERS)
 
-# Sets TF_INCLUDE, TF_CXXFLAGS, TF_LDFLAGS, CUDA and NVCC. The file changes only when they do.
+# Sets TF_INCLUDE, TF_CXXFLAGS, TF_LDFLAGS and what concerns CUDA. The file changes only when they do.
 $(shell CXX="$(CXX)" $(PYTHON) build_support/configure.py $(CONFIG) >&2)
 ifneq ($(.SHELLSTATUS),0)
 $(error The build cannot go on; see above)
@@ -35,8 +35,8 @@ $(foreach isa,$(ISAS),\
   $(call compile_rule,.$(isa).o,.cc,COMPILE_$(isa)))
 
 # Code for one major version also runs on its later minor versions; the PTX serves newer cards.
-CUDA_ARCHS ?= 75 80 90
-COMPILE_CUDA = $(NVCC) $(call flags,EVERYWHERE RELEASE CUDA_COMPILE) \
+CUDA_ARCHS ?= $(NVCC_ARCHS)
+COMPILE_CUDA = $(NVCC) $(call flags,EVERYWHERE RELEASE CUDA_COMPILE) -ccbin $(lastword $(CXX)) \
   $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
   -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 $(call compile_rule,.cu.o,.cu,COMPILE_CUDA)
@@ -54,6 +54,7 @@ $(LIBRARY): $(OBJECTS) $(call stamp,LINK_LIBRARY)
 	@$(LINK_LIBRARY) -o $@.new
 	@mv $@.new $@
 
-$(WRAPPERS): $(LIBRARY) build_support/generate_wrappers.py
+$(WRAPPERS): $(LIBRARY) build_support/generate_wrappers.py $(CONFIG)
 	@echo "  generate $(PACKAGE)/gen_*.py"
-	@$(PYTHON) build_support/generate_wrappers.py $(LIBRARY) $(PACKAGE)
+	@$(PYTHON) build_support/generate_wrappers.py $(LIBRARY) $(PACKAGE) \
+	  "cuda=$(CUDA_VERSION)" "archs=$(CUDA_ARCHS)" "no_cuda_reason=$(NO_CUDA_REASON)"

@@ -15,6 +15,7 @@ ISA_baseline = "-DTF_OPS_ISA=baseline -DEigen=Eigen_baseline"
 ISA_avx2 = "-DTF_OPS_ISA=avx2 -DEigen=Eigen_avx2 -mavx2 -mfma -mf16c"
 ISA_avx512 = "-DTF_OPS_ISA=avx512 -DEigen=Eigen_avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512dq -mavx512bw -mavx512vl"
 
-CUDA_COMPILE = "--expt-relaxed-constexpr -Xcompiler -fPIC,-fvisibility=hidden"
+CUDA_COMPILE = "--expt-relaxed-constexpr -Xcompiler -fPIC,-fvisibility=hidden -Wno-deprecated-gpu-targets"
 
-LINK = "-Wl,-z,defs -Wl,--exclude-libs,ALL"
+# These come before TensorFlow's libraries, which export a part of libstdc++ that differs by build.
+LINK = "-Wl,-z,defs -Wl,--exclude-libs,ALL -lstdc++ -lm"

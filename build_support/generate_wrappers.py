@@ -2,7 +2,7 @@
 
 TensorFlow's own generator writes the functions, so they behave exactly like its own.
 
-Usage: generate_wrappers.py LIBRARY FOLDER
+Usage: generate_wrappers.py LIBRARY FOLDER [KEY=VALUE for build_info.json]...
 """
 
 import ctypes
@@ -49,7 +49,7 @@ def tidy(source: str, rules: dict[str, str]) -> str:
     return f"{HEADER}{source}__all__ = {names!r}\n"
 
 
-def main(library: Path, folder: Path) -> None:
+def main(library: Path, folder: Path, facts: list[str]) -> None:
     import tensorflow as tf
     from tensorflow.core.framework import op_def_pb2
     from tensorflow.python.client import pywrap_tf_session
@@ -67,9 +67,10 @@ def main(library: Path, folder: Path) -> None:
         source = _pywrap_python_op_gen.GetPythonWrappers(ops.SerializeToString()).decode()
         (folder / f"{module}.py").write_text(tidy(source, rules))
     info = {"tensorflow": tf.__version__, "cxx11_abi": tf.sysconfig.CXX11_ABI_FLAG}
+    info |= dict(fact.split("=", 1) for fact in facts)
     (folder / "build_info.json").write_text(json.dumps(info))
 
 
 if __name__ == "__main__":
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")  # For silence.
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import installer
+
 SUPPORTED = ("2.20", "2.21", "2.22")
 REQUIREMENT = "tensorflow>=2.20,<2.23"
 
@@ -23,6 +25,10 @@ class TensorFlow:
     root: Path
     python: str  # An interpreter that imports it, when run with `environment`.
     environment: dict[str, str]
+
+    @property
+    def cpu_only(self) -> bool:
+        return self.distribution == "tensorflow-cpu"
 
     @property
     def minor(self) -> str:
@@ -50,7 +56,7 @@ def seen_by(python: str, environment: dict[str, str]) -> TensorFlow | None:
 
 
 def find() -> TensorFlow | None:
-    """In TF_OPS_PYTHON, this interpreter, the active virtual environment, or the build's own."""
+    """In TF_OPS_PYTHON, this interpreter, the installer's target, or the build's environment."""
     isolated = dict(os.environ)
     users = {k: v for k, v in isolated.items() if k not in ("PYTHONPATH", "PYTHONNOUSERSITE")}
     chosen = os.environ.get("TF_OPS_PYTHON")
@@ -59,14 +65,7 @@ def find() -> TensorFlow | None:
         if found is None:
             raise BuildError(f"TF_OPS_PYTHON is {chosen}, which has no TensorFlow. Install one.")
         return found
-    # uv and `build` run this in a virtual environment of their own.
-    others = [
-        str(Path(folder, "python"))
-        for folder in os.get_exec_path()
-        if Path(folder).parent.joinpath("pyvenv.cfg").is_file()
-        and Path(folder) != Path(sys.executable).parent
-    ]
-    for python in (sys.executable, *others[:1]):
+    for python in (sys.executable, *installer.targets()[:1]):
         found = seen_by(python, users)
         if found is not None:
             return found

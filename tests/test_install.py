@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from support.processes import ROOT, python
@@ -25,7 +26,7 @@ assert losses[-1] < losses[0] / 4
 
 
 def run(*command, cwd, **environment):
-    others = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")}
+    others = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "PYTHONPATH"))}
     result = subprocess.run(
         list(map(str, command)), cwd=cwd, env=others | environment, text=True, timeout=1800,
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
@@ -34,11 +35,39 @@ def run(*command, cwd, **environment):
     return result.stdout
 
 
+def tools_without(tmp_path, *names):
+    """A PATH with the system's programs, except those whose name holds one of these."""
+    (folder := tmp_path / "tools").mkdir()
+    for program in Path("/usr/bin").iterdir():
+        if not any(name in program.name for name in names):
+            (folder / program.name).symlink_to(program)
+    return str(folder)
+
+
+@pytest.mark.install
+def test_wheel_installs_and_trains_where_there_is_no_compiler(tmp_path):
+    run("make", "wheel", cwd=ROOT)
+    wheel = max(ROOT.glob("dist/*.whl"), key=os.path.getmtime)
+    assert "-py3-none-manylinux_" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    (metadata,) = (data for name, data in files.items() if name.endswith("/METADATA"))
+    minor = library.BUILD_INFO["tensorflow"].rpartition(".")[0]
+    assert f"Requires-Dist: tensorflow=={minor}.*".encode() in metadata
+    traces = (os.fsencode(ROOT), b"/site-packages/", b"standin")
+    assert [name for name, data in files.items() if any(t in data for t in traces)] == []
+    venv, tools = tmp_path / "venv", tools_without(tmp_path, "g++", "gcc", "c++", "clang", "make")
+    run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
+    run(venv / "bin/pip", "install", "--no-compile", wheel, cwd=tmp_path, PATH=tools)
+    run(venv / "bin/python", "-c", USE, cwd=tmp_path, PATH=tools)
+    shutil.rmtree(venv)
+
+
 @pytest.mark.install
 @pytest.mark.parametrize(
     ("source", "has"),
     [
-        ("wheel", "tensorflow-cpu==2.21.*"),
+        ("uv", "tensorflow-cpu==2.21.*"),
         ("sdist", "tensorflow-cpu==2.20.*"),
         ("folder", "tensorflow==2.21.*"),
         ("git", None),
@@ -46,7 +75,7 @@ def run(*command, cwd, **environment):
 )
 def test_install_works_outside_the_checkout_and_keeps_the_users_tensorflow(source, has, tmp_path):
     """Of the last commit. Each is a new virtual environment, with pip's default isolation."""
-    clone, venv = tmp_path / "clone", tmp_path / "venv"
+    clone, venv = tmp_path / "clone", tmp_path / ".venv"
     run("git", "clone", ROOT, clone, cwd=tmp_path)
     run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
     path = f"{venv}/bin:{os.environ['PATH']}"
@@ -59,18 +88,18 @@ def test_install_works_outside_the_checkout_and_keeps_the_users_tensorflow(sourc
 
     in_venv("-m", "pip", "install", "build", *[has] if has else [])
     before, target = tensorflows(), {"folder": clone, "git": f"git+file://{clone}"}.get(source)
-    if target is None:  # Without a flag, `build` makes the wheel from the sdist.
-        in_venv("-m", "build", clone, *["--sdist"] * (source == "sdist"))
-        (target,) = clone.glob("dist/*.whl" if source == "wheel" else "dist/*.tar.gz")
-    in_venv("-m", "pip", "install", "--no-cache-dir", target)
+    if source == "sdist":
+        in_venv("-m", "build", clone, "--sdist")
+        (target,) = clone.glob("dist/*.tar.gz")
+    if source == "uv":  # In an environment that is not activated, and with no nvcc in sight.
+        in_venv("-m", "pip", "install", "uv")
+        tools = tools_without(tmp_path, "nvcc")
+        command = [venv / "bin/uv", "pip", "install", "--no-cache", clone]
+        run(*command, cwd=tmp_path, PATH=tools, CUDA_HOME="", VIRTUAL_ENV="", TF_OPS_CUDA="1")
+        assert "CUDA 13.0, for compute" in in_venv("-m", "tf_ops", "info")
+    else:
+        in_venv("-m", "pip", "install", "--no-cache-dir", target)
     assert tensorflows() == before if has else len(tensorflows()) == 1
-    if source == "wheel":
-        with zipfile.ZipFile(target) as wheel:
-            files = {name: wheel.read(name) for name in wheel.namelist()}
-        (metadata,) = (data for name, data in files.items() if name.endswith("/METADATA"))
-        assert f"Requires-Dist: {has}".encode() in metadata
-        traces = (os.fsencode(tmp_path), b"/site-packages/", b"build-via-sdist")
-        assert [name for name, data in files.items() if any(t in data for t in traces)] == []
     shutil.rmtree(clone)
     in_venv("-c", USE)
     shutil.rmtree(venv)
