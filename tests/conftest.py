@@ -1,11 +1,12 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Several processes share a GPU.
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.backends import BACKENDS
+from support.backends import BACKENDS, ON_STANDIN
 
 # Two logical CPUs for tf.distribute, and more threads than most cuts of the work divide by.
 tf.config.set_logical_device_configuration(
@@ -14,16 +15,66 @@ tf.config.set_logical_device_configuration(
 tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_THREADS", 3)))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fallback", action="store_true", help="send ops through XLA, as on a GPU")
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=BACKENDS, ids=lambda backend: backend.name)
+@pytest.fixture(autouse=True)
+def device(request, monkeypatch):
+    """A test runs on the CPU, and can expect its errors, unless it is marked `gpu`."""
+    if request.node.get_closest_marker("gpu"):
+        if not tf.config.list_logical_devices("GPU"):
+            pytest.skip("there is no GPU")
+        if ON_STANDIN:
+            reason = "a Python rule needs XLA, which has no compiler for the stand-in GPU"
+            monkeypatch.setattr(
+                "tf_ops.python.runtime.devices._compiled", lambda *_: pytest.skip(reason)
+            )
+        yield
+    elif tf.config.list_physical_devices("GPU"):
+        with tf.device("/CPU:0"):
+            yield
+    else:
+        yield
+
+
+@pytest.fixture
+def fallback(monkeypatch):
+    """The CPU stands in for a GPU whose CUDA kernels cannot run."""
+    from tf_ops.python.runtime import cuda, devices
+
+    monkeypatch.setattr(devices, "is_gpu", lambda device: True)
+    monkeypatch.setattr(cuda, "obstacle", lambda: "The test wants it so.")
+    devices._warn.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def route(request):
+    if request.config.getoption("--fallback"):
+        if request.node.get_closest_marker("cpu_kernels"):
+            pytest.skip("only the CPU kernels do this")
+        with pytest.warns(UserWarning, match="runs through XLA"):
+            request.getfixturevalue("fallback")
+            from tf_ops.python.runtime import devices
+
+            devices._warn()
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(b, id=b.name, marks=[pytest.mark.gpu] if b.device == "GPU" else [])
+        for b in BACKENDS
+    ]
+)
 def backend(request):
     """Each way to run an op: the CPU kernels, the CUDA kernels and XLA."""
-    if not tf.config.list_logical_devices(request.param.device):
-        pytest.skip("there is no GPU")
+    if ON_STANDIN and request.param.device == "GPU" and request.param.xla:
+        pytest.skip("XLA has no compiler for the stand-in GPU")
     with tf.device(f"/{request.param.device}:0"):
         yield request.param
 

@@ -5,14 +5,14 @@ import subprocess
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.keras_training import Run, assert_same
+from support.keras_training import assert_same
 from support.processes import python
-from support.reference import MANY_STEPS, ONE_STEP, sample
+from support.reference import ONE_STEP, sample
 from tensorflow.python.framework import kernels
 
-from tf_ops import nn, optimizers, raw_ops, scatter_add
+from tf_ops import nn, optimizers, raw_ops
 from tf_ops.python.compat import private_tf
-from tf_ops.python.runtime import devices, library
+from tf_ops.python.runtime import library
 
 OPS = [name for name in dir(raw_ops) if name[0].isupper()]
 
@@ -100,30 +100,3 @@ def test_number_of_examples_may_depend_on_the_data_under_xla(random):
 
     inputs = sample((5, 4), random), tf.constant([1, 0, 3, 0, 2])
     assert_same(tf.function(loss, jit_compile=True)(*inputs), loss(*inputs), ONE_STEP[tf.float32])
-
-
-@pytest.mark.parametrize("compile", [lambda f: f, tf.function], ids=["eager", "function"])
-def test_build_without_cuda_runs_through_xla_and_says_so_once(monkeypatch, compile, random):
-    """The CPU stands in for the GPU here."""
-    logits = tf.Variable(sample((3, 5), random))
-
-    def results():
-        with tf.GradientTape() as tape:
-            loss = nn.sparse_softmax_cross_entropy_with_logits([0, 4, 2], logits)
-        run = Run(optimizers.Adafactor(clipnorm=1.0), compile=compile).train(range(3))
-        return [
-            loss,
-            tape.gradient(loss, logits),
-            *run.state,
-            scatter_add(tf.Variable([1.0]), [0, 7][: 1 + fallback], 2.0),
-        ]
-
-    fallback = False
-    expected = results()
-    fallback = True  # Only XLA lets the index 7 pass.
-    monkeypatch.setattr(library, "HAS_CUDA", False)
-    monkeypatch.setattr(devices, "is_gpu", lambda device: True)
-    devices._warn.cache_clear(), devices._compiled.cache_clear()
-    with pytest.warns(UserWarning, match="built without CUDA") as caught:
-        assert_same(results(), expected, MANY_STEPS[tf.float32])
-    assert sum("without CUDA" in str(warning.message) for warning in caught) == 1

@@ -1,8 +1,11 @@
 """The ways to run an op."""
 
+import os
 from dataclasses import dataclass
 
 import tensorflow as tf
+
+ON_STANDIN = "gpu-standin" in os.environ.get("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", "")
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def python(*arguments, check=True, cwd=ROOT, **environment):
     """Runs a new interpreter, which can import this tree's tf_ops and the tests' modules."""
+    path = os.pathsep.join(filter(None, [f"{ROOT}:{ROOT}/tests", os.environ.get("PYTHONPATH")]))
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT}/tests"} | environment,
+        env=os.environ | {"PYTHONPATH": path} | environment,
         cwd=cwd,
         capture_output=True,
         text=True,

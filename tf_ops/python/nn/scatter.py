@@ -51,12 +51,14 @@ def scatter_add(
             ref, scatter_add, args=(indices, updates), kwargs={"name": name}
         )
     updates = tf.convert_to_tensor(updates, ref.dtype)
+    indices = tf.convert_to_tensor(indices, dtype_hint=tf.int64)
+    updates, indices = devices.padded(updates, indices, ref.device)
     with tf.control_dependencies(private_tf.pending_write(ref)):
         op = devices.run(
             gen_state_ops.resource_scatter_add,
             ref.device,
             resource=ref.handle,
-            indices=tf.convert_to_tensor(indices, dtype_hint=tf.int64),
+            indices=indices,
             updates=updates,
             name=name,
         )

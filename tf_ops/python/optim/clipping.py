@@ -10,7 +10,7 @@ from tf_ops.python.optim.options import PerVariable
 from tf_ops.python.runtime import batching, devices
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import float64
-from tf_ops.python.runtime.gradients import kind_of, split
+from tf_ops.python.runtime.gradients import is_sparse, kind_of, split
 from tf_ops.python.runtime.types import Gradient, Scalar, Variables
 
 _ANY_ROWS = 2**31  # For a variable whose shape is not fixed. The update checks the indices.
@@ -18,11 +18,13 @@ _ANY_ROWS = 2**31  # For a variable whose shape is not fixed. The update checks 
 
 def squared_norms(grads: Sequence[Gradient], variables: Variables, scale: Scalar) -> tf.Tensor:
     """A float64 vector: the squared norm of each `scale * grad`, with repeated rows summed."""
-    by_device: dict[str, list[int]] = defaultdict(list)
+    by_device: dict[tuple[str, int | None], list[int]] = defaultdict(list)
     for position, variable in enumerate(variables):
-        by_device[local_values(variable)[0].device].append(position)
+        device = local_values(variable)[0].device
+        is_apart = is_sparse(grads[position]) and devices.falls_back(device)  # As in the update.
+        by_device[device, position if is_apart else None].append(position)
     parts = []
-    for device, positions in by_device.items():
+    for (device, _), positions in by_device.items():
         own_grads = [local_values(grads[i])[0] for i in positions]
         own_variables = [variables[i] for i in positions]
         for part in batching.cut(own_variables, list(map(kind_of, own_grads))):
@@ -37,6 +39,8 @@ def _squared_norms_on(
     device: str, grads: Sequence[Gradient], variables: Variables, scale: Scalar
 ) -> tf.Tensor:
     pieces = list(map(split, grads))
+    if pieces[0][1] is not None:
+        pieces[0] = devices.padded(*pieces[0], device)
     rows = [
         -1 if indices is None else _ANY_ROWS if var.shape[0] is None else var.shape[0]
         for (_, indices), var in zip(pieces, variables, strict=True)

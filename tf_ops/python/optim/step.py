@@ -111,7 +111,12 @@ def _on_each_device(update: Update) -> list[Update]:
 def _group_key(update: Update) -> tuple[Any, ...]:
     slot_dtype = update.slots[0].dtype if update.slots else None
     kind = (update.grad is None, update.average is None)
-    return (update.rule, update.var.device, update.var.dtype, slot_dtype, kind)
+    # XLA would compile the update of all variables again for each new number of slices.
+    is_apart = isinstance(update.grad, tf.IndexedSlices) and devices.falls_back(
+        update.var.device, not update.rule.program
+    )
+    apart = id(update.var) if is_apart else None
+    return (update.rule, update.var.device, update.var.dtype, slot_dtype, kind, apart)
 
 
 def _apply_group(group: Sequence[tuple[int, Update]], total: int, options: Options) -> Write:
@@ -120,6 +125,8 @@ def _apply_group(group: Sequence[tuple[int, Update]], total: int, options: Optio
     variables = [update.var for update in updates]
     slots = [slot for update in updates for slot in update.slots]
     grads = [split(update.grad) for update in updates if update.grad is not None]
+    if grads and grads[0][1] is not None and not private_tf.is_ref(first.var):
+        grads[0] = devices.padded(*grads[0], first.var.device, not first.rule.program)
     options = first.rule.options | options
     hypers = {**first.rule.hypers, **options.numbers()}
     arguments = {

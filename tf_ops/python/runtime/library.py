@@ -11,7 +11,7 @@ import tensorflow as tf
 from tf_ops.python.runtime import catalog
 
 PATH = Path(__file__).parents[1] / "libtf_ops.so"
-_REBUILD = (
+REBUILD = (
     "To build it again, run `pip install --force-reinstall --no-deps --no-cache-dir .` in its "
     "source folder, or `make build` in a checkout."
 )
@@ -23,7 +23,7 @@ def _check_tensorflow(info: dict[str, Any]) -> None:
     if built.split(".")[:2] != tf.__version__.split(".")[:2] or info["cxx11_abi"] != abi:
         raise ImportError(
             f"tf_ops was built for TensorFlow {built} (C++11 ABI {info['cxx11_abi']}), but "
-            f"{tf.__version__} (C++11 ABI {abi}) is installed. {_REBUILD}"
+            f"{tf.__version__} (C++11 ABI {abi}) is installed. {REBUILD}"
         )
 
 
@@ -40,7 +40,7 @@ def load(path: Path) -> dict[str, Any]:
         tf.load_op_library(str(path))
     except tf.errors.NotFoundError as error:
         raise ImportError(
-            f"{path} does not load with TensorFlow {tf.__version__}. {_REBUILD}"
+            f"{path} does not load with TensorFlow {tf.__version__}. {REBUILD}"
         ) from error
     describe = ctypes.CDLL(str(path)).tf_ops_describe
     describe.restype = ctypes.c_char_p
@@ -58,6 +58,7 @@ _description = load(PATH)
 
 ISA: str = _description["isa"]
 SUPPORTED_ISAS: list[str] = _description["isas"]
+BUILD_INFO: dict[str, Any] = json.loads(PATH.with_name("build_info.json").read_text())
 HAS_CUDA: bool = _description["cuda"]
 RULES = catalog.rules(_description["catalog"])
 OPS = catalog.ops(_description["catalog"])

@@ -75,6 +75,8 @@ class Adafactor(stock.Adafactor, FusedKeras3):
             self._slot(var, "velocity"), row, column, grad
         ):
             values, indices = gradients.split(local_grad)
+            if indices is not None:
+                values, indices = devices.padded(values, indices, moment.device)
             with tf.device(moment.device):
                 devices.run(
                     gen_training_ops.resource_factor_moment,

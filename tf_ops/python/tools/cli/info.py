@@ -4,11 +4,13 @@ import keras
 import tensorflow as tf
 
 import tf_ops
-from tf_ops.python.runtime import library
+from tf_ops.python.runtime import cuda, library
 
 
 def run() -> None:
+    info = library.BUILD_INFO
     gpus = [device.name for device in tf.config.list_physical_devices("GPU")]
+    built = f"CUDA {info.get('cuda')}, for compute capabilities {info.get('archs')}"
     lines = {
         "tf_ops": tf_ops.__version__,
         "TensorFlow": tf.__version__,
@@ -16,8 +18,8 @@ def run() -> None:
         "Library": library.PATH,
         "Instruction set": f"{library.ISA} (this CPU runs {', '.join(library.SUPPORTED_ISAS)})",
         "Threads": library.num_threads(),
-        "CUDA kernels": "built" if library.HAS_CUDA else "not built",
-        "Tested on a GPU": "nothing yet; the CUDA loops ran only on a simulated grid, and the XLA "
+        "CUDA kernels": cuda.obstacle() or built,
+        "Tested on a GPU": "nothing yet; the CUDA kernels ran only on a stand-in, and the XLA "
         "kernels only on the CPU",
         "GPUs": ", ".join(gpus) or "none",
         "Rules": ", ".join(library.RULES),

@@ -1,0 +1,58 @@
+"""Whether this machine can run the library's CUDA kernels."""
+
+import ctypes
+import functools
+
+import tensorflow as tf
+
+from tf_ops.python.runtime import library
+
+Version = tuple[int, int]
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """Why it cannot, with the cure."""
+    info = library.BUILD_INFO
+    if not library.HAS_CUDA:
+        reason = info.get("no_cuda_reason") or "Bazel builds none. Install it with pip"
+        return f"tf_ops has no CUDA kernels, because {reason}. {library.REBUILD}"
+    if not info.get("cuda"):  # The tests' simulated kernels need no driver.
+        return None
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    cards = [each["compute_capability"] for each in details if "compute_capability" in each]
+    major, minor = map(int, info["cuda"].split("."))
+    problem = mismatch((major, minor), list(map(int, info["archs"].split())), _driver(), cards)
+    return problem and f"{problem} {library.REBUILD}"
+
+
+def mismatch(
+    built: Version, archs: list[int], driver: Version | None, cards: list[Version]
+) -> str | None:
+    """`archs` have machine code, and the last of them also PTX. No driver means no GPU here."""
+    if driver is not None and driver[0] < built[0]:
+        return (
+            f"tf_ops was built with CUDA {built[0]}, but the driver runs only CUDA {driver[0]}. "
+            f"Update the driver, or build it again with an nvcc {driver[0]} in CUDA_HOME."
+        )
+    for major, minor in cards:
+        arch = 10 * major + minor
+        has_code = any(10 * major <= each <= arch for each in archs)
+        compiles = arch > archs[-1] and driver is not None and driver >= built
+        if has_code or compiles:
+            continue
+        problem = f"tf_ops' CUDA kernels are for compute capabilities {archs}, but a GPU has {arch}"
+        if arch < 70:
+            return f"{problem}, and they cannot be built for less than 70."
+        nvcc = "an nvcc 12 in CUDA_HOME and " if arch < 75 else ""
+        return f"{problem}. Build it again with {nvcc}CUDA_ARCHS={arch}."
+    return None
+
+
+def _driver() -> Version | None:
+    version = ctypes.c_int()
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return None
+    return version.value // 1000, version.value % 1000 // 10
