@@ -1,6 +1,6 @@
 # Tests of libraries that are built another way. Each gets a copy of the sources under build/.
 
-.PHONY: matrix sanitize bazel-check
+.PHONY: matrix sanitize bazel-check gpu-standin
 
 KERNEL_TESTS := tests/kernels tests/nn tests/optim/custom tests/optim/keras3/test_compact_state.py \
   --ignore tests/kernels/test_instruction_sets.py
@@ -23,6 +23,20 @@ matrix-%:
 	$(MAKE) -C build/$@ VENV=.venv TENSORFLOW='tensorflow==$*.*' .venv/tools
 	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test ARGS="$(PORTABLE)"
 	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test ARGS='$(KERAS_TESTS)'
+
+# Under tensorflow-cpu, whose stock ops have no CUDA kernels to choose for a device of type GPU.
+STANDIN := $(abspath build/gpu-standin)
+gpu-standin: build $(VENV)/tools $(STANDIN)/site/installed
+	$(call cuda_toolkit,1)
+	$(call copy_to,$(STANDIN)/tree)
+	$(QUIET_MAKE) -f tests/gpu_standin/standin.mk PYTHON=$(BIN)/python standin
+	cd $(STANDIN)/tree && PYTHONPATH=$(STANDIN)/tree:$(STANDIN)/site \
+	  TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$(STANDIN)/plugin.so $(PYTEST) -n $(JOBS) -m gpu -rfEs $(ARGS)
+
+$(STANDIN)/site/installed: $(VENV)/installed
+	$(PIP) --no-deps --upgrade --target $(@D) \
+	  tensorflow-cpu==$$($(BIN)/python -m pip show tensorflow | sed -n 's/^Version: //p')
+	touch $@
 
 # TensorFlow itself has no sanitizer, so Abseil's tables must keep their usual layout, and its
 # classes have no type information for the check of virtual calls. With the checks for null

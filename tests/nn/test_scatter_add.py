@@ -30,7 +30,7 @@ def test_equals_numpy(dtype, scalar, random):
         assert tf_ops.scatter_add(var, indices, updates).numpy().tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("dtype", [name for name in TYPES if name != "int32"])
 @pytest.mark.parametrize("updates", [2, np.arange(12).reshape(2, 2, 3)], ids=["scalar", "rows"])
 def test_on_each_backend(backend, dtype, updates):
     indices, expected = np.array([[3, 0], [3, 1]]), np.ones([4, 3], dtype)

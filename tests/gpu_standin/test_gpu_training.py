@@ -1,0 +1,103 @@
+"""Whole steps on GPUs, real or stand-ins, through TensorFlow's own placement."""
+
+import signal
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import cases
+from support.backends import ON_STANDIN
+from support.processes import python
+from support.reference import MANY_STEPS, assert_close
+from support.training import Training, gradients
+
+import tf_ops
+
+pytestmark = pytest.mark.gpu
+only_standin = pytest.mark.skipif(not ON_STANDIN, reason="this tests the stand-in itself")
+
+
+@pytest.fixture(scope="module")
+def two_gpus():
+    if len(tf.config.list_logical_devices("GPU")) < 2:
+        pytest.skip("there is only one GPU")
+    reduce = tf.distribute.ReductionToOneDevice("/CPU:0")
+    return tf.distribute.MirroredStrategy(["/GPU:0", "/GPU:1"], reduce)
+
+
+@only_standin
+def test_host_code_that_touches_device_memory_is_stopped():
+    script = """
+import ctypes, tensorflow as tf
+with tf.device("GPU:0"):
+    tensor = tf.identity([1.0])
+name = ctypes.c_char_p(b"dltensor")
+pointer = ctypes.pythonapi.PyCapsule_GetPointer
+pointer.restype, pointer.argtypes = ctypes.POINTER(ctypes.c_void_p), [ctypes.py_object, type(name)]
+capsule = tf.experimental.dlpack.to_dlpack(tensor)
+address = pointer(capsule, name)[0]
+print("reading", flush=True)
+ctypes.string_at(address, 4)
+"""
+    result = python("-c", script, check=False)
+    assert (result.stdout, result.returncode) == ("reading\n", -signal.SIGSEGV), result.stderr
+
+
+@only_standin
+def test_loop_that_is_handed_host_memory_is_stopped():
+    script = """
+import ctypes
+from tf_ops.python.runtime import library
+ctypes.CDLL(str(library.PATH)).standin_hand_host_memory_to_a_loop()
+"""
+    assert "was handed host memory" in python("-c", script, check=False).stderr
+
+
+@cases.every(map(cases.Case.usual, cases.classes()))
+@pytest.mark.parametrize("compile", [lambda f: f, tf.function], ids=["eager", "function"])
+def test_every_optimizer_equals_the_cpu(case, compile):
+    def state(device):
+        with tf.device(device):
+            return Training(case, compile=compile).train(gradients(steps=3)).variables
+
+    ours = state(tf.config.list_logical_devices("GPU")[-1].name)
+    assert "GPU" in getattr(ours[0], "handle", ours[0]).device
+    for actual, wanted in zip(ours, state("CPU:0"), strict=True):
+        assert_close(
+            np.append(actual.numpy(), 1), np.append(wanted.numpy(), 1), MANY_STEPS[tf.float32]
+        )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: tf_ops.optimizers.AdamW(0.1, global_clipnorm=0.5, use_ema=True),
+        lambda: tf_ops.optimizers.Lamb(0.1, gradient_accumulation_steps=2),
+        lambda: tf_ops.optimizers.RowwiseAdagrad(0.1),
+        lambda: tf_ops.legacy.Adam(0.1),
+        lambda: tf_ops.train.AdagradOptimizer(0.1),
+    ],
+    ids=["adamw", "accumulating", "rowwise", "legacy", "v1"],
+)
+def test_two_replicas_equal_one_cpu(two_gpus, make):
+    history = gradients(steps=4)
+
+    def train(strategy, count):
+        with strategy.scope():
+            variables = [tf.Variable(tf.ones([11, 6])), tf.Variable(tf.ones([6, 5]))]
+            optimizer = make()
+
+        def replica_step(values, ids, dense):
+            grads = [tf.IndexedSlices(values / count, ids, tf.constant([11, 6])), dense / count]
+            optimizer.apply_gradients(zip(grads, variables, strict=True))
+
+        for (values, ids), dense, *_ in history:
+            strategy.run(replica_step, list(map(tf.constant, (values, ids, dense))))
+        return variables
+
+    with tf.device("CPU:0"):
+        expected = train(tf.distribute.get_strategy(), 1)
+    for var, wanted in zip(train(two_gpus, 2), expected, strict=True):
+        assert [copy.device[-5:] for copy in var.values] == ["GPU:0", "GPU:1"]
+        for copy in var.values:
+            assert_close(copy, wanted, MANY_STEPS[tf.float32])
