@@ -57,7 +57,7 @@ def fallback(monkeypatch):
 def route(request):
     if request.config.getoption("--fallback"):
         if request.node.get_closest_marker("cpu_kernels"):
-            pytest.skip("only the CPU kernels do this")
+            pytest.skip("the fallback makes another graph")
         with pytest.warns(UserWarning, match="runs through XLA"):
             request.getfixturevalue("fallback")
             from tf_ops.python.runtime import devices

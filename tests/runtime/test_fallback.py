@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from support.cases import Case
 from support.keras_training import Run, assert_same
 from support.reference import MANY_STEPS, sample
+from support.training import Training, gradients
 
 from tf_ops import nn, optimizers, scatter_add
 from tf_ops.python.runtime import cuda, devices
@@ -79,3 +81,21 @@ def test_device_that_a_graph_leaves_open_is_a_gpu_if_there_is_one(monkeypatch, d
 def test_driver_and_card_that_cannot_run_the_kernels_are_named(driver, card, words):
     problem = cuda.mismatch((13, 1), [75, 80, 90], driver, [(8, 0), card])
     assert problem is None if words is None else words in problem
+
+
+@pytest.mark.filterwarnings("ignore:.*through XLA")
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("keras", "Adam", {"gradient_accumulation_steps": 2}),
+        Case("legacy", "Adam"),
+        Case("v1", "AdamOptimizer"),
+    ],
+    ids=str,
+)
+def test_callers_that_wait_for_the_update_inside_a_function(request, case):
+    """`make fallback-check` runs all the tests of these front ends so."""
+    expected = Training(case).train(gradients(steps=2)).state
+    request.getfixturevalue("fallback")
+    ours = Training(case, compile=tf.function).train(gradients(steps=2))
+    assert_same(ours.state, expected, MANY_STEPS[tf.float32])

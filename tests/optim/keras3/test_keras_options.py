@@ -206,6 +206,7 @@ def test_no_step_copies_a_weight_or_a_slot(optimizer):
 
 
 @pytest.mark.parametrize("optimizer", [lambda: optimizers.Adam(lazy=True), optimizers.Adagrad])
+@pytest.mark.cpu_kernels
 def test_whole_step_makes_no_tensor_of_the_tables_size(optimizer):
     model = fit(make_model(optimizer(), rows=1234))
     ids, targets = make_data(batches=1)

@@ -206,6 +206,7 @@ def count_updates(optimizer, variables):
     return sum("Apply" in op.type for op in ops), sum(op.type.startswith("TfOps>") for op in ops)
 
 
+@pytest.mark.cpu_kernels
 def test_one_op_updates_all_variables_unless_a_hook_is_replaced():
     seen = []
 

@@ -73,6 +73,7 @@ def test_object_checkpoints_go_both_ways(name, arguments, first, second, tmp_pat
 
 
 @pytest.mark.parametrize("name", TWINS)
+@pytest.mark.cpu_kernels
 def test_no_stock_training_op_runs_and_one_op_of_ours_does(name):
     cls = getattr(train, name)
     for use_resource, count in ((True, 1), (False, 3)):
