@@ -25,7 +25,7 @@ SHAPES = [(), (0,), (3, 0), (1,), (3,), (4,), (7,), (8,), (9,), (15,), (16,), (1
 SHAPES += [(255,), (257,), (2049,), (32_767,), (32_769,), (700, 301)]
 FEW_SHAPES = [(), (0,), (5, 7)]  # XLA has no such edges, and compiles each shape anew.
 ELEMENTWISE = [name for name, rule in RULES.items() if not rule.layerwise]
-OPTIONS = {"grad_scale": 0.5, "clip_value": 0.6, "decay": 0.1}
+OPTIONS = {"grad_scale": 0.5, "clip_value": 0.6, "l2_penalty": 0.2, "decay": 0.1}
 
 
 def run(backend, rule, states, grads, hypers, absent_rows="update"):

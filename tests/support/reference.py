@@ -68,6 +68,7 @@ def step(rule, state, grad, hypers):
         scope[name] = np.expand_dims(scope[name], tuple(range(scope[name].ndim, len(shapes[0]))))
     limit = scope.get("clip_value", np.inf)
     scope["grad"] = np.clip(wide(grad) * scope.get("grad_scale", 1), -limit, limit)
+    scope["grad"] = scope["grad"] + 2 * scope.get("l2_penalty", 0) * scope["var"]
     scope["var"] = scope["var"] * (1 - scope.get("decay", 0))
     with np.errstate(divide="ignore", invalid="ignore"):  # `where` evaluates both branches.
         exec(RULES[rule].formula, dict(FUNCTIONS), scope)

@@ -12,9 +12,6 @@ struct Codec {
   void (*load)(Array from, int64_t size, T* to);
   void (*add)(Array from, int64_t size, T* to);
   void (*store)(const T* from, int64_t size, Array to);
-  // To bfloat16. `position` is that of `to` in its variable.
-  void (*store_stochastically)(const T* from, int64_t size, Array to, uint32_t key,
-                               uint32_t position);
 
   template <Isa>
   static Codec Make();

@@ -13,6 +13,7 @@ inline constexpr int kMaxTerms = 32;
 struct Features {
   bool scale = false;
   bool clip = false;
+  bool l2 = false;
   bool decay = false;
   bool average = false;
   AbsentRows absent_rows = AbsentRows::kUpdate;
@@ -23,6 +24,7 @@ template <typename V>
 struct Options {
   V grad_scale;         // grad *= grad_scale
   V clip_value;         // grad = clip(grad, -clip_value, clip_value)
+  V l2_penalty;         // grad += 2 * l2_penalty * var
   V decay;              // var -= decay * var, before the rule
   V average_weight;     // average += average_weight * (var - average), after the rule
   V overwrite_average;  // var = average, where this is positive
@@ -36,6 +38,7 @@ template <typename V, typename Visit>
 TF_OPS_INLINE void ForEachOption(Options<V>& options, Visit visit) {
   visit("grad_scale", 1, options.grad_scale);
   visit("clip_value", 0, options.clip_value);
+  visit("l2_penalty", 0, options.l2_penalty);
   visit("decay", 0, options.decay);
   visit("average_weight", 0, options.average_weight);
   visit("overwrite_average", 0, options.overwrite_average);

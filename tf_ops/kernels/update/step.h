@@ -90,7 +90,7 @@ class Step {
   TF_OPS_INLINE void Update(Mask present, V grad, Values& state) const {
     V& var = state[0];
     const V before = var;
-    grad = transforms_.Gradient(grad);
+    grad = transforms_.Gradient(grad, var);
     var = transforms_.Decayed(present, var);
     if constexpr (kLayerwise<Rule>) {
       var = var - rate_ * Direction(grad, state, Upto<kNumSlots<Rule>>());
@@ -104,8 +104,9 @@ class Step {
   // state[0]; the caller sums the squares of both and throws the state away.
   template <typename Mask>
   TF_OPS_INLINE V Measure(Mask present, V grad, Values& state) const {
+    grad = transforms_.Gradient(grad, state[0]);
     state[0] = transforms_.Decayed(present, state[0]);
-    return Direction(transforms_.Gradient(grad), state, Upto<kNumSlots<Rule>>());
+    return Direction(grad, state, Upto<kNumSlots<Rule>>());
   }
 
   template <typename S, typename Convert, int... kTerm>

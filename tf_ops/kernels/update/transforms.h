@@ -15,13 +15,16 @@ class Transforms {
       : features_(features),
         grad_scale_(convert(options.grad_scale)),
         clip_value_(convert(options.clip_value)),
+        l2_penalty_(convert(options.l2_penalty)),
         decay_(convert(options.decay)),
         average_weight_(convert(options.average_weight)),
         overwrite_average_(convert(options.overwrite_average)) {}
 
-  TF_OPS_INLINE V Gradient(V grad) const {
+  // `var` is the variable before its decay.
+  TF_OPS_INLINE V Gradient(V grad, V var) const {
     if (features_.scale) grad = grad * grad_scale_;
-    return features_.clip ? Clamp(grad, -clip_value_, clip_value_) : grad;
+    if (features_.clip) grad = Clamp(grad, -clip_value_, clip_value_);
+    return features_.l2 ? grad + (l2_penalty_ + l2_penalty_) * var : grad;
   }
 
   template <typename Mask>
@@ -43,7 +46,7 @@ class Transforms {
 
  private:
   Features features_;
-  V grad_scale_, clip_value_, decay_, average_weight_, overwrite_average_;
+  V grad_scale_, clip_value_, l2_penalty_, decay_, average_weight_, overwrite_average_;
 };
 
 // The usual `convert`.

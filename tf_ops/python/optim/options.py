@@ -31,6 +31,7 @@ class Options:
 
     grad_scale: Hyper | None = None
     clip_value: Hyper | None = None
+    l2_penalty: Hyper | None = None
     decay: Hyper | None = None
     average_weight: Hyper | None = None
     overwrite_average: Hyper | None = None

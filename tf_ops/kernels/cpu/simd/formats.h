@@ -11,75 +11,112 @@ namespace tf_ops::cpu::TF_OPS_ISA {
 typedef uint16_t Shorts __attribute__((vector_size(Vec<float>::kLanes * 2)));
 typedef uint32_t Words __attribute__((vector_size(Vec<float>::kLanes * 4)));
 
-// A 16-bit format. Each converts one full vector.
+template <typename To, typename From>
+TF_OPS_INLINE To BitCast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(to));
+  return to;
+}
+
+// GCC would split these conversions into halves.
+TF_OPS_INLINE Words Extend(Shorts shorts) {
+#if defined(__AVX512F__)
+  return Words(_mm512_cvtepu16_epi32(__m256i(shorts)));
+#elif defined(__AVX2__)
+  return Words(_mm256_cvtepu16_epi32(__m128i(shorts)));
+#else
+  return __builtin_convertvector(shorts, Words);
+#endif
+}
+
+// Each word is below 2^16.
+TF_OPS_INLINE Shorts Truncate(Words words) {
+#if defined(__AVX512F__)
+  return Shorts(_mm512_cvtepi32_epi16(__m512i(words)));
+#elif defined(__AVX2__)
+  const __m256i all = __m256i(words);
+  return Shorts(_mm_packus_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1)));
+#else
+  return __builtin_convertvector(words, Shorts);
+#endif
+}
+
+TF_OPS_INLINE Shorts LoadShorts(const uint16_t* from, int lanes) {
+#if defined(__AVX512F__)
+  if (lanes < Vec<float>::kLanes) return Shorts(_mm256_maskz_loadu_epi16((1u << lanes) - 1, from));
+#endif
+  Shorts shorts = {};
+  memcpy(&shorts, from, 2 * lanes);
+  return shorts;
+}
+
+TF_OPS_INLINE void StoreShorts(Shorts shorts, uint16_t* to, int lanes) {
+#if defined(__AVX512F__)
+  if (lanes < Vec<float>::kLanes)
+    return _mm256_mask_storeu_epi16(to, (1u << lanes) - 1, __m256i(shorts));
+#endif
+  memcpy(to, &shorts, 2 * lanes);
+}
+
+// Where the processor has no instructions for float16.
+__attribute__((noinline)) inline Vec<float> WidenFloat16(Shorts shorts) {
+  float wide[Vec<float>::kLanes];
+  for (int i = 0; i < Vec<float>::kLanes; ++i)
+    wide[i] = Eigen::numext::bit_cast<Eigen::half>(uint16_t(shorts[i]));
+  return Vec<float>::Load(wide);
+}
+
+__attribute__((noinline)) inline Shorts NarrowToFloat16(Vec<float> value) {
+  float wide[Vec<float>::kLanes];
+  value.Store(wide);
+  Shorts shorts;
+  for (int i = 0; i < Vec<float>::kLanes; ++i)
+    shorts[i] = Eigen::numext::bit_cast<uint16_t>(Eigen::half(wide[i]));
+  return shorts;
+}
+
+// A 16-bit format.
 template <typename Half>
 struct Halves {
   static constexpr int kLanes = Vec<float>::kLanes;
+  static constexpr bool kIsBFloat16 = std::is_same_v<Half, Eigen::bfloat16>;
 
-  TF_OPS_INLINE static void Widen(const uint16_t* from, float* to) {
-    if constexpr (std::is_same_v<Half, Eigen::bfloat16>) {
-      Shorts shorts;
-      memcpy(&shorts, from, sizeof(shorts));
-      const Words words = __builtin_convertvector(shorts, Words) << 16;
-      memcpy(to, &words, sizeof(words));
-    } else {
+  TF_OPS_INLINE static Vec<float> Load(const uint16_t* from, int lanes) {
+    const Shorts shorts = LoadShorts(from, lanes);
+    if constexpr (kIsBFloat16) return BitCast<Vec<float>>(Extend(shorts) << 16);
 #if defined(__AVX512F__)
-      _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)from)));
+    return BitCast<Vec<float>>(_mm512_cvtph_ps(__m256i(shorts)));
 #elif defined(__F16C__)
-      _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from)));
+    return BitCast<Vec<float>>(_mm256_cvtph_ps(__m128i(shorts)));
 #else
-      for (int i = 0; i < kLanes; ++i) to[i] = Eigen::numext::bit_cast<Half>(from[i]);
+    return WidenFloat16(shorts);
 #endif
-    }
-  }
-
-  // To bfloat16: the upper half of round(bits).
-  template <typename Round>
-  TF_OPS_INLINE static void Cut(const float* from, uint16_t* to, Round round) {
-    Words words;
-    memcpy(&words, from, sizeof(words));
-    words = (words & 0x7fffffff) > 0x7f800000 ? words | 0x400000 : round(words);  // NaN stays NaN.
-    const Shorts shorts = __builtin_convertvector(words >> 16, Shorts);
-    memcpy(to, &shorts, sizeof(shorts));
   }
 
   // Rounds to the nearest value, and to the even one of two.
-  TF_OPS_INLINE static void Narrow(const float* from, uint16_t* to) {
-    if constexpr (std::is_same_v<Half, Eigen::bfloat16>) {
-      Cut(from, to, [](Words words) TF_OPS_BODY { return words + 0x7fff + ((words >> 16) & 1); });
-    } else {
-#if defined(__AVX512F__)
-      _mm256_storeu_si256((__m256i*)to,
-                          _mm512_cvtps_ph(_mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
-#elif defined(__F16C__)
-      _mm_storeu_si128((__m128i*)to,
-                       _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
-#else
-      for (int i = 0; i < kLanes; ++i) to[i] = Eigen::numext::bit_cast<uint16_t>(Half(from[i]));
-#endif
-    }
-  }
-
-  TF_OPS_INLINE static Vec<float> Load(const uint16_t* from, int lanes) {
-    uint16_t padded[kLanes] = {};
-    if (lanes < kLanes) from = static_cast<uint16_t*>(memcpy(padded, from, lanes * 2));
-    float wide[kLanes];
-    Widen(from, wide);
-    return Vec<float>::Load(wide);
-  }
-
   TF_OPS_INLINE static void Store(Vec<float> value, uint16_t* to, int lanes) {
-    Store(value, to, lanes,
-          [](const float* from, uint16_t* all) TF_OPS_BODY { Narrow(from, all); });
+    if constexpr (kIsBFloat16) {
+      const Words bits = BitCast<Words>(value);
+      return StoreUpperHalves(value, bits + 0x7fff + ((bits >> 16) & 1), to, lanes);
+    }
+#if defined(__AVX512F__)
+    StoreShorts(Shorts(_mm512_cvtps_ph(BitCast<__m512>(value), _MM_FROUND_TO_NEAREST_INT)), to,
+                lanes);
+#elif defined(__F16C__)
+    StoreShorts(Shorts(_mm256_cvtps_ph(BitCast<__m256>(value), _MM_FROUND_TO_NEAREST_INT)), to,
+                lanes);
+#else
+    StoreShorts(NarrowToFloat16(value), to, lanes);
+#endif
   }
 
-  template <typename Convert>
-  TF_OPS_INLINE static void Store(Vec<float> value, uint16_t* to, int lanes, Convert convert) {
-    float wide[kLanes];
-    value.Store(wide);
-    uint16_t padded[kLanes];
-    convert(wide, lanes < kLanes ? padded : to);
-    if (lanes < kLanes) memcpy(to, padded, lanes * 2);
+  // To bfloat16: the upper half of `rounded`, the value's bits after rounding. NaN stays NaN.
+  TF_OPS_INLINE static void StoreUpperHalves(Vec<float> value, Words rounded, uint16_t* to,
+                                             int lanes) {
+    const Vec<float> quiet = BitCast<Vec<float>>(BitCast<Words>(value) | 0x400000);
+    const Vec<float> chosen = Select(value == value, BitCast<Vec<float>>(rounded), quiet);
+    StoreShorts(Truncate(BitCast<Words>(chosen) >> 16), to, lanes);
   }
 };
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "tf_ops/kernels/core/rounding.h"
 #include "tf_ops/kernels/cpu/walker.h"
-#include "tf_ops/kernels/update/cpu/tiles.h"
 #include "tf_ops/kernels/update/cpu/untrained_rows.h"
 
 namespace tf_ops::cpu {
@@ -50,13 +50,13 @@ class Updater {
 
  private:
   void Update(int64_t begin, int64_t end) {
-    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], true, loops_.update); });
+    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], loops_.update); });
   }
 
   void SetRates(int64_t begin, int64_t end, std::vector<Squares>& squares) {
     const std::vector<Task>& tasks = plan_.tasks();
     plan_.Run(begin, end, [&](int64_t i) {
-      RunTask(tasks[i], false, [&](const Operands<T>& operands, const auto* runs, int count) {
+      RunTask(tasks[i], [&](const Operands<T>& operands, const auto* runs, int count) {
         loops_.measure(operands, runs, count, &squares[i]);
       });
     });
@@ -75,22 +75,11 @@ class Updater {
 
   // Calls loop(operands, runs, count) for all of the task.
   template <typename Loop>
-  void RunTask(const Task& task, bool write, Loop loop) const {
+  void RunTask(const Task& task, Loop loop) const {
     const Target& target = job_.targets[task.target];
     Operands<T> operands = OperandsOf(task);
-    Tiles<T> tiles(target, num_state_, operands.constants->options);
-    Squares sums;
-    const auto accumulate = [&](const cpu::Run<T>* runs, int count) {
-      Accumulate(task, runs, count, sums);
-    };
-    // Where a run may be part of a row, the rows' sums need a pass of their own.
-    const bool one_pass = task.kind != Task::kElements && target.grad.width <= kLongestWholeRow;
-    if (rowwise_ && !one_pass) Walk<T>(plan_, task, target, accumulate);
-    const auto visit = [&](const cpu::Run<T>* runs, int count) {
-      if (rowwise_ && one_pass) accumulate(runs, count);
-      if (!tiles.needed()) return loop(operands, runs, count);
-      for (int i = 0; i < count; ++i) tiles.Run(operands, runs[i], write, loop);
-    };
+    if (rowwise_ && !operands.whole_rows) AccumulateRows(task, operands);
+    const auto visit = [&](const cpu::Run<T>* runs, int count) { loop(operands, runs, count); };
     const bool skip_untrained = task.kind == Task::kAllRows && KeepsUntrainedRows(operands);
     if (!skip_untrained) return Walk<T>(plan_, task, target, visit, num_state_);
     const auto visit_trained = [&](const cpu::Run<T>* runs, int count) {
@@ -108,40 +97,49 @@ class Updater {
   // only for ordinary values, not for an epsilon of zero or a scale of NaN. So one element tries.
   bool KeepsUntrainedRows(Operands<T> operands) const {
     if (!job_.rule->keeps_untrained_rows || job_.features.average) return false;
-    if (operands.constants->options.decay != 0) return false;
+    const Options<double>& options = operands.constants->options;
+    if (options.decay != 0 || options.l2_penalty != 0) return false;
     std::array<T, kMaxState> state = {1};
     const auto before = state;
-    for (int s = 0; s < num_state_; ++s) operands.state[s] = &state[s];
+    operands.mixed = false;
+    for (int s = 0; s < num_state_; ++s) operands.state[s] = {&state[s], {kTypeOf<T>}};
     const cpu::Run<T> element = {0, 1, nullptr};
     loops_.update(operands, &element, 1);
     return state == before;
   }
 
-  // For a row-wise rule. A row that is not yet complete leaves its sum in `sums`.
-  void Accumulate(const Task& task, const cpu::Run<T>* runs, int count, Squares& sums) const {
-    const Operands<T> operands = OperandsOf(task);
-    const int64_t width = job_.targets[task.target].grad.width;
-    for (const cpu::Run<T>* run = runs; run != runs + count; ++run) {
-      if (run->grad == nullptr) continue;
-      ForEachRow(run->offset, run->size, width, [&](int64_t row, int64_t start, int64_t size) {
-        const cpu::Run<T> part = {run->offset + start, size, run->grad + start};
-        loops_.measure(operands, &part, 1, &sums);
-        if (part.offset + size < (row + 1) * width) return;
-        T& slot = operands.state[row_slot_][row];
-        slot = job_.rule->accumulate(slot, std::exchange(sums.direction, 0) / width);
-      });
-    }
+  // For a row-wise rule whose runs may be parts of rows, the sums need a pass of their own.
+  void AccumulateRows(const Task& task, const Operands<T>& operands) const {
+    const int64_t width = operands.width;
+    T* const slot = static_cast<T*>(operands.state[row_slot_].data);
+    Squares sums;
+    Walk<T>(plan_, task, job_.targets[task.target], [&](const cpu::Run<T>* runs, int count) {
+      for (int i = 0; i < count; ++i) {
+        if (runs[i].grad == nullptr && !job_.features.l2) continue;
+        ForEachRow(runs[i], width, [&](int64_t row, cpu::Run<T> part) {
+          loops_.measure(operands, &part, 1, &sums);
+          if (part.offset + part.size < (row + 1) * width) return;
+          slot[row] = job_.rule->accumulate(slot[row], std::exchange(sums.direction, 0) / width);
+        });
+      }
+    });
   }
 
   Operands<T> OperandsOf(const Task& task) const {
-    const bool streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
-    Operands<T> operands{job_.features,
-                         &constants_[constants_.size() > 1 ? task.target : 0],
-                         job_.rule->program.get(),
-                         streaming,
-                         {}};
-    for (int s = 0; s < num_state_; ++s)
-      operands.state[s] = static_cast<T*>(job_.targets[task.target].state[s].data);
+    const Target& target = job_.targets[task.target];
+    Operands<T> operands{job_.features, &constants_[constants_.size() > 1 ? task.target : 0],
+                         job_.rule->program.get()};
+    operands.streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
+    operands.width = target.grad.width;
+    operands.whole_rows = task.kind != Task::kElements && operands.width <= kLongestWholeRow;
+    const Options<double>& options = operands.constants->options;
+    for (int s = 0; s < num_state_; ++s) {
+      const State state = operands.state[s] = target.state[s];
+      operands.mixed |= state.format.type != kTypeOf<T>;
+      if (state.format.rounding != Rounding::kStochastic) continue;
+      operands.noise_keys[s] =
+          NoiseKey(LowWord(options.rounding_seed), LowWord(options.rounding_step), s);
+    }
     return operands;
   }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "tf_ops/kernels/cpu/simd/vec.h"
-#include "tf_ops/kernels/update/cpu/simd.h"
+#include "tf_ops/kernels/update/cpu/state.h"
 #include "tf_ops/kernels/update/program.h"
 #include "tf_ops/kernels/update/transforms.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
 
-template <typename T>
+template <typename T, bool kMixed>
 class Interpreter {
  public:
   TF_OPS_INLINE explicit Interpreter(const Operands<T>& operands)
@@ -34,20 +34,20 @@ class Interpreter {
  private:
   using V = Vec<T>;
   static constexpr int64_t kTile = 512 / sizeof(T), kVectors = kTile / V::kLanes;
+  static constexpr int64_t kAhead = 3 * kTile;
 
   TF_OPS_INLINE void Fill(int value, T number) {
     for (V& vector : values_[value]) vector = number;
   }
 
-  // Calls body(value's vector, memory, lanes) along a tile of an array, and prefetches a later one.
-  template <typename Element, typename Body>
-  TF_OPS_INLINE void Along(int value, Element* memory, int64_t size, bool prefetch, Body body) {
-    V* vectors = values_[value < 0 ? kMaxInstructions : value];
-    ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      if (prefetch) __builtin_prefetch(memory + i + 3 * kTile);
-      body(vectors[i / V::kLanes], memory + i, lanes);
-    });
+  // Calls body(j, position, lanes) for the j-th vector of a tile.
+  template <typename Body>
+  TF_OPS_INLINE static void Along(Run<T> tile, Body body) {
+    ForEachVec<T>(tile.size, [&](int64_t i, int lanes)
+                                 TF_OPS_BODY { body(i / V::kLanes, tile.offset + i, lanes); });
   }
+
+  TF_OPS_INLINE V* Input(int value) { return values_[value < 0 ? kMaxInstructions : value]; }
 
   TF_OPS_INLINE void UpdateTile(Run<T> tile) {
     Load(tile);
@@ -66,32 +66,42 @@ class Interpreter {
 
   TF_OPS_INLINE void Load(Run<T> tile) {
     const bool present = tile.grad != nullptr, ahead = operands_.streaming;
-    const T* var = operands_.state[0] + tile.offset;
-    Along(program_.var, var, tile.size, ahead, [&](V& value, const T* from, int lanes) TF_OPS_BODY {
-      value = transforms_.Decayed(present, V::Load(from, lanes));
+    const Elements<T, kMixed> var(operands_, 0);
+    V *const vars = Input(program_.var), *const grads = Input(program_.grad);
+    Along(tile, [&](int j, int64_t at, int lanes) TF_OPS_BODY {
+      if (ahead) var.Prefetch(at + kAhead);
+      if (ahead && present) __builtin_prefetch(tile.grad + j * V::kLanes + kAhead);
+      const V value = var.Load(at, lanes);
+      grads[j] =
+          transforms_.Gradient(present ? V::Load(tile.grad + j * V::kLanes, lanes) : V(0), value);
+      vars[j] = transforms_.Decayed(present, value);
     });
-    Along(program_.grad, present ? tile.grad : var, tile.size, ahead && present,
-          [&](V& value, const T* from, int lanes)
-              TF_OPS_BODY { value = transforms_.Gradient(present ? V::Load(from, lanes) : V(0)); });
     for (int s = 0; s < num_slots_; ++s) {
-      Along(program_.slots[s], operands_.state[1 + s] + tile.offset, tile.size, ahead,
-            [](V& value, const T* from, int lanes) TF_OPS_BODY { value = V::Load(from, lanes); });
+      const Elements<T, kMixed> slot(operands_, 1 + s);
+      V* const values = Input(program_.slots[s]);
+      Along(tile, [&](int j, int64_t at, int lanes) TF_OPS_BODY {
+        if (ahead) slot.Prefetch(at + kAhead);
+        values[j] = slot.Load(at, lanes);
+      });
     }
   }
 
   TF_OPS_INLINE void Store(Run<T> tile) {
-    T* const var = operands_.state[0] + tile.offset;
-    T* const average =
-        operands_.features.average ? operands_.state[1 + num_slots_] + tile.offset : nullptr;
-    Along(program_.results[0], var, tile.size, false, [&](V value, T* to, int lanes) TF_OPS_BODY {
-      V mean = average ? V::Load(average + (to - var), lanes) : V(0);
-      transforms_.Finish(tile.grad != nullptr, V::Load(to, lanes), value, mean);
-      value.Store(to, lanes);
-      if (average) mean.Store(average + (to - var), lanes);
+    const Elements<T, kMixed> var(operands_, 0);
+    const Elements<T, false> average(operands_, 1 + num_slots_);
+    const bool has_average = operands_.features.average;
+    const V* const vars = values_[program_.results[0]];
+    Along(tile, [&](int j, int64_t at, int lanes) TF_OPS_BODY {
+      V value = vars[j], mean = has_average ? average.Load(at, lanes) : V(0);
+      transforms_.Finish(tile.grad != nullptr, var.Load(at, lanes), value, mean);
+      var.Store(value, at, lanes);
+      if (has_average) average.Store(mean, at, lanes);
     });
     for (int s = 1; s <= num_slots_; ++s) {
-      Along(program_.results[s], operands_.state[s] + tile.offset, tile.size, false,
-            [](V value, T* to, int lanes) TF_OPS_BODY { value.Store(to, lanes); });
+      const Elements<T, kMixed> slot(operands_, s);
+      const V* const values = values_[program_.results[s]];
+      Along(tile,
+            [&](int j, int64_t at, int lanes) TF_OPS_BODY { slot.Store(values[j], at, lanes); });
     }
   }
 
@@ -107,8 +117,13 @@ class Interpreter {
 template <typename T>
 __attribute__((flatten)) void InterpretRuns(const Operands<T>& operands, const Run<T>* runs,
                                             int count) {
-  Interpreter<T> interpreter(operands);
-  for (int r = 0; r < count; ++r) interpreter.Update(runs[r]);
+  const auto run = [&](auto&& interpreter) {
+    for (int r = 0; r < count; ++r) interpreter.Update(runs[r]);
+  };
+  if constexpr (kMayBeMixed<T>) {
+    if (operands.mixed) return run(Interpreter<T, true>(operands));
+  }
+  run(Interpreter<T, false>(operands));
 }
 
 }  // namespace tf_ops::cpu::TF_OPS_ISA

@@ -2,87 +2,131 @@
 #pragma once
 
 #include "tf_ops/kernels/cpu/simd/vec.h"
-#include "tf_ops/kernels/update/cpu/simd.h"
+#include "tf_ops/kernels/update/cpu/state.h"
 #include "tf_ops/kernels/update/step.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
 
+// The sum of the squares of a run's gradient, as the rule gets it.
+template <bool kMixed, typename T>
+TF_OPS_INLINE T SumGradientSquares(const Operands<T>& operands,
+                                   const Transforms<Vec<T>>& transforms, Run<T> run) {
+  using V = Vec<T>;
+  const Elements<T, kMixed> var(operands, 0);
+  const bool l2 = operands.features.l2;
+  V squares = 0;
+  ForEachVec<T>(run.size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    const V grad = transforms.Gradient(run.grad ? V::Load(run.grad + i, lanes) : V(0),
+                                       l2 ? var.Load(run.offset + i, lanes) : V(0));
+    squares = squares + grad * grad;
+  });
+  return squares.Sum();
+}
+
 // Loads each vector of the runs and calls body(step, present, grad, state, lanes). With kWrite it
 // then stores the state.
-template <typename Rule, bool kWrite, typename T, typename Body>
+template <typename Rule, bool kMixed, bool kWrite, typename T, typename Body>
 TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs, int count,
                                 Body body) {
   using V = Vec<T>;
   constexpr int kAverage = Step<Rule, V>::kAverage;
   const Step<Rule, V> step(operands.features, *operands.constants, CastTo<V>());
-  const bool average = kWrite && operands.features.average;
+  const bool has_average = kWrite && operands.features.average;
   const bool streaming = operands.streaming;
-  constexpr int kAhead = 1024 / sizeof(T);  // The hardware's own prefetch stops at each page.
-  for (int r = 0; r < count; ++r) {
-    const Run<T> run = runs[r];
-    T* arrays[kAverage + 1];
+  // The hardware's own prefetch stops at each page.
+  constexpr int kAhead = (kMixed ? 2048 : 1024) / sizeof(T);
+  const Elements<T, false> average(operands, kAverage);
+  Elements<T, kMixed> arrays[kAverage];
 #pragma GCC unroll 8
-    for (int s = 0; s < kAverage; ++s) arrays[s] = operands.state[s] + run.offset;
-    arrays[kAverage] = average ? operands.state[kAverage] + run.offset : nullptr;
+  for (int s = 0; s < kAverage; ++s) arrays[s] = {operands, s};
 
+  const auto visit = [&](const Run<T> run, V row_slot) TF_OPS_BODY {
+    const auto by_row = [](int s) { return kRowwise<Rule> && s == kRowSlot<Rule>; };
+    const bool present = run.grad != nullptr;
     ForEachVec<T>(run.size, [&](int64_t i, int lanes) TF_OPS_BODY {
+      const int64_t at = run.offset + i;
       typename Step<Rule, V>::Values state;
 #pragma GCC unroll 8
-      for (int s = 0; s < kAverage; ++s) state[s] = V::Load(arrays[s] + i, lanes);
-      state[kAverage] = average ? V::Load(arrays[kAverage] + i, lanes) : V(0);
-      const bool present = run.grad != nullptr;
+      for (int s = 0; s < kAverage; ++s)
+        state[s] = by_row(s) ? row_slot : arrays[s].Load(at, lanes);
+      state[kAverage] = has_average ? average.Load(at, lanes) : V(0);
       if (streaming) {
 #pragma GCC unroll 8
-        for (int s = 0; s < kAverage; ++s) __builtin_prefetch(arrays[s] + i + kAhead);
-        if (average) __builtin_prefetch(arrays[kAverage] + i + kAhead);
+        for (int s = 0; s < kAverage; ++s) {
+          if (!by_row(s)) arrays[s].Prefetch(at + kAhead);
+        }
+        if (has_average) average.Prefetch(at + kAhead);
         if (present) __builtin_prefetch(run.grad + i + kAhead);
       }
       body(step, present, present ? V::Load(run.grad + i, lanes) : V(0), state, lanes);
       if constexpr (kWrite) {
 #pragma GCC unroll 8
-        for (int s = 0; s < kAverage; ++s) state[s].Store(arrays[s] + i, lanes);
-        if (average) state[kAverage].Store(arrays[kAverage] + i, lanes);
+        for (int s = 0; s < kAverage; ++s) {
+          if (!by_row(s)) arrays[s].Store(state[s], at, lanes);
+        }
+        if (has_average) average.Store(state[kAverage], at, lanes);
       }
     });
+  };
+
+  if constexpr (kRowwise<Rule>) {
+    const Transforms<V> transforms(operands.features, operands.constants->options, CastTo<V>());
+    T* const slot = static_cast<T*>(operands.state[kRowSlot<Rule>].data);
+    const double share = 1.0 / operands.width;
+    // All sums first, so that no row's update waits for its own.
+    for (int r = 0; r < count && operands.whole_rows; ++r) {
+      if (runs[r].grad == nullptr && !operands.features.l2) continue;
+      ForEachRow(runs[r], operands.width, [&](int64_t row, Run<T> part) TF_OPS_BODY {
+        const T squares = SumGradientSquares<kMixed>(operands, transforms, part);
+        slot[row] = Rule::template Accumulate<double>(slot[row], share * squares);
+      });
+    }
+    for (int r = 0; r < count; ++r) {
+      ForEachRow(runs[r], operands.width,
+                 [&](int64_t row, Run<T> part) TF_OPS_BODY { visit(part, slot[row]); });
+    }
+  } else {
+    for (int r = 0; r < count; ++r) visit(runs[r], 0);
   }
 }
 
 template <typename Rule, typename T>
 void UpdateRuns(const Operands<T>& operands, const Run<T>* runs, int count) {
-  ForEachState<Rule, true>(operands, runs, count,
-                           [](const auto& step, bool present, Vec<T> grad, auto& state, int)
-                               TF_OPS_BODY { step.Update(present, grad, state); });
+  const auto update = [](const auto& step, bool present, Vec<T> grad, auto& state, int)
+                          TF_OPS_BODY { step.Update(present, grad, state); };
+  if constexpr (kMayBeMixed<T>) {
+    if (operands.mixed) return ForEachState<Rule, true, true>(operands, runs, count, update);
+  }
+  ForEachState<Rule, false, true>(operands, runs, count, update);
 }
 
 template <typename Rule, typename T>
 void MeasureRuns(const Operands<T>& operands, const Run<T>* runs, int count, Squares* sums) {
   using V = Vec<T>;
   V var_squares = 0, direction_squares = 0;
-  ForEachState<Rule, false>(operands, runs, count,
-                            [&](const auto& step, bool present, V grad, auto& state, int lanes)
-                                TF_OPS_BODY {
-                                  V direction = step.Measure(present, grad, state);
-                                  if (lanes < V::kLanes)
-                                    direction = Select(V::First(lanes), direction, V(0));
-                                  var_squares = var_squares + state[0] * state[0];
-                                  direction_squares = direction_squares + direction * direction;
-                                });
+  const auto measure = [&](const auto& step, bool present, V grad, auto& state, int lanes)
+                           TF_OPS_BODY {
+                             V direction = step.Measure(present, grad, state);
+                             if (lanes < V::kLanes)
+                               direction = Select(V::First(lanes), direction, V(0));
+                             var_squares = var_squares + state[0] * state[0];
+                             direction_squares = direction_squares + direction * direction;
+                           };
+  if (kMayBeMixed<T> && operands.mixed) {
+    ForEachState<Rule, kMayBeMixed<T>, false>(operands, runs, count, measure);
+  } else {
+    ForEachState<Rule, false, false>(operands, runs, count, measure);
+  }
   sums->var += var_squares.Sum();
   sums->direction += direction_squares.Sum();
 }
 
 template <typename T>
 void MeasureGradient(const Operands<T>& operands, const Run<T>* runs, int count, Squares* sums) {
-  using V = Vec<T>;
-  const Transforms<V> transforms(operands.features, operands.constants->options, CastTo<V>());
-  V squares = 0;
-  for (int r = 0; r < count; ++r) {
-    ForEachVec<T>(runs[r].size, [&](int64_t i, int lanes) TF_OPS_BODY {
-      const V grad = transforms.Gradient(V::Load(runs[r].grad + i, lanes));
-      squares = squares + grad * grad;
-    });
-  }
-  sums->direction += squares.Sum();
+  const Transforms<Vec<T>> transforms(operands.features, operands.constants->options,
+                                      CastTo<Vec<T>>());
+  for (int r = 0; r < count; ++r)
+    sums->direction += SumGradientSquares<kMayBeMixed<T>>(operands, transforms, runs[r]);
 }
 
 template <typename Rule, typename T>

@@ -13,7 +13,11 @@ struct Operands {
   const Constants<double>* constants;
   const Program* program;  // For the interpreter.
   bool streaming;          // The memory after each run is needed next.
-  T* state[kMaxState];
+  bool mixed;              // Some of the state is stored in 16 bits.
+  bool whole_rows;         // For a row-wise rule: each run is, so `update` also accumulates.
+  int64_t width;
+  State state[kMaxState];
+  uint32_t noise_keys[kMaxState];
 };
 
 // Sums of squares. For a row-wise rule, `direction` is that of the gradient.

@@ -127,26 +127,38 @@ struct SetRate {
   }
 };
 
-// For a row-wise rule: one thread for each row of a dense gradient, or for each sorted slice.
+// For a row-wise rule: one thread for each row or, if only named rows count, each sorted slice.
 template <typename Rule, typename T>
 struct AccumulateRows {
   Source grad;
+  Array var;
   T* slot;
   Features features;
   const Constants<double>* constants;
 
+  TF_OPS_INLINE bool by_slice() const {
+    return grad.mode != Source::kElements && grad.mode != Source::kAllRows;
+  }
+
   TF_OPS_INLINE void operator()(int64_t i) const {
-    const bool dense = grad.mode == Source::kElements;
-    if (!dense && (!grad.BeginsRow(i) || grad.row(i) == grad.rows)) return;
+    if (by_slice() && (!grad.BeginsRow(i) || grad.row(i) == grad.rows)) return;
+    const int64_t row = by_slice() ? grad.row(i) : i;
+    int64_t slice = grad.mode == Source::kAllRows ? grad.Find(row) : i;
+    if (grad.values.data == nullptr) slice = -1;
+    if (slice < 0 && !features.l2) return;
     const Transforms<T> transforms(features, constants->options, CastTo<T>());
     double sum = 0;
     for (int64_t column = 0; column < grad.width; column += kQuad) {
-      const Quad<T> quad = grad.Read<T>({Lanes(column, grad.width), 0, column, 0}, i);
-      for (const T value : quad.lane)
-        sum += transforms.Gradient(value) * transforms.Gradient(value);
+      const int lanes = Lanes(column, grad.width);
+      const Quad<T> values = grad.Read<T>({lanes, 0, column, slice}, slice);
+      const Quad<T> weights =
+          features.l2 ? Load<T>(var + (row * grad.width + column), lanes) : Quad<T>{};
+      for (int lane = 0; lane < kQuad; ++lane) {
+        const T value = transforms.Gradient(values.lane[lane], weights.lane[lane]);
+        sum += value * value;
+      }
     }
-    T& own = slot[dense ? i : grad.row(i)];
-    own = Rule::template Accumulate<double>(own, sum / grad.width);
+    slot[row] = Rule::template Accumulate<double>(slot[row], sum / grad.width);
   }
 };
 
@@ -169,12 +181,14 @@ void ApplyRule(const Job& job, const Device& device) {
     }
     if constexpr (kRowwise<Rule>) {
       for (int i = 0; i < batch.count; ++i) {
-        const Source& grad = batch.entries[i].grad;
-        if (grad.values.data == nullptr || grad.quads() == 0) continue;
-        ForEach(
-            device, grad.mode == Source::kElements ? grad.rows : grad.count,
-            AccumulateRows<Rule, T>{grad, static_cast<T*>(batch.entries[i].state[kRowSlot<Rule>]),
-                                    job.features, prepare.constants + batch.first_target + i});
+        const Batch::Entry& entry = batch.entries[i];
+        if (entry.grad.quads() == 0) continue;
+        const AccumulateRows<Rule, T> rows = {entry.grad,
+                                              {entry.state[0], batch.formats[0].type},
+                                              static_cast<T*>(entry.state[kRowSlot<Rule>]),
+                                              job.features,
+                                              prepare.constants + batch.first_target + i};
+        ForEach(device, rows.by_slice() ? entry.grad.count : entry.grad.rows, rows);
       }
     }
     Launch(device, batch.blocks(), Update<Rule, T>{kernel});

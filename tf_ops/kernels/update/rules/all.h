@@ -38,7 +38,7 @@ using All = List<
     AddSign, PowerSign,
     Ftrl, ScaledFtrl,
     GradientDescent,
-    Keep, Add, Zero,
+    Keep, Add, Assign, Zero,
     Lamb,
     Lion,
     Momentum, NesterovMomentum, KerasMomentum, KerasNesterovMomentum,

@@ -30,6 +30,17 @@ struct Add : Keep {
   }
 };
 
+// Writes rows without making the variable copy-on-read, as stock's scatter_update would.
+struct Assign : Keep {
+  static constexpr Name kName = "assign";
+  static constexpr auto kFormula = "var = grad";
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>&, V grad, V& var) {
+    var = grad;
+  }
+};
+
 // Clears an accumulator in place. Assigning a constant would share its buffer and cost a copy.
 struct Zero : Keep {
   static constexpr Name kName = "zero";

@@ -144,8 +144,8 @@ Tslots: The dtype of the slots. Like the gradients, they are float64 if and only
 rule: The name of a built-in rule, such as "adam", or any name for `program`. With "check" the op
   writes nothing; a step of several ops starts so, in order to fail before its first write.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
-  grad_scale, clip_value, decay, average_weight, overwrite_average, rounding_seed and
-  rounding_step.
+  grad_scale, clip_value, l2_penalty, decay, average_weight, overwrite_average, rounding_seed
+  and rounding_step.
 sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
 absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
   with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
@@ -183,7 +183,7 @@ TF_OPS_REGISTER_OP("TfOps>ResourceApplyRule")
     .Doc(absl::StrCat(R"(
 Updates a list of variables by one rule, in one pass over memory.
 
-grad = clip(grad * grad_scale, -clip_value, clip_value)
+grad = clip(grad * grad_scale, -clip_value, clip_value) + 2 * l2_penalty * var
 var -= decay * var
 (the rule)
 average += average_weight * (var - average)

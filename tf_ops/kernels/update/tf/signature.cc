@@ -82,6 +82,7 @@ absl::Status Signature::AddScalar(const std::string& name, const std::string& sc
     scalars[i] = AddInput(name);
     features.scale |= scalar == "grad_scale";
     features.clip |= scalar == "clip_value";
+    features.l2 |= scalar == "l2_penalty";
     features.decay |= scalar == "decay";
     return absl::OkStatus();
   }

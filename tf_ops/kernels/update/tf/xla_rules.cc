@@ -29,10 +29,11 @@ struct Context {
 };
 
 template <typename Rule>
-XlaOp AccumulateRows(const Context& context, const Constants<Value>& constants, XlaOp slot) {
+XlaOp AccumulateRows(const Context& context, const Constants<Value>& constants, XlaOp var,
+                     XlaOp slot) {
   const xla::Shape shape = ShapeOf(context.grad);
-  const Value grad =
-      Transforms<Value>(context.features, constants.options, context).Gradient(Value(context.grad));
+  const Value grad = Transforms<Value>(context.features, constants.options, context)
+                         .Gradient(Value(context.grad), Value(var));
   XlaOp sums = (grad * grad).Like(slot);
   double width = 1;
   for (int axis = shape.dimensions().size() - 1; axis > 0; --axis) {
@@ -62,7 +63,7 @@ void Update(const Context& context, Constants<Value> constants, XlaOp* state) {
   load();
   if constexpr (kRowwise<Rule>) {
     XlaOp& slot = state[kRowSlot<Rule>];
-    slot = AccumulateRows<Rule>(context, constants, slot);
+    slot = AccumulateRows<Rule>(context, constants, state[0], slot);
     values[kRowSlot<Rule>] = Value(
         shape.dimensions().empty() ? slot : xla::BroadcastInDim(slot, shape.dimensions(), {0}));
   }
@@ -81,7 +82,8 @@ void Interpret(const Program& program, const Context& context, const Constants<V
   for (size_t i = 0; i < program.terms.size(); ++i)
     values[program.terms[i]] = context(constants.terms[i]);
   if (program.var >= 0) values[program.var] = transforms.Decayed(context.present, Value(state[0]));
-  if (program.grad >= 0) values[program.grad] = transforms.Gradient(Value(context.grad));
+  if (program.grad >= 0)
+    values[program.grad] = transforms.Gradient(Value(context.grad), Value(state[0]));
   for (int s = 1; s < average; ++s) values[program.slots[s - 1]] = Value(state[s]);
   Program::Run(program.each, values);
 
