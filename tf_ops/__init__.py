@@ -12,8 +12,8 @@ from tf_ops.python.runtime import keras_names as _keras_names
 from tf_ops.python.runtime import old_paths as _old_paths
 
 if TYPE_CHECKING:
+    from tf_ops import layers, losses, nn, optimizers, state_ops, train
     from tf_ops import legacy as legacy
-    from tf_ops import losses, nn, optimizers, state_ops, train
     from tf_ops.python.optim.custom.decorator import rule
     from tf_ops.python.tools.compare import compare
     from tf_ops.python.tools.explain.report import explain
@@ -23,6 +23,7 @@ __version__ = "0.2.0"
 __all__ = [
     "compare",
     "explain",
+    "layers",
     "losses",
     "nn",
     "optimizers",
@@ -33,7 +34,7 @@ __all__ = [
     "train",
 ]
 
-_NAMESPACES = ("legacy", "losses", "nn", "optimizers", "state_ops", "train")
+_NAMESPACES = ("layers", "legacy", "losses", "nn", "optimizers", "state_ops", "train")
 _FUNCTIONS = {
     "compare": "python.tools.compare",
     "explain": "python.tools.explain.report",

@@ -1,4 +1,4 @@
-"""Stands in for `tf.nn`, with twins of its softmax cross-entropy functions."""
+"""Stands in for `tf.nn`, with twins of its cross-entropies and pooled lookups."""
 
 import tensorflow as tf
 
@@ -6,11 +6,19 @@ from tf_ops.python.nn.cross_entropy import (
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
+from tf_ops.python.nn.embedding import (
+    embedding_bag,
+    embedding_lookup_sparse,
+    safe_embedding_lookup_sparse,
+)
 from tf_ops.python.nn.linear_cross_entropy import linear_cross_entropy
 from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = [
+    "embedding_bag",
+    "embedding_lookup_sparse",
     "linear_cross_entropy",
+    "safe_embedding_lookup_sparse",
     "softmax_cross_entropy_with_logits",
     "sparse_softmax_cross_entropy_with_logits",
 ]

@@ -35,6 +35,7 @@ def keras_objects():
         optimizer = getattr(keras.optimizers, name)()
         optimizer.exclude_from_weight_decay(var_names=["bias"])
         yield stepped(optimizer, keras.Variable([[1.0]]))
+    yield keras.Variable(1.0)
     yield keras.optimizers.Muon()
     yield keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
     model = keras.Sequential()

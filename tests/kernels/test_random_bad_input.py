@@ -43,6 +43,13 @@ def valid_call(name):
         "ResourceFactorMoment": {"row": var(ROWS), "column": var(WIDTH), "moment": var(ROWS, WIDTH)}
         | {"grad": slices, "scalars": ones(4, dtype="float64"), "indices": [IDS]},
     }
+    if "EmbeddingBag" in name:
+        table = (var if name.startswith("Resource") else ones)(ROWS, WIDTH)
+        inputs = {"ids": IDS, "splits": np.int32([0, 2, 2]), "weights": ones(2)}
+        inputs |= {"rows": np.int64(ROWS)} if name == "EmbeddingBagGrad" else {"table": table}
+        inputs |= {"upstream": slices} if name.endswith("Grad") else {}
+        dtype = {"T": tf.float32} if name == "ResourceEmbeddingBag" else {}
+        return inputs, {"ragged": True, "weighted": True, **dtype}
     if name in own:
         return own[name], {"rows": [ROWS]} if name == "SquaredNorms" else {}
     names = [argument for argument, _ in private_tf.op_inputs(f"TfOps>{name}")]
@@ -95,6 +102,8 @@ def test_every_op_refuses_and_writes_nothing(name):
     inputs, attributes = valid_call(name)
     assert run(name, inputs, attributes) is None
     for argument, value in 2 * list(inputs.items()):
+        if argument == "table" and "upstream" not in inputs:  # Any large table would do.
+            continue
         bad = tf.nest.map_structure(lambda each: spoiled(each, random), value)
         assert f"{name}: " in (run(name, inputs | {argument: bad}, attributes) or ""), (
             argument,

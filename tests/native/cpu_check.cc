@@ -9,6 +9,7 @@
 #include "tf_ops/kernels/core/rounding.h"
 #include "tf_ops/kernels/cpu/codec.h"
 #include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/embedding/job.h"
 #include "tf_ops/kernels/norms/job.h"
 #include "tf_ops/kernels/update/cpu/apply.h"
 #include "tf_ops/kernels/update/program.h"
@@ -147,6 +148,31 @@ void CheckSums(Slices& slices) {
   }
 }
 
+void CheckBags(Slices& slices) {
+  constexpr int64_t kBag = 20, kIds = 10 * kRows;  // Enough ids for several threads.
+  std::vector<int64_t> ids(kIds), rows(kRows);
+  for (int64_t& id : ids) id = generator() % kRows;
+  Floats pooled(kIds / kBag * kWidth), wanted = pooled, values(kRows * kWidth), by_table = values,
+                                       wanted_by_table = values;
+  for (int64_t i = 0; i < kIds * kWidth; ++i) {
+    const int64_t column = i % kWidth, bag = i / kWidth / kBag * kWidth + column,
+                  row = ids[i / kWidth] * kWidth + column;
+    wanted[bag] += slices.values[row];
+    wanted_by_table[row] += slices.values[bag];
+  }
+  const Bags bags = {{ids.data(), Type::kInt64}, {}, {}, kIds, kIds / kBag, kRows, kWidth};
+  PoolJob{bags, {slices.values.data()}, {pooled.data()}}.Run(pool);
+  Compare("bags", pooled, wanted, 0);
+  const auto allocate = [&](int64_t count) -> TableGradientJob::Slices {
+    rows.resize(count);
+    return {{rows.data(), Type::kInt64}, {values.data()}};
+  };
+  TableGradientJob{bags, {slices.values.data()}, allocate}.Run(pool);
+  for (size_t i = 0; i < rows.size(); ++i)
+    std::copy_n(&values[i * kWidth], kWidth, &by_table[rows[i] * kWidth]);
+  Compare("bags' gradient", by_table, wanted_by_table, 0);
+}
+
 void CheckProgram(Slices& slices) {
   std::string error;
   const auto rule =
@@ -206,6 +232,7 @@ int main() {
   Slices slices;
   CheckRules(slices, rules::All());
   CheckSums(slices);
+  CheckBags(slices);
   CheckProgram(slices);
   CheckRounding(slices);
   for (const int64_t classes : {3, 1001, 300'000}) CheckCrossEntropy(300'000 / classes, classes);

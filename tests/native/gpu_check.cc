@@ -3,6 +3,7 @@
 
 #include "tests/native/memory.h"
 #include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/embedding/job.h"
 #include "tf_ops/kernels/factored_moment/job.h"
 #include "tf_ops/kernels/norms/job.h"
 #include "tf_ops/kernels/update/cpu/apply.h"
@@ -96,7 +97,7 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
   const bool options = repeats == Repeats::kSum;
   Job host;
   host.rule = &rule;
-  host.features = {options, options, options, options, absent_rows};
+  host.features = {options, options, options, options, options, absent_rows};
   host.repeats = repeats;
   host.float64 = type == Type::kFloat64;
   for (size_t i = 0; i < rule.scalars.size(); ++i) {
@@ -298,6 +299,48 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
   Compare("loss gradient", ours.second, theirs.second, size, type);
 }
 
+void CheckBags(Type type, int64_t width, int64_t size, bool ragged) {
+  Arena arena;
+  Bags bags;
+  bags.rows = 3000;
+  bags.width = width;
+  bags.size = size;
+  bags.count = ragged ? 4 : size / 20;
+  bags.combiner = ragged ? Combiner::kSqrtN : Combiner::kMean;
+  bags.has_padding = bags.from_end = ragged;
+  std::vector<double> ids(size);
+  for (double& id : ids) id = arena.random() % 2 ? 7 : int(arena.random() % bags.rows) - 5 * ragged;
+  bags.ids = arena.Make(ids, ragged ? Type::kInt64 : Type::kInt32);
+  if (ragged) bags.splits = arena.Make({0, 3, 3, size / 2.0, double(size)}, Type::kInt32);
+  if (ragged) bags.weights = arena.Random(size, Wide(type), 0.5, 2);
+  const Array table = arena.Random(bags.rows * width, type, -1, 1);
+  const Array upstream = arena.Random(bags.count * width, type, -1, 1);
+
+  const int64_t sizes[] = {bags.count * width, bags.rows, bags.rows * width, size};
+  const Type types[] = {type, Type::kInt64, type, Wide(type)};
+  Array results[2][4];
+  for (const bool on_gpu : {false, true}) {
+    Array* out = results[on_gpu];
+    for (int i = 0; i < 4; ++i) out[i] = arena.Random(sizes[i], types[i], 0, 0);
+    PoolJob lookup = {bags, table, out[0]};
+    TableGradientJob::Slices slices = {out[1], out[2]};
+    WeightGradientJob by_weights = {bags, table, upstream, out[3]};
+    if (on_gpu) {
+      arena.Upload(lookup.bags.ids.data, lookup.bags.splits.data, lookup.bags.weights.data,
+                   lookup.table.data, lookup.pooled.data, slices.rows.data, slices.values.data,
+                   by_weights.table.data, by_weights.upstream.data, by_weights.gradient.data);
+      by_weights.bags = lookup.bags;
+    }
+    const auto run = [&](const auto& job) { on_gpu ? job.Run(arena.device()) : job.Run(pool); };
+    run(lookup);
+    run(TableGradientJob{lookup.bags, by_weights.upstream, [&](int64_t) { return slices; }});
+    run(by_weights);
+    arena.Download();
+  }
+  for (int i = 0; i < 4; ++i)
+    Compare("bags " + std::to_string(i), results[1][i], results[0][i], sizes[i], types[i]);
+}
+
 void CheckCopy() {
   Arena arena;
   const Array from = arena.Random(1001, Type::kInt8, -9, 9),
@@ -319,6 +362,10 @@ int main() {
   for (const int64_t slices : {-1, 200}) CheckRounding({300, 19, slices});
   for (const Type type : kFloats) {
     CheckNorms(type);
+    for (const bool ragged : {false, true}) {
+      CheckBags(type, 19, 400, ragged);
+      CheckBags(type, 4, 6000, ragged);
+    }
     for (const int64_t slices : {-1, 9}) {
       CheckFactor(type, 1, 600, 5, slices);
       CheckFactor(type, 3, 4, 300, slices);

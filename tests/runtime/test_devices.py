@@ -34,7 +34,8 @@ def test_registrations(name):
         resources = [
             arg for arg, is_resource in private_tf.op_inputs(f"TfOps>{name}") if is_resource
         ]
-        assert list(gpu.host_memory_arg) == resources
+        sizes = ["rows"] if name == "EmbeddingBagGrad" else []
+        assert list(gpu.host_memory_arg) == resources + sizes
 
 
 def test_library_needs_no_cuda_symbol_from_outside():

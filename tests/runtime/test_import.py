@@ -1,7 +1,6 @@
 """What `import tf_ops` loads, and what it is enough for."""
 
 import importlib
-import inspect
 import pickle
 
 import keras
@@ -56,7 +55,7 @@ assert type(model.loss) is tf_ops.losses.SparseCategoricalCrossentropy
 @pytest.mark.parametrize("module", keras_names.CLASSES)
 def test_every_keras_class_has_a_stand_in_until_it_is_imported(module):
     public = importlib.import_module(module)
-    classes = {name for name in public.__all__ if inspect.isclass(getattr(public, name))}
+    classes = {name for name in public.__all__ if hasattr(getattr(public, name), "from_config")}
     assert set(keras_names.CLASSES[module]) == classes
     for name in classes:
         assert keras.saving.get_registered_object(f"tf_ops>{name}") is getattr(public, name)

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from tf_ops import legacy, optimizers, train
+from tf_ops import legacy, nn, optimizers, train
 
 STEPS, BATCH = 4, 8
 FRONT_ENDS = {
@@ -22,6 +22,7 @@ FRONT_ENDS = {
     "legacy": lambda: legacy.AdamW(0.01, 0.05, exclude_from_weight_decay=["bias"]),
     "keras": lambda: optimizers.AdamW(0.05, lazy=True, global_clipnorm=0.5),
     "accumulating": lambda: optimizers.Nadam(0.05, gradient_accumulation_steps=2, use_ema=True),
+    "pooled": lambda: optimizers.Adam(0.05, groups=[optimizers.Group("table", l2=0.1, lazy=True)]),
     "loss_scale": lambda: optimizers.LossScaleOptimizer(optimizers.Adam(0.05), 1.0),
 }
 random = np.random.default_rng(0)
@@ -53,7 +54,11 @@ def make_step(name, strategy):
         first = share * replica.replica_id_in_sync_group
         ids = tf.constant(IDS)[step][first : first + share]
         with tf.GradientTape() as tape:
-            loss = tf.reduce_sum((tf.nn.embedding_lookup(table, ids) + bias) ** 2) / BATCH
+            if name == "pooled":
+                rows = nn.embedding_bag(table, tf.reshape(ids, [-1, 2]))
+            else:
+                rows = tf.nn.embedding_lookup(table, ids)
+            loss = tf.reduce_sum((rows + bias) ** 2) / BATCH
             if name == "loss_scale":  # The last replica alone overflows, in step 1.
                 loss *= tf.where((step == 1) & (first + share == BATCH), np.inf, 1.0)
         optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
@@ -71,6 +76,14 @@ def check_placement(step, variables):
     assert sum(len(op.get_attr("sparse")) for op in updates) == len(variables) - 1 == 2
 
 
+def check_pooling(step, variables):
+    """Each shard's rows are pooled where it lies, by an op that takes its handle."""
+    graph = step.get_concrete_function(tf.constant(0)).graph
+    lookups = [op for op in graph.get_operations() if op.type == "TfOps>ResourceEmbeddingBag"]
+    assert [op.device for op in lookups] == [var.device for var in variables[:2]]
+    assert not any(op.type == "ResourceGather" for op in graph.get_operations())
+
+
 def custom_loops(strategy):
     has_servers = isinstance(strategy, tf.distribute.ParameterServerStrategy)
     coordinator = has_servers and tf.distribute.coordinator.ClusterCoordinator(strategy)
@@ -85,6 +98,8 @@ def custom_loops(strategy):
                 step(number)
         if coordinator and name in ("v1", "legacy", "keras"):
             check_placement(step, variables)
+        if coordinator and name == "pooled":
+            check_pooling(step, variables)
         results[name] = np.concatenate([np.ravel(var.numpy()) for var in variables])
     return results
 

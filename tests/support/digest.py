@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from support.reference import sample, sample_hypers, sample_state
-from tf_ops import raw_ops, scatter_add
+from tf_ops import nn, raw_ops, scatter_add
 from tf_ops.python.optim import clipping, step
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
@@ -40,3 +40,11 @@ for classes in (5, 500, 200_000):
         "cross-entropy", raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
     )
 show("norms", [clipping.squared_norms(grads, [state[0] for state in states], 1.0)])
+
+table = tf.Variable(tf.constant(random.normal(size=(5000, 40)), tf.float32))
+ids = tf.RaggedTensor.from_row_lengths(random.zipf(1.2, 30_000) % 5000, [1, 29] * 1000)
+weights = tf.Variable(random.uniform(1, 2, 30_000).astype("float32"))
+with tf.GradientTape() as tape:
+    pooled = nn.embedding_bag(table, ids, ids.with_values(weights + 0), "sum")
+by_table, by_weights = tape.gradient(pooled, [table, weights], pooled)
+show("bags", [pooled, by_table.values, by_weights])

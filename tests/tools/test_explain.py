@@ -13,7 +13,7 @@ from tf_ops.python import gen_training_ops
 from tf_ops.python.tools.cli.main import main
 from tf_ops.python.tools.explain.names import subjects
 
-FACTORIES = ("fuse", "get", "deserialize")  # They run no op.
+FACTORIES = ("fuse", "get", "deserialize", "Group")  # They run no op.
 
 
 @pytest.mark.parametrize("subject", [s for s in subjects() if s.name not in FACTORIES], ids=str)

@@ -79,7 +79,7 @@ void RegisterKernel(const std::string& op, const OnGpu& gpu, KernelFactory facto
   if (!kCuda || !gpu.enabled) return;
   tensorflow::KernelDefBuilder builder(op.c_str());
   builder.Device(tensorflow::DEVICE_GPU);
-  for (const std::string& resource : gpu.resources) builder.HostMemory(resource.c_str());
+  for (const std::string& input : gpu.in_host_memory) builder.HostMemory(input.c_str());
   if (gpu.type_attr != nullptr) {
     // An int32 variable lies in host memory even when it is placed on a GPU.
     using namespace tensorflow;

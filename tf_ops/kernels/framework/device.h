@@ -68,8 +68,8 @@ class Kernel : public tensorflow::OpKernel {
 // How an op is registered on GPUs, in a build with CUDA.
 struct OnGpu {
   bool enabled = true;
-  std::vector<std::string> resources;  // Their handles are in host memory, and nothing else is.
-  const char* type_attr = nullptr;     // If set, an attribute that also allows integers.
+  std::vector<std::string> in_host_memory;  // Variables' handles, and sizes.
+  const char* type_attr = nullptr;          // If set, an attribute that also allows integers.
 };
 
 using KernelFactory = tensorflow::OpKernel* (*)(tensorflow::OpKernelConstruction*);

@@ -12,4 +12,26 @@ void Copy(void* to, const void* from, int64_t bytes, const Device& device) {
 #endif
 }
 
+int64_t Fetch(const int64_t* number, [[maybe_unused]] const Device& device) {
+  int64_t value;
+#ifdef __CUDACC__
+  const auto stream = static_cast<cudaStream_t>(device.stream);
+  Check(cudaMemcpyAsync(&value, number, sizeof(value), cudaMemcpyDeviceToHost, stream));
+  Check(cudaStreamSynchronize(stream));
+#else
+  // A simulated kernel can hand a number back in its own arguments.
+  struct Transfer {
+    const int64_t* from;
+    mutable int64_t value;
+    void operator()(int64_t, int thread) const {
+      if (thread == 0) value = *from;
+    }
+  };
+  const Transfer transfer = {number, 0};
+  Launch(device, 1, transfer);
+  value = transfer.value;
+#endif
+  return value;
+}
+
 }  // namespace tf_ops::gpu

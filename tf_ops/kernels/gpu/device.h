@@ -17,6 +17,9 @@ struct Device {
   std::function<void*(int64_t bytes)> allocate;
 };
 
+// Waits for the stream, and returns a number that its work has left in device memory.
+int64_t Fetch(const int64_t* number, const Device& device);
+
 void Copy(void* to, const void* from, int64_t bytes, const Device& device);
 
 }  // namespace tf_ops::gpu

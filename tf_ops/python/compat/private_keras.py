@@ -15,10 +15,11 @@ import tf_ops.python.compat.keras_versions  # noqa: F401 (warns before an import
 
 # isort: split
 from keras.src import backend
-from keras.src.backend.common import masking
+from keras.src.backend.common import masking, stateless_scope
 from keras.src.losses import loss
 from keras.src.trainers import data_adapters
 
+from tf_ops.python.compat import private_tf
 from tf_ops.python.runtime.overrides import overridden
 
 # What a subclass may replace to change stock's step. A fused step would not call these.
@@ -212,3 +213,15 @@ def set_mask(tensor: tf.Tensor, mask: Any) -> None:
 
 def to_same_rank(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
     return loss.squeeze_or_expand_to_same_rank(y_true, y_pred)
+
+
+def without_autocast(variable: keras.Variable) -> tf.Variable | tf.Tensor:
+    """Under a mixed policy, `value` would be a cast of the whole variable."""
+    if stateless_scope.in_stateless_scope() or variable._value is None:
+        return variable.value
+    return variable._value
+
+
+def is_in_keras_step() -> bool:
+    """That of `fit`, `evaluate` or `predict`."""
+    return private_tf.is_called_from("keras.src.backend.tensorflow.trainer")

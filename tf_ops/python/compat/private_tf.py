@@ -3,14 +3,18 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import sys
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.distribute import distribute_lib
-from tensorflow.python.framework import op_def_registry
-from tensorflow.python.ops import state_ops
+from tensorflow.python.distribute import distribute_lib, sharded_variable
+from tensorflow.python.eager import record
+from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
+from tensorflow.python.ops import resource_variable_ops, state_ops, variables
 from tensorflow.python.ops.parallel_for import pfor
+from tensorflow.python.saved_model import save_context
 from tensorflow.python.training import optimizer as v1_optimizer
 
 _stock = tf.compat.v1.train
@@ -142,3 +146,56 @@ def in_update_context() -> bool:
 def needs_merge_call() -> bool:
     """False without a strategy, and where replicas are compiled together by XLA."""
     return not tf.__internal__.distribute.strategy_supports_no_merge_call()
+
+
+def watched_handle(var: tf.Variable) -> tf.Tensor:
+    """For an op that reads the variable, so that a tape records it."""
+    resource_variable_ops.variable_accessed(var)
+    return var.handle
+
+
+def shape_behind(handle: tf.Tensor) -> tf.Tensor:
+    """A constant, if the variable's shape is fixed."""
+    return resource_variable_ops.variable_shape(handle, tf.int64)
+
+
+def register_read_only(op: str) -> None:
+    """Lets such ops on one variable run side by side, and be pruned."""
+    auto_control_deps_utils.register_read_only_resource_op(op)
+
+
+def is_sharded(value: object) -> bool:
+    return isinstance(value, sharded_variable.ShardedVariableMixin)
+
+
+def is_partitioned(value: object) -> bool:
+    """TensorFlow 1's shards."""
+    return isinstance(value, variables.PartitionedVariable)
+
+
+def is_recording() -> bool:
+    """Whether a gradient tape is."""
+    return record.could_possibly_record()
+
+
+def is_called_from(*packages: str) -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__", "").startswith(packages) for frame, _ in frames)
+
+
+def is_exporting() -> bool:
+    """Whether this is traced for a SavedModel, LiteRT or ONNX. Keras traces before it saves."""
+    if tf.executing_eagerly():
+        return False
+    exporters = ("keras.src.export", "tf_keras.src.export", "tensorflow.lite", "tf2onnx")
+    return save_context.in_save_context() or is_called_from(*exporters)
+
+
+def add_dispatch_support(function: Any) -> Any:
+    """Lets Keras 2 make a layer of a call on its symbolic tensors."""
+    return tf.__internal__.dispatch.add_dispatch_support(function)
+
+
+def plain_variable(value: tf.Tensor, shape: Any = None) -> tf.Variable:
+    """One that no strategy, and no tf.function, hears of."""
+    return resource_variable_ops.ResourceVariable(value, trainable=False, shape=shape)

@@ -26,6 +26,14 @@ def run(
     return _compiled(op, tuple(attributes))(**tensors)
 
 
+def can_run(device: str | None) -> bool:
+    """For an op whose fallback is TensorFlow's own ops. If it cannot, that is said once."""
+    if falls_back(device):
+        _warn()
+        return False
+    return True
+
+
 def falls_back(device: str | None, has_cuda_kernel: bool = True) -> bool:
     if not is_gpu(device) or private_tf.in_xla():
         return False
@@ -84,6 +92,7 @@ def _compiled(
 @functools.cache
 def _warn() -> None:
     warnings.warn(
-        f"On the GPU tf_ops runs through XLA, which compiles for each shape. {cuda.obstacle()}",
+        f"On the GPU tf_ops runs through XLA, which compiles for each shape, and looks ids "
+        f"up with TensorFlow's own ops. {cuda.obstacle()}",
         stacklevel=2,
     )

@@ -18,6 +18,7 @@ CLASSES = {
         AdaBound Adadelta Adafactor Adagrad Adam AdamW Adamax Ftrl LAMB Lamb LazyAdam Lion
         LossScaleOptimizer Muon Nadam RMSprop RectifiedAdam RowwiseAdagrad SGD ScheduleFreeAdamW
     """.split(),
+    "tf_ops.layers": ["EmbedReduce"],
     "tf_ops.losses": ["CategoricalCrossentropy", "SparseCategoricalCrossentropy"],
 }
 

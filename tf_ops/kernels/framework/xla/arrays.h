@@ -25,6 +25,31 @@ inline xla::XlaOp Sum(xla::XlaOp x, int64_t axis) {
                      xla::CreateScalarAddComputation(type, x.builder()), {axis});
 }
 
+// Of a vector: the sum up to and with each element.
+inline xla::XlaOp RunningSum(xla::XlaOp x) {
+  const xla::Shape shape = ShapeOf(x);
+  const int64_t count = xla::ShapeUtil::ElementsIn(shape);
+  return xla::ReduceWindowWithGeneralPadding(
+      x, xla::Zero(x.builder(), shape.element_type()),
+      xla::CreateScalarAddComputation(shape.element_type(), x.builder()), {count}, {1}, {}, {},
+      {{count - 1, 0}});
+}
+
+// Pads each axis whose size depends on the data to its bound.
+inline xla::XlaOp Static(xla::XlaOp x, int64_t filler) {
+  const xla::Shape shape = ShapeOf(x);
+  const xla::Shape positions = xla::ShapeUtil::MakeShape(xla::S32, shape.dimensions());
+  xla::XlaOp whole = x, real;
+  for (size_t d = 0; d < shape.dimensions().size(); ++d) {
+    if (!shape.is_dynamic_dimension(d)) continue;
+    whole = xla::RemoveDynamicDimension(whole, d);
+    const xla::XlaOp inside =
+        xla::Lt(xla::Iota(x.builder(), positions, d), xla::GetDimensionSize(x, d));
+    real = real.valid() ? real & inside : inside;
+  }
+  return real.valid() ? xla::Select(real, whole, xla::ScalarLike(whole, filler)) : x;
+}
+
 // The float64 sum of the squares of all elements.
 inline xla::XlaOp SumOfSquares(xla::XlaOp x) {
   const xla::PrimitiveType type = ShapeOf(x).element_type();

@@ -20,24 +20,11 @@ XlaOp ScatterRows(XlaOp table, const Slices& slices, const xla::XlaComputation& 
   return xla::Scatter(table, slices.indices, slices.values, combine, dims);
 }
 
-// Where the number of slices depends on the data, pads them to its bound with zeros at index -1.
-// TensorFlow 2.20 computes SumRepeats wrongly on a dynamic shape.
-Slices WithStaticCount(const Slices& slices) {
-  const auto pad = [](XlaOp array, int filler) {
-    if (!ShapeOf(array).is_dynamic_dimension(0)) return array;
-    const XlaOp whole = xla::RemoveDynamicDimension(array, 0);
-    const xla::Shape rows = xla::ShapeUtil::ChangeElementType(ShapeOf(whole), xla::S32);
-    const XlaOp real =
-        xla::Lt(xla::Iota(array.builder(), rows, 0), xla::GetDimensionSize(array, 0));
-    return xla::Select(real, whole, xla::ScalarLike(whole, filler));
-  };
-  return {pad(slices.indices, -1), pad(slices.values, 0)};
-}
-
 }  // namespace
 
 Slices SumRepeats(const Slices& given) {
-  const Slices slices = WithStaticCount(given);
+  // TensorFlow 2.20 computes what follows wrongly on a dynamic shape.
+  const Slices slices = {Static(given.indices, -1), Static(given.values, 0)};
   xla::XlaBuilder* builder = slices.indices.builder();
   const xla::Shape shape = ShapeOf(slices.indices);
   const int64_t count = xla::ShapeUtil::ElementsIn(shape);
@@ -53,9 +40,7 @@ Slices SumRepeats(const Slices& given) {
   const XlaOp begins = xla::ConvertElementType(
       xla::Ne(xla::SliceInDim(rows, 1, count, 1, 0), xla::SliceInDim(rows, 0, count - 1, 1, 0)),
       xla::S32);
-  const XlaOp runs = xla::ReduceWindowWithGeneralPadding(
-      xla::ConcatInDim(builder, {xla::Broadcast(zero, {1}), begins}, 0), zero,
-      xla::CreateScalarAddComputation(xla::S32, builder), {count}, {1}, {}, {}, {{count - 1, 0}});
+  const XlaOp runs = RunningSum(xla::ConcatInDim(builder, {xla::Broadcast(zero, {1}), begins}, 0));
 
   return {ReplaceRows(xla::FullLike(rows, -1), {runs, rows}),
           AddRows(xla::ZerosLike(slices.values), {runs, GatherRows(slices.values, order)})};

@@ -98,10 +98,18 @@ def _call(public: Any) -> Callable[[], None]:
     var = tf.Variable([[1.0, 2.0]])
     labels = [[0.0, 1.0]] if public.__name__.startswith(("softmax", "Categorical")) else [0]
     samples = {"labels": labels, "kernel": tf.eye(2), "indices": [0], "updates": 1.0}
+    ids = tf.ragged.constant([[0]])
+    samples |= {"ids": ids, "sp_ids": ids, "sparse_ids": ids, "sp_weights": None}
+    if keras.Layer in getattr(public, "__mro__", ()):
+        layer = public(1, 2)
+        layer.build()
+        var = layer.embeddings
 
     def run() -> None:
         with tf.GradientTape() as tape:
-            if public.__name__[0].isupper():
+            if isinstance(var, keras.Variable):
+                result = layer(ids)
+            elif public.__name__[0].isupper():
                 result = public(from_logits=True)(labels, var)
             else:
                 parameters = inspect.signature(public).parameters.values()

@@ -30,6 +30,7 @@ _STOCK_KERNELS = {
 _BEFORE_THE_RULE = {
     "grad_scale": "grad *= grad_scale  # From loss scaling, accumulation and clipping by norm.",
     "clip_value": "grad = clip(grad, -clipvalue, clipvalue)",
+    "l2_penalty": "grad += 2 * l2 * var  # In a Group with l2.",
     "decay": "var -= {decay} * var",
 }
 _AFTER_THE_RULE = {
@@ -156,7 +157,12 @@ def _behind(subject: Subject, optimizer: Any) -> tuple[list[Any], probes.Uses]:
     chain = [("class" if inspect.isclass(value) else "function", subject.name, _place_of(value))]
     if subject.name == "extend_with_decoupled_weight_decay":
         value = value(tf.compat.v1.train.AdamOptimizer)
-    if subject.name in ("fuse", "get", "deserialize"):  # They make something, and run nothing.
+    if subject.name in (
+        "fuse",
+        "get",
+        "deserialize",
+        "Group",
+    ):  # They make something, and run nothing.
         return chain, probes.Uses()
     uses = probes.uses(optimizer or value)
     if uses.rules or uses.programs:

@@ -1,0 +1,155 @@
+"""EmbedReduce against keras-rs's layer."""
+
+import inspect
+import itertools
+
+import keras
+import keras_rs
+import numpy as np
+import pytest
+import tensorflow as tf
+from support.processes import python
+from support.reference import MANY_STEPS, ONE_STEP, assert_close
+
+from tf_ops import optimizers
+from tf_ops.layers import EmbedReduce
+
+TABLE = np.float32(np.random.default_rng(1).normal(size=(10, 5)))
+
+
+def both(**arguments):
+    return [
+        cls(10, 5, weights=TABLE, **arguments) for cls in (EmbedReduce, keras_rs.layers.EmbedReduce)
+    ]
+
+
+def inputs(random):
+    """Ids and weights in each form that keras-rs takes."""
+    dense, weights = random.integers(-3, 10, (4, 3)), np.float32(random.uniform(-1, 2, (4, 3)))
+    dense, weights = tf.constant(dense), tf.constant(weights)
+    ragged = [tf.RaggedTensor.from_tensor(x, [2, 0, 3, 1]) for x in (dense % 10, weights)]
+    sparse = [x.to_sparse() for x in ragged]
+    cube = [tf.reshape(x, [2, 2, 3]) for x in (dense, weights)]
+    pairs = [(dense, weights), ragged, sparse, cube, (dense[:, 0], weights[:, 0])]
+    yield from pairs
+    yield from ((ids, None) for ids, _ in pairs)
+    yield from [
+        (dense, weights[:, 0]),
+        (tf.cast(dense, "float32"), None),
+        (sparse[0], tf.sparse.to_dense(sparse[1])),
+    ]
+
+
+def test_arguments_and_config_are_keras_rss():
+    ours, theirs = both(combiner="sum", mask_zero=True, name="table")
+    defaults = [
+        {p.name: p.default for p in inspect.signature(type(each)).parameters.values()}
+        for each in (ours, theirs)
+    ]
+    assert list(defaults[0].items()) == list(defaults[1].items())
+    assert ours.get_config() == theirs.get_config()
+    assert [w.path for w in ours.weights] == [w.path for w in theirs.weights]
+
+
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
+def test_values_and_gradients(backend, combiner, random):
+    layers = both(combiner=combiner)
+    for ids, weights in itertools.islice(inputs(random), 0, None, 4 if backend.xla else 1):
+
+        def run(layer, ids=ids, weights=weights):
+            with tf.GradientTape() as tape:
+                pooled = layer(ids, weights)
+                loss = tf.reduce_sum(tf.sin(pooled))
+            return pooled, tf.convert_to_tensor(tape.gradient(loss, layer.embeddings))
+
+        ours = backend.compile(lambda run=run: run(layers[0]))()
+        for actual, expected in zip(ours, run(layers[1]), strict=True):
+            assert_close(actual, expected, ONE_STEP[tf.float32], f"{ids} {weights}")
+
+
+def test_graph_for_serving_gives_the_same(random):
+    for combiner in ("sum", "mean", "sqrtn"):
+        layer, _ = both(combiner=combiner)
+        for ids, weights in inputs(random):
+            served = tf.function(
+                lambda layer=layer, ids=ids, weights=weights: layer(ids, weights), autograph=False
+            )
+            assert "TfOps>" not in str(served.get_concrete_function().graph.as_graph_def())
+            assert_close(served(), layer(ids, weights), ONE_STEP[tf.float32])
+
+
+def test_mixed_policy_does_not_cast_the_table():
+    ours, theirs = both(dtype="mixed_bfloat16")
+    ids = tf.constant([[1, 2]])
+
+    @tf.function
+    def gradient():
+        with tf.GradientTape() as tape:
+            pooled = ours(ids)
+        return tape.gradient(pooled, ours.trainable_variables)
+
+    ops = gradient.get_concrete_function().graph.get_operations()
+    assert [op.name for op in ops if any(out.shape == TABLE.shape for out in op.outputs)] == []
+    assert ours(ids).dtype == theirs(ids).dtype == tf.bfloat16
+    assert_close(ours(ids), TABLE[1:3].mean(0)[None], ONE_STEP[tf.bfloat16])
+
+
+def make_model(cls, optimizer, **arguments):
+    keras.utils.set_random_seed(0)
+    ids = keras.Input([3], dtype="int32")
+    model = keras.Model(ids, keras.layers.Dense(1)(cls(10, 5, weights=TABLE)(ids)))
+    model.compile(optimizer, "mse", **{"jit_compile": False} | arguments)
+    return model
+
+
+IDS = np.int32(np.random.default_rng(2).integers(0, 10, (16, 3)))
+
+
+def fitted(model):
+    model.fit(IDS, np.ones(16), batch_size=8, epochs=2, shuffle=False, verbose=0)
+    return model
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_stock_optimizer_is_right_with_repeated_ids(jit_compile):
+    ours = fitted(make_model(EmbedReduce, keras.optimizers.Adam(0.1), jit_compile=jit_compile))
+    expected = fitted(make_model(keras_rs.layers.EmbedReduce, optimizers.Adam(0.1)))
+    assert_close(ours.weights[0], expected.weights[0], MANY_STEPS[tf.float32])
+
+
+def test_two_replicas_equal_one_device(mirrored):
+    def train(strategy):
+        with strategy.scope():
+            layer, optimizer = both()[0], optimizers.Adam(0.1, lazy=True)
+
+        def step():
+            context = tf.distribute.get_replica_context()
+            share = 16 // context.num_replicas_in_sync
+            first = share * context.replica_id_in_sync_group
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(layer(tf.constant(IDS)[first : first + share]) ** 2)
+            optimizer.apply(tape.gradient(loss, layer.weights), layer.weights)
+
+        tf.function(lambda: strategy.run(step))()
+        return layer.weights[0]
+
+    assert_close(train(mirrored), train(tf.distribute.get_strategy()), ONE_STEP[tf.float32])
+
+
+def test_saved_model_trains_on_and_exported_one_serves_without_tf_ops(tmp_path):
+    model = fitted(make_model(EmbedReduce, optimizers.Adagrad(0.1)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"EmbeddingBag: ids\[0, 2\] = 10"):
+        model.predict(np.array([[0, 1, 10]]), verbose=0)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(fitted(loaded).weights[0], fitted(model).weights[0])
+    model.export(tmp_path / "export", verbose=False)
+    script = f"""
+import sys, tensorflow as tf
+served = tf.saved_model.load({str(tmp_path / "export")!r})
+print(float(served.serve(tf.constant([[1, 2, 2]]))[0, 0]))
+assert "tf_ops" not in sys.modules
+"""
+    assert_close(
+        float(python("-c", script).stdout), model(np.array([[1, 2, 2]]))[0, 0], ONE_STEP[tf.float32]
+    )

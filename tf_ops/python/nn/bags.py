@@ -1,0 +1,152 @@
+"""Dense, ragged and sparse ids in the one form that the lookup ops take."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.compat import private_tf
+
+COMBINERS = ("mean", "sqrtn", "sum")
+NO_ID = -1
+
+
+@dataclass(frozen=True)
+class Bags:
+    """The arguments of the op EmbeddingBag, which documents them.
+
+    Attributes:
+        combiner: With weights too it counts ids. `weighed_for` makes it divide by the weights.
+    """
+
+    ids: tf.Tensor
+    splits: tf.Tensor | None = None
+    weights: tf.Tensor | None = None
+    combiner: str = "sum"
+    padding_id: int | None = None
+    from_end: bool = False
+
+    def arguments(self, wide: tf.DType) -> dict[str, Any]:
+        return {
+            "ids": self.ids,
+            "splits": tf.constant([], tf.int64) if self.splits is None else self.splits,
+            "weights": tf.constant([], wide) if self.weights is None else self.weights,
+            "ragged": self.splits is not None,
+            "weighted": self.weights is not None,
+            "combiner": self.combiner,
+            "padding_id": [] if self.padding_id is None else [self.padding_id],
+            "from_end": self.from_end,
+        }
+
+    def counts(self) -> tf.Tensor:
+        """For each id, whether it is not padding."""
+        if self.padding_id is None:
+            return tf.ones_like(self.ids, tf.bool)
+        return tf.not_equal(tf.cast(self.ids, tf.int64), self.padding_id)
+
+    def keeping(self, mask: tf.Tensor, ids: tf.Tensor | None = None) -> "Bags":
+        """With other ids, if given, and with padding where the mask is false."""
+        ids = self.ids if ids is None else ids
+        return replace(self, ids=tf.where(mask, ids, tf.cast(NO_ID, ids.dtype)), padding_id=NO_ID)
+
+    def bag_of_each(self) -> tf.Tensor:
+        """For ragged ids."""
+        assert self.splits is not None
+        size, starts = tf.size(self.ids, self.splits.dtype), self.splits[1:-1]
+        starts = tf.clip_by_value(starts, 0, size)  # It is the op that names a fault in them.
+        return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(starts), starts, size + 1))[:-1]
+
+    def totals(self, values: tf.Tensor) -> tf.Tensor:
+        """Given a number for each id, their sum for each bag."""
+        if self.splits is None:
+            return tf.reduce_sum(values, -1)
+        return tf.math.unsorted_segment_sum(values, self.bag_of_each(), tf.size(self.splits) - 1)
+
+    def weighed_for(self, combiner: str, wide: tf.DType) -> "Bags":
+        """Bags to sum, with each weight divided by its bag's sum of weights, or its norm."""
+        if combiner == "sum":
+            return replace(self, combiner="sum")
+        weights = tf.ones_like(self.ids, wide) if self.weights is None else self.weights
+        if self.padding_id is not None:
+            weights = tf.where(self.counts(), weights, tf.zeros_like(weights))
+        totals = self.totals(weights if combiner == "mean" else tf.square(weights))
+        if combiner == "sqrtn":  # The root of zero would have an infinite gradient.
+            is_zero = tf.equal(totals, 0)
+            totals = tf.where(
+                is_zero, totals, tf.sqrt(tf.where(is_zero, tf.ones_like(totals), totals))
+            )
+        each = totals[..., None] if self.splits is None else tf.gather(totals, self.bag_of_each())
+        return replace(self, weights=tf.math.divide_no_nan(weights, each), combiner="sum")
+
+
+def check_combiner(combiner: str) -> None:
+    if combiner not in COMBINERS:
+        raise ValueError(f"`combiner` must be one of {COMBINERS}, but is {combiner!r}.")
+
+
+def integers(ids: Any) -> tf.Tensor:
+    ids = tf.convert_to_tensor(ids, dtype_hint=tf.int64)
+    if not ids.dtype.is_integer:
+        raise TypeError(f"Ids must be integers, but have dtype {ids.dtype.name}.")
+    return ids if ids.dtype == tf.int32 else tf.cast(ids, tf.int64)
+
+
+def splits_of(bag_of_each: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """For the entries of a SparseTensor, which must be in the order of their bags."""
+    falls = tf.concat([[False], bag_of_each[1:] < bag_of_each[:-1]], 0)
+    message = "The sparse ids are not in the order of their rows; tf.sparse.reorder mends that."
+    with tf.control_dependencies([refuse(falls, bag_of_each, message)]):
+        return tf.searchsorted(bag_of_each, tf.range(count + 1, dtype=tf.int64), out_type=tf.int64)
+
+
+def refuse(faults: tf.Tensor, values: tf.Tensor, problem: str) -> tf.Tensor:
+    """Returns what to wait for. It raises with the first fault's position and value."""
+
+    def fail() -> tf.Tensor:
+        position = tf.where(faults)[0]
+        data = [problem, "At", position, "is", tf.gather_nd(values, position)]
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=data, summarize=9)]):
+            return tf.constant(False)
+
+    if private_tf.in_xla():  # It cannot raise.
+        return tf.constant(True)
+    return tf.cond(tf.reduce_any(faults), fail, lambda: tf.constant(True))
+
+
+def weights_like(ids: Any, weights: Any, wide: tf.DType) -> tf.Tensor | None:
+    """The values of weights that have the form of the ids."""
+    if weights is None:
+        return None
+    kind = _kind_of(ids)
+    if kind is not _kind_of(weights):
+        raise TypeError(
+            f"The weights are a {type(weights).__name__}, but the ids a {type(ids).__name__}."
+        )
+    checks = []
+    if kind is tf.RaggedTensor:
+        checks = [_same("row splits", weights.row_splits, ids.row_splits)]
+    elif kind is tf.SparseTensor:
+        checks = [_same("indices", weights.indices, ids.indices)]
+    with tf.control_dependencies([check for check in checks if check is not None]):
+        values = weights.values if kind else tf.convert_to_tensor(weights, dtype_hint=wide)
+        return tf.cast(tf.identity(values) if kind else values, wide)
+
+
+def _kind_of(value: object) -> type | None:
+    return next((k for k in (tf.RaggedTensor, tf.SparseTensor) if isinstance(value, k)), None)
+
+
+def _same(name: str, theirs: tf.Tensor, ours: tf.Tensor) -> Any:
+    if theirs is ours:
+        return None
+    problem = f"The weights do not fit the ids: their {name} differ."
+    shapes = tf.shape(theirs), tf.shape(ours)
+    with tf.control_dependencies(
+        [
+            tf.debugging.Assert(
+                tf.reduce_all(tf.equal(*shapes)), [problem, "Their shapes are", *shapes]
+            )
+        ]
+    ):
+        theirs = tf.cast(tf.identity(theirs), ours.dtype)
+    return refuse(tf.not_equal(theirs, ours), theirs, problem)

@@ -1,0 +1,73 @@
+"""The gradients of the pooled lookups."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python import gen_nn_ops
+from tf_ops.python.compat import private_tf
+
+private_tf.register_read_only("TfOps>ResourceEmbeddingBag")
+private_tf.register_read_only("TfOps>ResourceEmbeddingBagWeightsGrad")
+
+
+def _options(op: Any) -> dict[str, Any]:
+    names = ("ragged", "weighted", "combiner", "padding_id", "from_end")
+    return {name: op.get_attr(name) for name in names}
+
+
+def _wants_weights(op: Any) -> bool:
+    return op.get_attr("weighted") and not private_tf.skips_input(op, 3)
+
+
+@tf.RegisterGradient("TfOps>EmbeddingBag")
+@tf.RegisterGradient("TfOps>ResourceEmbeddingBag")
+def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
+    table, *bags = op.inputs
+    upstream, is_resource = tf.convert_to_tensor(upstream), table.dtype == tf.resource
+    by_table = by_weights = None
+    if not private_tf.skips_input(op, 0):
+        shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
+        slices = gen_nn_ops.embedding_bag_grad(upstream, *bags, shape[0], **_options(op))
+        by_table = tf.IndexedSlices(*slices, shape)
+    if _wants_weights(op):
+        run = (
+            gen_nn_ops.resource_embedding_bag_weights_grad
+            if is_resource
+            else gen_nn_ops.embedding_bag_weights_grad
+        )
+        by_weights = run(table, *bags, upstream, **_options(op))
+    return [by_table, None, None, by_weights]
+
+
+@tf.RegisterGradient("TfOps>EmbeddingBagGrad")
+def _embedding_bag_grad(op: Any, by_values: tf.Tensor, _: Any) -> list[Any]:
+    """A lookup again, in a table whose rows are the slices."""
+    upstream, ids, splits, weights, rows = op.inputs
+    options, by_values = _options(op), tf.convert_to_tensor(by_values)
+    flat = tf.cast(tf.reshape(ids, [-1]), tf.int64)
+    positions = tf.searchsorted(op.outputs[1], tf.where(flat < 0, flat + rows, flat))
+    for padding_id in options["padding_id"]:
+        positions = tf.where(tf.equal(flat, padding_id), -1, positions)
+    bags = tf.reshape(positions, tf.shape(ids)), splits, weights
+    options |= {"padding_id": [-1], "from_end": False}
+    by_weights = None
+    if _wants_weights(op):
+        by_weights = gen_nn_ops.embedding_bag_weights_grad(by_values, *bags, upstream, **options)
+    return [gen_nn_ops.embedding_bag(by_values, *bags, **options), None, None, by_weights, None]
+
+
+@tf.RegisterGradient("TfOps>EmbeddingBagWeightsGrad")
+@tf.RegisterGradient("TfOps>ResourceEmbeddingBagWeightsGrad")
+def _embedding_bag_weights_grad(op: Any, grad: tf.Tensor) -> list[Any]:
+    """The incoming gradient takes the place of the weights."""
+    table, ids, splits, _, upstream = op.inputs
+    bags, options = (ids, splits, tf.convert_to_tensor(grad)), _options(op) | {"weighted": True}
+    if table.dtype == tf.resource:
+        shape = private_tf.shape_behind(table)
+        by_upstream = gen_nn_ops.resource_embedding_bag(table, *bags, upstream.dtype, **options)
+    else:
+        shape = tf.shape(table, tf.int64)
+        by_upstream = gen_nn_ops.embedding_bag(table, *bags, **options)
+    slices = gen_nn_ops.embedding_bag_grad(upstream, *bags, shape[0], **options)
+    return [tf.IndexedSlices(*slices, shape), None, None, None, by_upstream]
