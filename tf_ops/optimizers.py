@@ -6,6 +6,7 @@ import keras
 
 from tf_ops.python.optim.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
 from tf_ops.python.optim.keras3.fuse import deserialize, fuse, get
+from tf_ops.python.optim.keras3.groups import Group
 from tf_ops.python.optim.keras3.layerwise import Adafactor, Lamb
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.optim.keras3.muon import Muon
@@ -36,6 +37,7 @@ __all__ = [
     "AdamW",
     "Adamax",
     "Ftrl",
+    "Group",
     "Lamb",
     "LazyAdam",
     "Lion",

@@ -203,7 +203,7 @@ def classes(*fronts, twins=None):
     for front in fronts or OURS:
         for name in OURS[front].__all__:
             case = Case(front, name)
-            if not inspect.isclass(case.cls) or (front == "keras" and name in NEWER):
+            if not hasattr(case.cls, "apply_gradients") or (front == "keras" and name in NEWER):
                 continue
             if twins in (None, case.twin is not None):
                 required = [k for k in case.values if case.parameters[k] is inspect.Parameter.empty]

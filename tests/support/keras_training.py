@@ -1,7 +1,5 @@
 """Steps a Keras optimizer on fixed gradients, and builds a small model."""
 
-import inspect
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -13,7 +11,7 @@ from tf_ops import optimizers
 CLASSES = {
     name: cls
     for name in optimizers.__all__
-    if inspect.isclass(cls := getattr(optimizers, name)) and name != "LossScaleOptimizer"
+    if hasattr(cls := getattr(optimizers, name), "apply") and name != "LossScaleOptimizer"
 }
 TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name) and name not in NEWER]
 SHAPES = {"embeddings": (11, 6), "kernel": (6, 5), "bias": (5,), "filters": (2, 3, 4), "gain": ()}

@@ -64,7 +64,7 @@ def test_saved_model_resumes_in_a_process_that_defines_the_rule(tmp_path):
     model = fit(make_model(my_adamax.keras(SCHEDULE, beta_1=0.8, clipnorm=1.0)))
     model.save(tmp_path / "model.keras")
     script = (
-        "import keras, numpy as np, custom_rules, keras_training as k;"
+        "import keras, numpy as np, support.custom_rules, support.keras_training as k;"
         "model = k.fit(keras.saving.load_model('model.keras'));"
         "np.savez('out', *(v.numpy() for v in k.state_of(model)))"
     )

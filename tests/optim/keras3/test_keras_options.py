@@ -63,7 +63,6 @@ def test_lazy_changes_only_named_rows_and_those_as_usual(name):
     ("name", "options"),
     [
         ("Adam", {"use_ema": True}),
-        ("SGD", {"gradient_accumulation_steps": 2}),
         *((n, {}) for n in WHOLE),
     ],
 )

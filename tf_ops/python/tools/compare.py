@@ -114,7 +114,7 @@ def compare(
                     model, data, unbuilt_twin(model.optimizer, lazy=True), our_loss
                 )
         timings = time_in_turns(steps, seconds)
-    tables = [var.path for var in model.trainable_variables if var.name == "embeddings"]
+    tables = [var.path for var in model.trainable_variables if "embedding" in var.name]
     return Comparison(
         {name: timing.median for name, timing in timings.items()},
         sparse,

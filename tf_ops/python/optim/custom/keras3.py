@@ -10,9 +10,11 @@ import tensorflow as tf
 
 from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
 from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.groups import Group
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS, OPTIONS
 from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
 from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime.dtypes import float64
 
 
 @dataclass
@@ -92,6 +94,13 @@ class KerasOptimizer(FusedKeras3):
     def learning_rate(self, value: Any) -> None:
         FusedKeras3.learning_rate.fset(self, value)
 
+    def _check_group(self, group: Group) -> None:
+        if group.rate_multiplier != 1 and "learning_rate" not in self._definition.defaults:
+            raise ValueError(
+                f"The rule {self._definition.name} has no argument `learning_rate`, which "
+                "`rate_multiplier` needs."
+            )
+
     def _rule_arguments(self) -> frozenset[str]:
         return frozenset(self._arguments.values)
 
@@ -120,6 +129,8 @@ class KerasOptimizer(FusedKeras3):
         values = {name: self._now(value) for name, value in self._arguments.values.items()}
         if "learning_rate" in self._definition.defaults:
             values["learning_rate"] = step.lr
+        if values.get("weight_decay") is not None and step.group.decay_multiplier != 1:
+            values["weight_decay"] = float64(values["weight_decay"]) * step.group.decay_multiplier
         return self._definition.rule(values, step.number, step.dtype)
 
     def get_config(self) -> dict[str, Any]:

@@ -150,10 +150,11 @@ class LAMB(Standalone):
     def _rule(self, step: Step) -> Rule:
         exclusions, values = self._private.exclusions, moments(self, step)
         fixed = exclusions.get("adaptation", exclusions["decay"]).positions
+        decay = 0.0 if self.weight_decay is None else self._weight_decay_now()
         return adam.lamb(
             values,
             values.powers(step.number),
-            weight_decay=0.0 if self.weight_decay is None else self._weight_decay_now(),
+            weight_decay=decay * step.group.decay_multiplier,
             decayed=[self._decays(var) for var in step.variables],
             adapted=[private_keras.position(self, var) not in fixed for var in step.variables],
         )

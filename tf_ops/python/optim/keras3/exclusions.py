@@ -28,9 +28,7 @@ class Exclusions:
         """A pattern is searched in names as in stock, or in paths if it matches no name."""
         if not variables:  # As Keras builds one for a moment while it loads a `.h5` file.
             return
-        # Not of the paths, which may differ after loading.
-        layout = hashlib.sha256(repr([(v.name, _dims(v.shape)) for v in variables]).encode())
-        saved, self._layout = self._layout, layout.hexdigest()[:16]
+        saved, self._layout = self._layout, layout_of(variables)
         if saved == self._layout:
             return
         if saved is not None and self._had_variables:
@@ -66,6 +64,12 @@ class Exclusions:
         exclusions.positions, exclusions._layout = set(config["positions"]), config["layout"]
         exclusions._had_variables = config["had_variables"]
         return exclusions
+
+
+def layout_of(variables: Sequence[AnyVariable]) -> str:
+    """A fingerprint. It is not of the paths, which may differ after loading."""
+    described = repr([(var.name, _dims(var.shape)) for var in variables])
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
 def _dims(shape: Any) -> tuple[int | None, ...] | None:

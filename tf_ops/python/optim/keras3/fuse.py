@@ -24,11 +24,13 @@ def fuse(optimizer: Any, **options: Any) -> Any:
     Args:
         optimizer: An instance, a name like `"adam"`, or what `keras.optimizers.serialize` gave.
             An instance is left as it is. Without options, one that is already ours is returned.
-        options: Any of `lazy`, `state_dtype`, `stochastic_rounding` and `rounding_seed`.
+        options: Any of `lazy`, `groups`, `state_dtype`, `stochastic_rounding` and `rounding_seed`.
     """
-    unknown = options.keys() - set(OPTIONS)
+    unknown = options.keys() - {*OPTIONS, "groups"}
     if unknown:
-        raise TypeError(f"`fuse` has no option `{min(unknown)}`. It has: {', '.join(OPTIONS)}.")
+        raise TypeError(
+            f"`fuse` has no option `{min(unknown)}`. It has: groups, {', '.join(OPTIONS)}."
+        )
     optimizer = keras.optimizers.get(optimizer)
     if optimizer is None:
         raise TypeError("Expected an optimizer, its name or its config, but received None.")
@@ -125,7 +127,10 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
     if not isinstance(optimizer, FusedKeras3) and ours is None:
         names = ", ".join(sorted(stock.__name__ for stock in twins.stock_classes(keras.Optimizer)))
         raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
-    twin = (ours or cls).from_config(_config(optimizer) | changes)
+    config = _config(optimizer)
+    if config.pop("variable_groups", None):  # Only the groups themselves know single variables.
+        config["groups"] = optimizer._private.grouping.groups
+    twin = (ours or cls).from_config(config | changes)
     if ours:
         twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
     else:  # The config of one that is not built cannot name single variables.

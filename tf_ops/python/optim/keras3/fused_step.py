@@ -38,6 +38,6 @@ def take_scaled(
         writes = PreparedUpdate(optimizer, grads, variables, scale, squares).run() if grads else []
         with tf.control_dependencies(writes):
             averaging.advance(optimizer, optimizer._built_variables(but=variables))
+            constrain(optimizer, variables, grads)
     with tf.control_dependencies(writes):
-        constrain(optimizer, variables)
         private_keras.calls(optimizer).value.assign_add(1, read_value=False)

@@ -10,6 +10,7 @@ from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import step
 from tf_ops.python.optim.algorithms import adam, adaptive
 from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.dense_gradient import effective, remaining
 from tf_ops.python.optim.keras3.twins import moments
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
@@ -18,7 +19,7 @@ from tf_ops.python.runtime import devices, gradients
 from tf_ops.python.runtime.distribute import by_device
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
-from tf_ops.python.runtime.types import Gradient, Scalar, Write
+from tf_ops.python.runtime.types import Gradient, Write
 
 
 @register
@@ -51,13 +52,14 @@ class Adafactor(stock.Adafactor, FusedKeras3):
             clip_threshold=self.clip_threshold,
         )
 
-    def _apply_rules(
-        self, lr: Scalar, grads: list[Gradient], variables: list[tf.Variable], options: Options
-    ) -> list[Write]:
-        whole = self._rules(lr, variables)
-        factored = {rule: adaptive.factored(rule) for rule in whole}
+    def _apply_rules(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
+        variables, rules = whole.variables, self._rules(whole)
+        if options.l2_penalty is not None:  # ResourceFactorMoment does not see the variable.
+            grads = [effective(grads[i], var, options.at(i)) for i, var in enumerate(variables)]
+            options = remaining(options)
+        factored = {rule: adaptive.factored(rule) for rule in rules}
         updates = []
-        for i, (rule, grad, var) in enumerate(zip(whole, grads, variables, strict=True)):
+        for i, (rule, grad, var) in enumerate(zip(rules, grads, variables, strict=True)):
             if var.shape.rank >= 2:
                 self._factor_moment(grad, var, rule, options.at(i))
                 rule = factored[rule]

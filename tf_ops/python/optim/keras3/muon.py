@@ -14,14 +14,14 @@ from tf_ops.python.optim import step
 from tf_ops.python.optim.algorithms import adam, descent
 from tf_ops.python.optim.keras3 import rounding
 from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.dense_gradient import effective, remaining
 from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
 from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, PerVariable
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
 from tf_ops.python.optim.twins import twin_of
-from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.distribute import local_values
-from tf_ops.python.runtime.dtypes import compute_dtype, float64
+from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.types import Gradient, Scalar, Setting, Variables, Write
@@ -142,21 +142,18 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         mask = float64([float(self._decays(var)) for var in variables])
         return PerVariable(rates * mask * float64(lr))
 
-    def _apply_rules(
-        self, lr: Scalar, grads: list[Gradient], variables: list[tf.Variable], options: Options
-    ) -> list[Write]:
+    def _apply_rules(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
         writes = []
         for by_adam, update in ((True, super()._apply_rules), (False, self._update_matrices)):
-            chosen = [i for i, var in enumerate(variables) if self._uses_adam(var) == by_adam]
+            chosen = [i for i, var in enumerate(whole.variables) if self._uses_adam(var) == by_adam]
             if chosen:
-                own = [grads[i] for i in chosen], [variables[i] for i in chosen]
-                writes += update(lr, *own, options.at(chosen))
+                part = replace(whole, variables=[whole.variables[i] for i in chosen])
+                writes += update(part, [grads[i] for i in chosen], options.at(chosen))
         return writes
 
-    def _update_matrices(
-        self, lr: Scalar, grads: list[Gradient], variables: list[tf.Variable], options: Options
-    ) -> list[Write]:
-        dense = [_effective(grads[i], var, options.at(i)) for i, var in enumerate(variables)]
+    def _update_matrices(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
+        lr, variables = whole.lr, list(whole.variables)
+        dense = [effective(grads[i], var, options.at(i)) for i, var in enumerate(variables)]
         self._accumulate(dense, variables)
         adjusts = overridden(self, ["lr_adjust"])
         descend, updates = descent.gradient_descent(lr=1.0 if adjusts else lr), []
@@ -170,7 +167,7 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
             elif self.rms_rate is not None:
                 change *= math.sqrt(max(var.shape[:2])) * self.rms_rate
             updates.append(self._make_update(descend, var, change, options))
-        return step.apply(updates, replace(options, grad_scale=None, clip_value=None))
+        return step.apply(updates, remaining(options))
 
     def _accumulate(self, grads: list[tf.Tensor], variables: list[tf.Variable]) -> None:
         """momentum = self.momentum * momentum + grad"""
@@ -193,14 +190,3 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
             factor = self.muon_b * gram + self.muon_c * gram @ gram
             x = self.muon_a * x + (x @ factor if tall else factor @ x)
         return x
-
-
-def _effective(grad: Gradient, var: tf.Variable, options: Options) -> tf.Tensor:
-    """The gradient as a rule would see it: dense, scaled and clipped."""
-    values = gradients.densify(tf.cast(local_values(grad)[0], compute_dtype(var.dtype)), var)
-    if options.grad_scale is not None:
-        values *= tf.cast(float64(options.grad_scale), values.dtype)
-    if options.clip_value is not None:
-        limit = tf.cast(float64(options.clip_value), values.dtype)
-        values = tf.clip_by_value(values, -limit, limit)
-    return values

@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.optim.keras3 import dense_tables
 from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
-from tf_ops.python.runtime import gradients, warn
 from tf_ops.python.runtime.dtypes import compute_dtype, takes
 from tf_ops.python.runtime.types import Gradient
 
@@ -48,15 +48,7 @@ def existing(
 def unwrapped(
     optimizer: "FusedKeras3", grads: Sequence[Gradient], variables: Sequence[AnyVariable]
 ) -> tuple[list[Gradient], list[tf.Variable]]:
-    for grad, variable in zip(grads, variables, strict=True):
-        if optimizer.lazy and variable.name == "embeddings" and not gradients.is_sparse(grad):
-            warn.once(
-                optimizer,
-                f"The gradient of {variable.path} is dense, so `lazy=True` gains nothing: "
-                "every row is updated. The usual causes are tied weights and an "
-                "`embeddings_regularizer` (`weight_decay` with `lazy=True` regularizes only "
-                "the rows in use).",
-            )
+    dense_tables.warn_if_lazy(optimizer, grads, variables)
     built = [optimizer._own_variable(variable) for variable in variables]
     return [_convert(grad, var.dtype) for grad, var in zip(grads, built, strict=True)], built
 

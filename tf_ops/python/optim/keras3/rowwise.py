@@ -12,7 +12,7 @@ from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
-from tf_ops.python.runtime.types import Scalar, Setting, Variables
+from tf_ops.python.runtime.types import Setting
 
 
 @register
@@ -61,12 +61,12 @@ class RowwiseAdagrad(FusedKeras3):
     def _rule(self, step: Step) -> Rule:
         return adaptive.adagrad(lr=step.lr, epsilon=self.epsilon)
 
-    def _rules(self, lr: Scalar, variables: Variables) -> list[Rule]:
-        plain = super()._rules(lr, variables)
+    def _rules(self, whole: Step) -> list[Rule]:
+        plain = super()._rules(whole)
         by_row = {
-            rule: adaptive.adagrad(lr=lr, epsilon=self.epsilon, by_row=True) for rule in plain
+            rule: adaptive.adagrad(lr=whole.lr, epsilon=self.epsilon, by_row=True) for rule in plain
         }
         return [
             by_row[rule] if var.shape.rank >= 2 else rule
-            for rule, var in zip(plain, variables, strict=True)
+            for rule, var in zip(plain, whole.variables, strict=True)
         ]

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.keras3 import averaging, rounding
 from tf_ops.python.optim.keras3.exclusions import Exclusions
+from tf_ops.python.optim.keras3.groups import Group, Grouping
 from tf_ops.python.optim.keras3.variables import AnyVariable, key, unwrap
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.types import Scalar, Setting, Variables
@@ -23,7 +24,8 @@ BASE_OPTIONS = frozenset(
 _OPTIONS_DOC = """
 Beside Keras's base options, it takes these keywords:
     lazy: Only the rows in a sparse gradient change. Not for optimizers that measure whole
-        variables, nor with `use_ema` or `gradient_accumulation_steps`.
+        variables, nor with `use_ema`.
+    groups: A list of `Group`s, which give some variables other settings.
     state_dtype: "bfloat16" halves the slots, which then round stochastically.
     stochastic_rounding: Whether bfloat16 weights round so, which lets small updates add up.
     rounding_seed: Another seed gives other noise for both.
@@ -36,6 +38,8 @@ class _Private:
     def __init__(self) -> None:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
         self.arguments: list[str] = []  # Those that no stock class takes care of.
+        self.grouping = Grouping()
+        self.pending_rows: dict[int, Any] = {}  # For accumulation, by the variable's id.
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
 
@@ -64,6 +68,7 @@ class OptimizerState(private_keras.DecayHooks):
         state_dtype: Any = None,
         stochastic_rounding: bool = False,
         rounding_seed: int = 0,
+        groups: Sequence[Group] | None = None,
         **kwargs: Any,
     ) -> None:
         if keras.backend.backend() != "tensorflow":
@@ -78,13 +83,26 @@ class OptimizerState(private_keras.DecayHooks):
         self.state_dtype = rounding.check_state_dtype(state_dtype)
         self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
         self._private = _Private()
-        if lazy and not self._elementwise:
-            raise ValueError(
-                f"{type(self).__name__} works on whole variables, so it has no `lazy=True`."
-            )
-        for option in ("use_ema", "gradient_accumulation_steps"):
-            if lazy and getattr(self, option):
-                raise ValueError(f"`lazy=True` cannot go with `{option}`, which visits every row.")
+        self._private.grouping = Grouping(groups)
+        if lazy or any(group.lazy for group in self._private.grouping.groups):
+            if not self._elementwise:
+                raise ValueError(
+                    f"{type(self).__name__} works on whole variables, so it has no `lazy=True`."
+                )
+            if self.use_ema:
+                raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
+        for group in self._private.grouping.groups:
+            self._check_group(group)
+
+    def _check_group(self, group: Group) -> None:
+        """Refuses a setting that this class could not honour."""
+
+    def _group(self, variable: AnyVariable) -> Group:
+        return self._private.grouping.at(private_keras.position(self, variable))
+
+    def _is_lazy(self, variable: AnyVariable) -> bool:
+        own = self._group(variable).lazy
+        return self.lazy if own is None else own
 
     def _set_arguments(self, **arguments: object) -> None:
         """Keeps those that no stock class takes care of, as attributes and for the config."""
@@ -157,6 +175,7 @@ class OptimizerState(private_keras.DecayHooks):
         super().build(variables)
         for option, exclusions in self._private.exclusions.items():
             exclusions.resolve(variables, option)
+        self._private.grouping.resolve(variables)
 
     def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
         """Sets the variables to their moving averages, once a step has filled those."""
@@ -191,6 +210,8 @@ class OptimizerState(private_keras.DecayHooks):
         if exclusions == {"decay": Exclusions().to_config()}:
             exclusions = {}
         extras = {name: getattr(self, name) for name in OPTIONS} | {"exclusions": exclusions}
+        if self._private.grouping.groups:
+            extras["variable_groups"] = self._private.grouping.to_config()
         return config | {name: value for name, value in extras.items() if value}
 
     @classmethod
@@ -201,7 +222,12 @@ class OptimizerState(private_keras.DecayHooks):
             config["weight_decay"] = keras.saving.deserialize_keras_object(
                 config["weight_decay"], custom_objects
             )
+        grouping = config.pop("variable_groups", None)
+        if grouping:
+            config["groups"] = Grouping.groups_in(grouping)
         optimizer = super().from_config(config, custom_objects)
+        if grouping:
+            optimizer._private.grouping.restore(grouping)
         for option, saved in exclusions.items():
             optimizer._private.exclusions[option] = Exclusions.from_config(saved)
         return optimizer

@@ -41,6 +41,8 @@ def is_needed_for(optimizer: "FusedKeras3", variables: Sequence[AnyVariable]) ->
 
 
 def _require_plain_options(optimizer: "FusedKeras3", obstacle: str) -> None:
+    if optimizer._private.grouping.groups:
+        raise ArgumentError.saying(f"`groups` needs the fused step, {obstacle}.")
     for option in ("lazy", "state_dtype", "stochastic_rounding"):
         value = getattr(optimizer, option)
         if value:

@@ -13,6 +13,7 @@ from keras import optimizers as stock
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.algorithms import adam, adaptive, descent
 from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras3.groups import Group
 from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.twins import twin_of
@@ -177,6 +178,10 @@ class Ftrl(stock.Ftrl, FusedKeras3):
     """
 
     _stored_as = {"accum": "accumulator", "linear": "linear"}
+
+    def _check_group(self, group: Group) -> None:
+        if group.rate_multiplier == 0:
+            raise ValueError("Ftrl divides by its rate, so `rate_multiplier` cannot be 0.")
 
     def _rule(self, step: Step) -> Rule:
         return adaptive.ftrl(

@@ -1,13 +1,18 @@
 """One update: scaling, clipping, decay, the rule and the average, in one pass."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
 from tf_ops.python.optim import clipping
 from tf_ops.python.optim.keras3 import averaging, rounding
+from tf_ops.python.optim.keras3.groups import Group
 from tf_ops.python.optim.keras3.variables import unwrap
 from tf_ops.python.optim.options import Options
+from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime.types import Gradient, Scalar, Write
 
 if TYPE_CHECKING:
@@ -34,19 +39,26 @@ class PreparedUpdate:
         self._lr = optimizer._scheduled(unwrap(optimizer.learning_rate))
         self._options = (
             self._scale_and_clip(scale, squares)
-            | Options(decay=optimizer._decay(self._lr, variables))
             | averaging.options(optimizer)
             | rounding.options_for(optimizer, variables)
         )
         optimizer._begin_update()
 
-    def run(self, positions: list[int] | None = None) -> list[Write]:
-        """For some of the variables, or all."""
-        grads, variables, options = self._grads, self._variables, self._options
-        if positions is not None and len(positions) < len(grads):
-            grads, variables = [grads[i] for i in positions], [variables[i] for i in positions]
-            options = options.at(positions)
-        return self._optimizer._apply_rules(self._lr, grads, variables, options)
+    def run(self, positions: Sequence[int] | None = None) -> list[Write]:
+        """For some of the variables, or all. Their constraints are the caller's."""
+        groups: dict[Group, list[int]] = defaultdict(list)
+        for i in range(len(self._grads)) if positions is None else positions:
+            groups[self._optimizer._group(self._variables[i])].append(i)
+        everyone = [i for members in groups.values() for i in members]
+        with checked(*self._chosen(everyone)) if len(groups) > 1 else nullcontext():
+            return [write for members in groups.values() for write in self._run_group(members)]
+
+    def _chosen(self, positions: list[int]) -> tuple[list[Gradient], list[tf.Variable]]:
+        return [self._grads[i] for i in positions], [self._variables[i] for i in positions]
+
+    def _run_group(self, members: list[int]) -> list[Write]:
+        options = self._options if len(members) == len(self._grads) else self._options.at(members)
+        return self._optimizer._apply_group(self._lr, *self._chosen(members), options)
 
     def _scale_and_clip(self, scale: Scalar | None, squares: tf.Tensor | None) -> Options:
         by_norm = {"clipnorm": clipping.scale_each, "global_clipnorm": clipping.scale_all}
