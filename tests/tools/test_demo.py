@@ -71,5 +71,16 @@ def test_demo_trains_both_models(tmp_path, capsys):
     (tmp_path / "text").write_text(TEXT, encoding="utf-8")
     main(["demo", "--text", str(tmp_path / "text"), "--steps", "20"])
     rows = re.findall(r"^(Keras|tf_ops) +[\d.]+ +([\d.]+) +[\d.]+$", capsys.readouterr().out, re.M)
-    assert [name for name, _ in rows] == ["Keras", "tf_ops"]
-    assert all(float(held_out) < np.log(13) / 2 for _, held_out in rows)
+    assert [name for name, _ in rows] == ["Keras", "tf_ops"] * 2
+    assert all(float(held_out) < np.log(13) / 2 for _, held_out in rows[:2])
+
+
+def test_equal_ngrams_share_a_row_and_held_out_passages_are_apart():
+    corpus = Corpus(np.arange(3200, dtype="int32") % 1600, 1600)
+    (bags, parts), (held_out, _) = (
+        corpus.ngram_bags(2000, 10**9, 0, each) for each in (False, True)
+    )
+    assert bags.shape == (2000, 32 + 31 + 30)
+    assert set(parts) == set(range(16))
+    assert len(np.unique(bags)) == 45 * 93  # The text repeats, so its 90 passages are 45.
+    assert not set(bags.ravel()) & set(held_out.ravel())

@@ -13,9 +13,11 @@ import numpy as np
 from tf_ops.python.runtime.errors import UsageError
 
 CONTEXT = 8
+PASSAGE, PARTS = 32, 16
 MAX_VOCABULARY = 32_000
 MIN_TOKENS = 2 * (CONTEXT + 1)
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # The scripts that put no spaces between words.
 
 
@@ -46,6 +48,26 @@ class Corpus:
         starts = np.flatnonzero((np.arange(len(windows)) % 10 == 0) == held_out)
         chosen = windows[np.random.default_rng(seed).choice(starts, count)]
         return chosen[:, :-1], chosen[:, -1]
+
+    def ngram_bags(
+        self, count: int, rows: int, seed: int, held_out: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Random passages as hashed words, pairs and triples, and which part of the text each is
+        in.
+
+        Every tenth passage is held out.
+        """
+        length = min(PASSAGE, len(self.ids) // 2)
+        passages = (
+            self.ids[: len(self.ids) // length * length].reshape(-1, length).astype(np.uint64)
+        )
+        numbers = np.flatnonzero((np.arange(len(passages)) % 10 == 0) == held_out)
+        chosen = np.random.default_rng(seed).choice(numbers, count)
+        hashes, bags = np.zeros([count, length + 1], np.uint64), []
+        for n in range(3):
+            hashes = (hashes[:, :-1] + passages[chosen, n:] + np.uint64(1)) * _ODD
+            bags.append((hashes >> np.uint64(32)) % np.uint64(rows))
+        return np.concatenate(bags, 1).astype(np.int32), chosen * PARTS // len(passages)
 
 
 def words(text: str) -> list[str]:

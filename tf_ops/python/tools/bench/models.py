@@ -1,5 +1,7 @@
 """The models that the demo and the benchmark train."""
 
+from typing import Any
+
 import keras
 
 from tf_ops.python.tools.bench.corpus import CONTEXT
@@ -26,16 +28,60 @@ RECOMMENDER_BATCH = 1024
 RECOMMENDER_IDS = 8
 
 
-def recommender(rows: int = 1_000_000, seed: int = 0) -> keras.Model:
+def recommender(rows: int = 1_000_000, seed: int = 0, constraint: Any = None) -> keras.Model:
     """One score from eight ids."""
     keras.utils.set_random_seed(seed)
     return keras.Sequential(
         [
             keras.Input([RECOMMENDER_IDS], dtype="int32"),
-            keras.layers.Embedding(rows, 32),
+            keras.layers.Embedding(rows, 32, embeddings_constraint=constraint),
             keras.layers.Flatten(),
             *(keras.layers.Dense(units, activation="relu") for units in (256, 128, 32)),
             keras.layers.Dense(1),
+        ]
+    )
+
+
+DLRM_BATCH, DLRM_NUMBERS = 1024, 13
+# 214 ids an example, in tables of 3.3 million rows in all.
+DLRM_BAGS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1]
+DLRM_ROWS = [
+    400_000, 39_060, 17_295, 7424, 20_265, 3, 7122, 1543, 63, 400_000, 400_000, 400_000, 10, 2209,
+    11_938, 155, 4, 976, 14, 400_000, 400_000, 400_000, 400_000, 12_973, 108, 36,
+]  # fmt: skip
+
+
+def dlrm(table: Any, form: str, **table_options: Any) -> keras.Model:
+    """A score from 13 numbers and 26 bags of ids, which are dense, ragged or sparse."""
+    keras.utils.set_random_seed(0)
+    kind = {"ragged": form == "ragged", "sparse": form == "sparse"}
+    numbers = x = keras.Input([DLRM_NUMBERS])
+    ids = [
+        keras.Input([None if form == "ragged" else bag], dtype="int32", **kind) for bag in DLRM_BAGS
+    ]
+    for units in (128, 64, 32):
+        x = keras.layers.Dense(units, activation="relu")(x)
+    pooled = [
+        table(rows, 32, combiner="sum", **table_options)(each)
+        for rows, each in zip(DLRM_ROWS, ids, strict=True)
+    ]
+    features = keras.ops.stack([x, *pooled], 1)
+    products = keras.layers.Flatten()(keras.layers.Dot(axes=2)([features, features]))
+    x = keras.layers.Concatenate()([x, products])
+    for units in (256, 128):
+        x = keras.layers.Dense(units, activation="relu")(x)
+    return keras.Model((numbers, *ids), keras.layers.Dense(1)(x))
+
+
+NGRAM_BATCH, NGRAM_ROWS = 256, 1_000_000
+
+
+def ngram_classifier(pooling: list[keras.Layer], classes: int) -> keras.Model:
+    """Logits from the mean of a bag of hashed n-grams. `pooling` makes that of the ids."""
+    return keras.Sequential(
+        [
+            *pooling,
+            keras.layers.Dense(classes, kernel_initializer=keras.initializers.GlorotUniform(0)),
         ]
     )
 

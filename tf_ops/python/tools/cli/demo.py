@@ -1,17 +1,20 @@
-"""`python -m tf_ops demo`: one model, trained by stock Keras and by tf_ops."""
+"""`python -m tf_ops demo`: two models, each trained by stock Keras and by tf_ops."""
 
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import keras
+import numpy as np
 
 import tf_ops
 from tf_ops.python.runtime import library
 from tf_ops.python.tools.bench import models
-from tf_ops.python.tools.bench.corpus import Corpus
+from tf_ops.python.tools.bench.corpus import PARTS, Corpus
 
 
 class StepTimer(keras.callbacks.Callback):
@@ -40,22 +43,15 @@ class Progress(keras.callbacks.Callback):
             self._bar.update(batch + 1, [("loss", logs["loss"])])
 
 
-def train(
-    corpus: Corpus, steps: int, optimizer: Any, loss: Any, seed: int = 0
-) -> tuple[float, float, float]:
-    """Returns the mean training loss, the held-out loss and the median seconds a step."""
-    batch = models.NEXT_TOKEN_BATCH
-    model = models.next_token(corpus.vocabulary_size, seed)
-    model.compile(optimizer, loss)
-    timer = StepTimer()
+Figures = tuple[float, float, float]  # Training loss, held-out loss, median seconds a step.
+Examples = tuple[np.ndarray, np.ndarray]
+
+
+def fit(model: keras.Model, examples: Examples, held_out: Examples, batch: int) -> Figures:
+    timer, steps = StepTimer(), len(examples[0]) // batch
     history = model.fit(
-        *corpus.examples(steps * batch, seed=seed),
-        batch_size=batch,
-        shuffle=False,
-        verbose=0,
-        callbacks=[timer, Progress(steps)],
+        *examples, batch_size=batch, shuffle=False, verbose=0, callbacks=[timer, Progress(steps)]
     )
-    held_out = corpus.examples(16 * batch, seed=1, held_out=True)
     return (
         history.history["loss"][0],
         model.evaluate(*held_out, batch_size=batch, verbose=0),
@@ -63,25 +59,60 @@ def train(
     )
 
 
-def run(text: Path | None, steps: int) -> None:
-    corpus = Corpus.of(text)
-    print(
-        f"Predicting the next word of {text or 'the Python standard library'}: "
-        f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
+def train(corpus: Corpus, steps: int, optimizer: Any, loss: Any, seed: int = 0) -> Figures:
+    """The model that predicts the next word."""
+    batch = models.NEXT_TOKEN_BATCH
+    model = models.next_token(corpus.vocabulary_size, seed)
+    model.compile(optimizer, loss)
+    held_out = corpus.examples(16 * batch, seed=1, held_out=True)
+    return fit(model, corpus.examples(steps * batch, seed=seed), held_out, batch)
+
+
+def predict_words(corpus: Corpus, steps: int, module: ModuleType) -> Figures:
+    loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
+    return train(corpus, steps, module.optimizers.Adam(), loss)
+
+
+def classify_passages(corpus: Corpus, steps: int, module: ModuleType) -> Figures:
+    batch, rows = models.NGRAM_BATCH, models.NGRAM_ROWS
+    if module is tf_ops:
+        pooling = [tf_ops.layers.EmbedReduce(rows, 16, "zeros")]
+    else:
+        pooling = [keras.layers.Embedding(rows, 16, "zeros"), keras.layers.GlobalAveragePooling1D()]
+    model = models.ngram_classifier(pooling, PARTS)
+    model.compile(
+        module.optimizers.Adam(0.01), module.losses.SparseCategoricalCrossentropy(from_logits=True)
     )
-    print(f"tf_ops uses {library.ISA} on {library.num_threads()} threads.")
+    held_out = corpus.ngram_bags(8 * batch, rows, seed=1, held_out=True)
+    return fit(model, corpus.ngram_bags(steps * batch, rows, seed=0), held_out, batch)
+
+
+def compare(task: Callable[[Corpus, int, ModuleType], Figures], corpus: Corpus, steps: int) -> None:
     results = {}
     for name, module in (("Keras", keras), ("tf_ops", tf_ops)):
         print(f"\n{name}")
-        loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
-        results[name] = train(corpus, steps, module.optimizers.Adam(), loss)
-
+        results[name] = task(corpus, steps, module)
     print(f"\n{'':<8}{'training loss':>15}{'held-out loss':>15}{'ms a step':>11}")
     for name, (training, held_out, seconds) in results.items():
         print(f"{name:<8}{training:>15.4f}{held_out:>15.4f}{seconds * 1e3:>11.1f}")
+    speedup = results["Keras"][2] / results["tf_ops"][2]
+    print(f"\nA step is {speedup:.2f} times as fast with tf_ops.")
+
+
+def run(text: Path | None, steps: int) -> None:
+    corpus = Corpus.of(text)
+    print(f"tf_ops uses {library.ISA} on {library.num_threads()} threads.")
     print(
-        f"\nA step is {results['Keras'][2] / results['tf_ops'][2]:.2f} times as fast with tf_ops. "
-        "The gain depends on the model.\nThe losses differ a little where a token repeats in a "
-        "batch: tf_ops sums its gradients before\nsquaring them, as Adam is defined, and Keras "
-        "does not."
+        f"\n1. Predicting the next word of {text or 'the Python standard library'}: "
+        f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
+    )
+    compare(predict_words, corpus, steps)
+    print(
+        f"\n2. Telling which of {PARTS} parts of that text a passage is from, by its words, pairs "
+        f"and triples,\nhashed into a table of {models.NGRAM_ROWS:,} rows."
+    )
+    compare(classify_passages, corpus, (steps + 2) // 3)
+    print(
+        "\nThe gain depends on the model. The losses differ where an id repeats in a batch: tf_ops "
+        "sums its\ngradients before squaring them, as Adam is defined, and Keras does not."
     )
