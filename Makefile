@@ -49,11 +49,12 @@ wheel: $(VENV)/installed
 	$(BIN)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheel .
 	PATH=$(BIN):$$PATH $(BIN)/auditwheel repair --exclude 'libtensorflow_*' --wheel-dir dist build/wheel/*.whl
 
-# PyTorch is an optional peer. Set TORCH_INDEX to nothing to take it from pip's usual sources.
+# PyTorch and FBGEMM are optional peers. Set TORCH_INDEX to nothing to take PyTorch from pip's usual sources.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 bench: build $(VENV)/tools
 	$(PIP) matplotlib
 	-$(PIP) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
+	-$(PIP) fbgemm-gpu-cpu==1.8.0
 	$(BIN)/python -m tf_ops bench $(ARGS)
 
 $(NATIVE):

@@ -26,13 +26,20 @@ def fit_step(
     return lambda: model.train_function(iterator)
 
 
-def recommender(make: Callable[[], Any], rows: int = 1_000_000, **compile_arguments: Any) -> Step:
+def recommender(
+    make: Callable[[], Any], rows: int = 1_000_000, constraint: Any = None, **compile_arguments: Any
+) -> Step:
     """The ids always come from the first million rows."""
     batch = models.RECOMMENDER_BATCH
     ids = workloads.zipf_ids(1_000_000, (64 * batch, models.RECOMMENDER_IDS)).astype("int32")
     data = ids, (ids[:, :1] % 2).astype("float32")
     return fit_step(
-        models.recommender(rows), data, batch, optimizer=make(), loss="mse", **compile_arguments
+        models.recommender(rows, constraint=constraint),
+        data,
+        batch,
+        optimizer=make(),
+        loss="mse",
+        **compile_arguments,
     )
 
 

@@ -11,13 +11,26 @@ import tensorflow as tf
 from tf_ops.python.runtime import library
 from tf_ops.python.runtime.errors import UsageError
 from tf_ops.python.tools.bench import chart as charts
-from tf_ops.python.tools.bench import fit_rows, loss_rows, op_rows, optimizer_rows, torch_peers
+from tf_ops.python.tools.bench import (
+    embedding_rows,
+    fit_rows,
+    loss_rows,
+    op_rows,
+    optimizer_rows,
+    torch_peers,
+)
 from tf_ops.python.tools.bench.measure import Result, measure
 from tf_ops.python.tools.bench.row import OURS, Row
 
 
 def all_rows() -> list[Row]:
-    return [*optimizer_rows.rows(), *loss_rows.rows(), *fit_rows.rows(), *op_rows.rows()]
+    return [
+        *optimizer_rows.rows(),
+        *loss_rows.rows(),
+        *fit_rows.rows(),
+        *embedding_rows.rows(),
+        *op_rows.rows(),
+    ]
 
 
 def run(

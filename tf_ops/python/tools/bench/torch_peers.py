@@ -1,16 +1,18 @@
 """PyTorch's steps on the same numbers. PyTorch is optional: without it, these make no steps."""
 
 import importlib.util
+import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.runtime import library
 from tf_ops.python.tools.bench.workloads import Workload
 from tf_ops.python.tools.timing import Step
 
-NAME = "PyTorch"
+NAME, FBGEMM = "PyTorch", "FBGEMM"
 INSTALLED = importlib.util.find_spec("torch") is not None
 
 
@@ -52,3 +54,20 @@ def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> dict[str, Step]:
         return {}
     torch, x, y = _torch(), _copy(logits).requires_grad_(), _copy(labels)
     return {NAME: lambda: torch.autograd.grad(torch.nn.functional.cross_entropy(x, y), x)}
+
+
+def fbgemm(batches: np.ndarray, rows: int, width: int, optimizer_name: str) -> dict[str, Step]:
+    """Its fused lookup, gradient and update. `batches` has ids by step, table, bag and position."""
+    if not INSTALLED or importlib.util.find_spec("fbgemm_gpu") is None:
+        return {}
+    torch = _torch()
+    ops = importlib.import_module("fbgemm_gpu.split_table_batched_embeddings_ops_training")
+    _, tables, batch, bag = batches.shape
+    specs = [(rows, width, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)] * tables
+    layer = ops.SplitTableBatchedEmbeddingBagsCodegen(
+        specs, optimizer=getattr(ops.OptimType, optimizer_name)
+    )
+    offsets = torch.arange(tables * batch + 1) * bag
+    upstream = 0.02 * torch.randn(batch, tables * width)
+    ids = itertools.cycle([torch.tensor(each.ravel()) for each in batches])
+    return {FBGEMM: lambda: layer(next(ids), offsets).backward(upstream)}
