@@ -34,9 +34,14 @@ def valid_call(name):
         attributes = {"rule": "adagrad", "hyper_names": ["lr"], "sparse": [0]}
         attributes |= {"average": [], "T": tf.float32} if name.startswith("Resource") else {}
         return inputs | {"indices": [IDS], "hypers": [ones()]}, attributes
+    capped = logits | {"soft_cap": ones(1), "z_loss": ones(1)}
+    backward = {"stats": ones(2, 2, dtype="float64"), "upstream": ones(2)}
     own = {
         "CrossEntropy": logits,
-        "CrossEntropyGrad": logits | {"stats": ones(2, 2, dtype="float64"), "upstream": ones(2)},
+        "CrossEntropyGrad": logits | backward,
+        "CrossEntropyV2": capped,
+        "CrossEntropyGradV2": capped | backward,
+        "CrossEntropyAndGrad": capped | {"upstream": ones(2)},
         "SoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": ones(2, ROWS)},
         "SparseSoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": IDS},
         "SquaredNorms": {"grad": [ones(2)], "indices": [IDS], "scale": ones(dtype="float64")},

@@ -1,4 +1,5 @@
 // Every CUDA loop against the CPU loop. With ON_GPU it runs on a GPU; without, on a simulated grid.
+#include <array>
 #include <string>
 
 #include "tests/native/memory.h"
@@ -246,8 +247,11 @@ void CheckFactor(Type type, int64_t batch, int64_t rows, int64_t columns, int64_
     Compare("factor", device.*arrays[i], host.*arrays[i], sizes[i], Wide(type));
 }
 
-// `stock` is the form with one call and no options.
-void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bool stock) {
+// One call with no options; the loss and then the gradient; or one call with a cap and a z-loss.
+enum class Form { kStock, kApart, kTogether };
+
+void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, Form form) {
+  const bool stock = form == Form::kStock;
   Arena arena;
   const int64_t size = rows * classes;
   CrossEntropyJob job;
@@ -271,6 +275,10 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
     job.class_weights = arena.Random(classes, Wide(type), 0.5, 2);
     job.smoothing = arena.Make({0.25}, Wide(type));
   }
+  if (form == Form::kTogether) {
+    job.soft_cap = arena.Make({5}, Wide(type));
+    job.z_loss = arena.Make({0.125}, Wide(type));
+  }
   const Array upstream = arena.Random(rows, Wide(type), -1, 1);
   const auto run = [&](auto loop) {
     CrossEntropyJob own = job;
@@ -279,24 +287,30 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, bo
     const Array loss = own.loss;
     if (!stock) {
       own.stats = static_cast<RowStats*>(arena.Allocate(rows * sizeof(RowStats)));
+      own.upstream = upstream;
+    }
+    const Array predicted = arena.Make(std::vector<double>(rows), Type::kInt64);
+    if (form == Form::kApart) {
+      own.predicted = predicted.As<int64_t>();
       loop(own);
       own.loss = {};
-      own.upstream = upstream;
+      own.predicted = nullptr;
     }
     own.grad = own.logits.values;
     loop(own);
-    return std::pair(loss, own.grad);
+    return std::array{loss, own.grad, predicted};
   };
   const auto theirs = run([](const CrossEntropyJob& own) { own.Run(pool); });
   const auto ours = run([&](CrossEntropyJob own) {
     arena.Upload(own.logits.values.data, own.dense_labels.values.data, own.sparse_labels.data,
                  own.class_weights.data, own.smoothing.data, own.upstream.data, own.loss.data,
-                 own.stats, own.grad.data);
+                 own.stats, own.grad.data, own.soft_cap.data, own.z_loss.data, own.predicted);
     own.Run(arena.device());
     arena.Download();
   });
-  Compare("loss", ours.first, theirs.first, rows, ours.first.type);
-  Compare("loss gradient", ours.second, theirs.second, size, type);
+  Compare("loss", ours[0], theirs[0], rows, ours[0].type);
+  Compare("loss gradient", ours[1], theirs[1], size, type);
+  Compare("predicted class", ours[2], theirs[2], rows, Type::kInt64);
 }
 
 void CheckBags(Type type, int64_t width, int64_t size, bool ragged) {
@@ -371,8 +385,8 @@ int main() {
       CheckFactor(type, 3, 4, 300, slices);
     }
     for (const int64_t classes : {2, 64, 65, 1027, 16'390}) {
-      for (int form = 0; form < 4; ++form)
-        CheckCrossEntropy(type, classes == 2 ? 300 : 5, classes, form & 1, form & 2);
+      for (int form = 0; form < 6; ++form)
+        CheckCrossEntropy(type, classes == 2 ? 300 : 5, classes, form % 2, Form(form / 2));
     }
   }
   printf("CUDA loops: %d comparisons agree with the CPU, and %d do not.\n", passed, failed);

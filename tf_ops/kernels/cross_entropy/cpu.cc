@@ -68,8 +68,13 @@ class Rows {
   Sums<double> Sum(int64_t row, int64_t begin, int64_t end) const {
     Sums<double> sums;
     if (job_.Ignored(row) || job_.Knows<T>(row)) return sums;
-    ForEachTile(row, begin, end, [&](int64_t, const LogitTile<T>& tile, int64_t hot) {
+    ForEachTile(row, begin, end, [&](int64_t column, const LogitTile<T>& tile, int64_t hot) {
+      const double before = sums.max;
       loops_.sum_tile(tile, &sums);
+      if (job_.predicted && (sums.max > before || sums.best == kNoClass)) {
+        const int64_t found = loops_.find(tile.logits, tile.size, sums.max);
+        if (found < tile.size) sums.best = column + found;
+      }
       if (hot >= 0) sums.AddTarget(HotTarget(tile, hot), tile.logits[hot]);
     });
     return sums;
@@ -80,10 +85,10 @@ class Rows {
     if (job_.Knows<T>(row)) return job_.stats[row].Split<T>();
     const double log_sum = std::log(sums.exp);
     if (job_.loss.data) {
-      const T loss = job_.Ignored(row) ? 0 : sums.Loss(log_sum);
+      const T loss = job_.Loss<T>(row, sums, log_sum);
       codec_.store(&loss, 1, job_.loss + row);
     }
-    return job_.Record(row, {sums.max, log_sum, sums.mass});
+    return job_.Record(row, sums, log_sum);
   }
 
   void WriteGrad(int64_t row, int64_t begin, int64_t end, Normalizer normalizer) const {
@@ -93,12 +98,13 @@ class Rows {
       return;
     }
     const T upstream = Upstream(row), shift = normalizer.max;
-    const T scale = upstream * normalizer.mass * std::exp(-normalizer.log_sum);
+    const T scale = upstream * job_.Share<T>(normalizer) * std::exp(-normalizer.log_sum);
     ForEachTile(row, begin, end, [&](int64_t column, const LogitTile<T>& tile, int64_t hot) {
       alignas(64) T buffer[kTile];
       T* grad = out.type == kTypeOf<T> ? out.As<T>() + column : buffer;
       loops_.grad_tile(tile, shift, scale, upstream, grad);
       if (hot >= 0) grad[hot] -= upstream * HotTarget(tile, hot);
+      ThroughCap(tile.logits, tile.size, grad);
       if (grad == buffer) codec_.store(buffer, tile.size, out + column);
     });
   }
@@ -110,7 +116,7 @@ class Rows {
     const int64_t label = job_.sparse_labels.data ? job_.sparse_labels.Integer(row) : -1;
     for (int64_t column = begin; column < end; column += kTile) {
       const int64_t size = std::min(kTile, end - column);
-      const LogitTile<T> tile = {Read(job_.logits, row, column, size, logits),
+      const LogitTile<T> tile = {Capped(Read(job_.logits, row, column, size, logits), size, logits),
                                  Read(job_.dense_labels, row, column, size, labels),
                                  weights_ ? weights_ + column : nullptr, smoothing_, size};
       body(column, tile, label >= column && label < column + size ? label - column : -1);
@@ -122,7 +128,7 @@ class Rows {
     const int classes = job_.classes;
     const int64_t size = count * classes;
     alignas(64) T logit_buffer[kTile], target_buffer[kTile], values[kTile], scales[kTile / 8];
-    const T* logits = ReadRows(job_.logits, first, count, logit_buffer);
+    const T* logits = Capped(ReadRows(job_.logits, first, count, logit_buffer), size, logit_buffer);
     const T* targets = NarrowTargets(first, count, target_buffer);
 
     if (job_.loss.data) {
@@ -134,22 +140,24 @@ class Rows {
         if (!stats.Suffices<T>()) normalizer = Finish(first + r, Sum(first + r, 0, classes));
         for (int64_t i = r * classes; i < (r + 1) * classes; ++i)
           values[i] = logits[i] - normalizer.max - normalizer.log_sum;
-        scales[r] = normalizer.mass;
+        scales[r] = job_.Share<T>(normalizer);
       }
       loops_.exp(values, size);
     }
     if (!job_.grad.data) return;
     for (int64_t r = 0; r < count; ++r) {
       const T upstream = Upstream(first + r), scale = scales[r];
-      const bool ignored = job_.Ignored(first + r);
-      for (int64_t i = r * classes; i < (r + 1) * classes; ++i) {
-        values[i] = ignored ? 0 : upstream * (scale * values[i] - targets[i]);
-      }
+      for (int64_t i = r * classes; i < (r + 1) * classes; ++i)
+        values[i] = upstream * (scale * values[i] - targets[i]);
+    }
+    ThroughCap(logits, size, values);
+    for (int64_t r = 0; job_.ignores && r < count; ++r) {
+      if (job_.Ignored(first + r)) std::fill_n(values + r * classes, classes, 0);
     }
     codec_.store(values, size, job_.grad + first * classes);
   }
 
-  // Leaves exps and, for each row, the scale that makes them a softmax.
+  // Leaves exps and, for each row, the scale that makes them the softmax's part of the gradient.
   void NarrowLoss(int64_t first, int64_t count, const T* logits, const T* targets, T* exps,
                   T* scales) const {
     const int classes = job_.classes;
@@ -162,6 +170,8 @@ class Rows {
         exps[i] = logits[i] - row.max;
         row.AddTarget(targets[i], logits[i]);
       }
+      for (int c = classes - 1; job_.predicted && c >= 0; --c)
+        row.Nominate(logits[r * classes + c], c);
       sums[r] = row;
     }
     loops_.exp(exps, count * classes);
@@ -173,8 +183,8 @@ class Rows {
     }
     loops_.log(logs, count);
     for (int64_t r = 0; r < count; ++r) {
-      job_.Record(first + r, {sums[r].max, logs[r], sums[r].mass});
-      logs[r] = job_.Ignored(first + r) ? 0 : sums[r].Loss(logs[r]);
+      scales[r] *= job_.Share<T>(job_.Record(first + r, sums[r], logs[r]));
+      logs[r] = job_.Loss<T>(first + r, sums[r], logs[r]);
     }
     codec_.store(logs, count, job_.loss + first);
   }
@@ -219,6 +229,17 @@ class Rows {
         std::copy_n(from, classes, to);
     }
     return buffer;
+  }
+
+  // The logits themselves if there is no cap, and otherwise the buffer, which they may be in.
+  const T* Capped(const T* logits, int64_t size, T* buffer) const {
+    if (job_.soft_cap.data == nullptr) return logits;
+    loops_.cap(logits, size, *job_.soft_cap.As<T>(), buffer);
+    return buffer;
+  }
+
+  void ThroughCap(const T* capped, int64_t size, T* grad) const {
+    if (job_.soft_cap.data) loops_.through_cap(capped, size, *job_.soft_cap.As<T>(), grad);
   }
 
   // What an integer label adds to its class's target.

@@ -21,6 +21,13 @@ struct Rows {
     return LoadOrRepeat<T>(matrix.at(row, column), matrix.column_step, Lanes(column, job.classes));
   }
 
+  TF_OPS_INLINE Quad<T> Logits(int64_t row, int64_t column) const {
+    Quad<T> logits = Read(job.logits, row, column);
+    for (int i = 0; i < kQuad && job.soft_cap.data; ++i)
+      logits.lane[i] = SoftCap(logits.lane[i], *job.soft_cap.As<T>());
+    return logits;
+  }
+
   TF_OPS_INLINE Quad<T> Targets(int64_t row, int64_t column) const {
     const bool sparse = job.sparse_labels.data != nullptr;
     const int64_t label = sparse ? job.sparse_labels.Integer(row) : -1;
@@ -39,9 +46,10 @@ struct Rows {
   TF_OPS_INLINE Sums<T> Sum(int64_t row, int64_t begin, int64_t end, int64_t step) const {
     Sums<T> sums;
     for (int64_t column = begin; column < end; column += step) {
-      const Quad<T> logits = Read(job.logits, row, column), targets = Targets(row, column);
+      const Quad<T> logits = Logits(row, column), targets = Targets(row, column);
       for (int i = 0; i < kQuad; ++i) {
         if (column + i >= end) continue;
+        sums.Nominate(logits.lane[i], column + i);
         sums.RaiseMax(logits.lane[i]);
         sums.exp += Exp(logits.lane[i] - sums.max);
         sums.AddTarget(targets.lane[i], logits.lane[i]);
@@ -77,9 +85,8 @@ struct FinishRows : Rows<T> {
       sums.Merge(this->partials[row * this->segments() + i]);
     const int64_t label = job.sparse_labels.data ? job.sparse_labels.Integer(row) : 0;
     const T log_sum = label >= 0 && label < job.classes ? std::log(sums.exp) : T(NAN);
-    if (job.loss.data)
-      Store(Quad<T>{{job.Ignored(row) ? 0 : sums.Loss(log_sum)}}, job.loss + row, 1);
-    this->normalizers[row] = job.Record(row, {sums.max, log_sum, sums.mass});
+    if (job.loss.data) Store(Quad<T>{{job.Loss<T>(row, sums, log_sum)}}, job.loss + row, 1);
+    this->normalizers[row] = job.Record(row, sums, log_sum);
   }
 };
 
@@ -90,13 +97,13 @@ struct WriteGrad : Rows<T> {
     const int64_t per_row = CeilDiv(job.classes, kQuad), row = quad / per_row;
     const int64_t column = (quad - row * per_row) * kQuad;
     const Normalizer normalizer = this->normalizers[row];
-    const T max = normalizer.max, log_sum = normalizer.log_sum, mass = normalizer.mass;
+    const T max = normalizer.max, log_sum = normalizer.log_sum, share = job.Share<T>(normalizer);
     const T upstream = job.upstream.data ? job.upstream.As<T>()[row] : 1;
-    const Quad<T> logits = this->Read(job.logits, row, column),
-                  targets = this->Targets(row, column);
+    const Quad<T> logits = this->Logits(row, column), targets = this->Targets(row, column);
     Quad<T> grad = {};
     for (int i = 0; i < kQuad && !job.Ignored(row); ++i) {
-      grad.lane[i] = upstream * (mass * Exp(logits.lane[i] - max - log_sum) - targets.lane[i]);
+      grad.lane[i] = upstream * (share * Exp(logits.lane[i] - max - log_sum) - targets.lane[i]);
+      if (job.soft_cap.data) grad.lane[i] *= CapSlope(logits.lane[i], *job.soft_cap.As<T>());
     }
     Store(grad, job.grad + (row * job.classes + column), Lanes(column, job.classes));
   }

@@ -45,44 +45,6 @@ struct RowStats {
   }
 };
 
-// Arrays with null data are not in use.
-struct CrossEntropyJob {
-  int64_t rows = 0, classes = 0;
-  bool float64 = false;
-  Matrix logits;
-  Matrix dense_labels;
-  Array sparse_labels;
-  bool ignores = false;
-  int64_t ignore_index = 0;
-  Array class_weights, smoothing, upstream;  // In the type of the arithmetic.
-  Array loss;                                // Written. Without it, `stats` are read.
-  RowStats* stats = nullptr;                 // Written with the loss, if not null.
-  Array grad;                                // Written. With the loss, it takes the mass to be 1.
-
-  TF_OPS_INLINE bool Ignored(int64_t row) const {
-    return ignores && sparse_labels.data != nullptr && sparse_labels.Integer(row) == ignore_index;
-  }
-
-  // Whether the stats that were given spare the gradient a pass over the row.
-  template <typename T>
-  TF_OPS_INLINE bool Knows(int64_t row) const {
-    return loss.data == nullptr && stats[row].Suffices<T>();
-  }
-
-  // Writes the row's stats if they are an output. Returns what its gradient is to use.
-  TF_OPS_INLINE Normalizer Record(int64_t row, Normalizer found) const {
-    if (stats == nullptr) return {found.max, found.log_sum, 1};
-    if (loss.data)
-      stats[row] = Ignored(row) ? RowStats{0, 0} : RowStats{found.max + found.log_sum, found.mass};
-    return found;
-  }
-
-  // There is at least one row and one class, and on the CPU the labels are in range. `grad` may be
-  // the logits.
-  void Run(const cpu::Pool& pool) const;
-  void Run(const gpu::Device& device) const;
-};
-
 // How labels become targets: weight * (keep * label + spread).
 template <typename V>
 struct Smoothing {
@@ -98,14 +60,45 @@ TF_OPS_INLINE V Margin(V target, V below_max) {
   return Select(target == V(0), V(0), target * below_max);
 }
 
+template <typename V>
+TF_OPS_INLINE V SoftCap(V logit, V cap) {
+  return cap * Tanh(logit / cap);
+}
+
+// The derivative of SoftCap, from its result.
+template <typename V>
+TF_OPS_INLINE V CapSlope(V capped, V cap) {
+  const V tanh = capped / cap;
+  return (1 - tanh) * (1 + tanh);
+}
+
+template <typename V>
+TF_OPS_INLINE V WithZLoss(V loss, V z_loss, V log_sum_exp) {
+  return loss + z_loss * log_sum_exp * log_sum_exp;
+}
+
+// The derivative of that by the log-sum-exp, whose own is the softmax.
+template <typename V>
+TF_OPS_INLINE V SoftmaxShare(V mass, V z_loss, V log_sum_exp) {
+  return mass + 2 * z_loss * log_sum_exp;
+}
+
+inline constexpr int64_t kNoClass = INT64_MAX;
+
 // Sums over some of a row's classes, which can be merged with those over others.
 template <typename T>
 struct Sums {
   // Finite, so that subtracting it from -inf gives -inf and not NaN.
   T max = sizeof(T) == 4 ? -FLT_MAX : -DBL_MAX;
-  T exp = 0;     // Of exp(logit - max).
-  T mass = 0;    // Of the targets.
-  T margin = 0;  // Of Margin(target, max - logit).
+  T exp = 0;                // Of exp(logit - max).
+  T mass = 0;               // Of the targets.
+  T margin = 0;             // Of Margin(target, max - logit).
+  int64_t best = kNoClass;  // The first class whose logit is the max.
+
+  // Call it before RaiseMax.
+  TF_OPS_INLINE void Nominate(T logit, int64_t column) {
+    if (logit > max || (logit == max && column < best)) best = column;
+  }
 
   TF_OPS_INLINE void RaiseMax(T higher) {
     if (!(higher > max)) return;
@@ -115,6 +108,7 @@ struct Sums {
   }
 
   TF_OPS_INLINE void Merge(Sums other) {
+    Nominate(other.max, other.best);
     RaiseMax(other.max);
     other.RaiseMax(max);
     exp += other.exp;
@@ -128,6 +122,61 @@ struct Sums {
   }
 
   TF_OPS_INLINE T Loss(T log_exp) const { return mass * log_exp + margin; }
+};
+
+// Arrays with null data are not in use.
+struct CrossEntropyJob {
+  int64_t rows = 0, classes = 0;
+  bool float64 = false;
+  Matrix logits;
+  Matrix dense_labels;
+  Array sparse_labels;
+  bool ignores = false;
+  int64_t ignore_index = 0;
+  Array class_weights, smoothing, soft_cap, z_loss, upstream;  // In the type of the arithmetic.
+  Array loss;                    // Written. Without it, `stats` are read.
+  RowStats* stats = nullptr;     // Written with the loss, if not null.
+  int64_t* predicted = nullptr;  // Likewise.
+  Array grad;                    // Written. Without `stats`, it takes the mass to be 1.
+
+  TF_OPS_INLINE bool Ignored(int64_t row) const {
+    return ignores && sparse_labels.data != nullptr && sparse_labels.Integer(row) == ignore_index;
+  }
+
+  // Whether the stats that were given spare the gradient a pass over the row.
+  template <typename T>
+  TF_OPS_INLINE bool Knows(int64_t row) const {
+    return loss.data == nullptr && stats[row].Suffices<T>();
+  }
+
+  // Writes the row's stats and class if they are outputs. Returns what its gradient is to use.
+  template <typename T>
+  TF_OPS_INLINE Normalizer Record(int64_t row, const Sums<T>& sums, double log_sum) const {
+    if (stats == nullptr) return {sums.max, log_sum, 1};
+    if (loss.data)
+      stats[row] = Ignored(row) ? RowStats{0, 0} : RowStats{sums.max + log_sum, sums.mass};
+    if (predicted) predicted[row] = Ignored(row) ? -1 : sums.best == kNoClass ? 0 : sums.best;
+    return {sums.max, log_sum, sums.mass};
+  }
+
+  template <typename T, typename S>
+  TF_OPS_INLINE T Loss(int64_t row, const Sums<S>& sums, S log_sum) const {
+    if (Ignored(row)) return 0;
+    if (z_loss.data == nullptr) return sums.Loss(log_sum);
+    return WithZLoss<S>(sums.Loss(log_sum), *z_loss.As<T>(), sums.max + log_sum);
+  }
+
+  // By how much the softmax counts in the row's gradient.
+  template <typename T>
+  TF_OPS_INLINE double Share(Normalizer row) const {
+    if (z_loss.data == nullptr) return row.mass;
+    return SoftmaxShare<double>(row.mass, *z_loss.As<T>(), row.max + row.log_sum);
+  }
+
+  // There is at least one row and one class, and on the CPU the labels are in range. `grad` may be
+  // the logits.
+  void Run(const cpu::Pool& pool) const;
+  void Run(const gpu::Device& device) const;
 };
 
 }  // namespace tf_ops

@@ -64,6 +64,38 @@ void GradTile(const LogitTile<T>& given, T shift, T scale, T upstream, T* grad) 
   });
 }
 
+template <typename T>
+void Cap(const T* logits, int64_t size, T cap, T* capped) {
+  ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    __builtin_prefetch(logits + size + i);
+    SoftCap<Vec<T>>(Vec<T>::Load(logits + i, lanes), cap).Store(capped + i, lanes);
+  });
+}
+
+template <typename T>
+void ThroughCap(const T* capped, int64_t size, T cap, T* grad) {
+  using V = Vec<T>;
+  ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
+    const V slope = CapSlope<V>(V::Load(capped + i, lanes), cap);
+    (V::Load(grad + i, lanes) * slope).Store(grad + i, lanes);
+  });
+}
+
+template <typename T>
+int64_t Find(const T* values, int64_t size, T value) {
+  using V = Vec<T>;
+  constexpr int kBlock = 8 * V::kLanes;
+  int64_t i = 0;
+  for (; i + kBlock <= size; i += kBlock) {
+    V found = 0;
+    for (int j = 0; j < kBlock; j += V::kLanes)
+      found = Select(V::Load(values + i + j) == V(value), V(1), found);
+    if (found.Largest() > 0) break;
+  }
+  while (i < size && values[i] != value) ++i;
+  return i;
+}
+
 template <typename T, bool kLog>
 void MapInPlace(T* values, int64_t size) {
   ForEachVec<T>(size, [&](int64_t i, int lanes) TF_OPS_BODY {
@@ -80,7 +112,8 @@ template <typename T>
 template <Isa>
 SoftmaxLoops<T> SoftmaxLoops<T>::Make() {
   using namespace TF_OPS_ISA;
-  return {SumTile<T>, GradTile<T>, MapInPlace<T, false>, MapInPlace<T, true>};
+  return {SumTile<T>,           GradTile<T>,        Cap<T>, ThroughCap<T>, Find<T>,
+          MapInPlace<T, false>, MapInPlace<T, true>};
 }
 
 TF_OPS_INSTANTIATE(SoftmaxLoops);

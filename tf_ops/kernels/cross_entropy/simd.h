@@ -19,6 +19,11 @@ struct SoftmaxLoops {
   void (*sum_tile)(const LogitTile<T>&, Sums<double>* sums);
   // grad = scale * exp(logits - shift) - upstream * targets
   void (*grad_tile)(const LogitTile<T>&, T shift, T scale, T upstream, T* grad);
+  void (*cap)(const T* logits, int64_t size, T cap, T* capped);
+  // From the gradient by the capped logits to that by the logits.
+  void (*through_cap)(const T* capped, int64_t size, T cap, T* grad);
+  // The first position of `value`, or `size`.
+  int64_t (*find)(const T* values, int64_t size, T value);
   void (*exp)(T* values, int64_t size);
   void (*log)(T* values, int64_t size);
 

@@ -1,6 +1,8 @@
 """Softmax cross-entropy, with the signatures of `tf.nn`."""
 
+import math
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -9,6 +11,10 @@ from tf_ops.python import gen_nn_ops
 from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
+from tf_ops.python.runtime.ranges import FRACTION, Range
+
+_CAP = Range(lambda x: x > 0, "positive")
+_Z_LOSS = Range(lambda x: 0 <= x < math.inf, "zero or positive, and finite")
 
 
 def softmax_cross_entropy_with_logits(
@@ -19,6 +25,8 @@ def softmax_cross_entropy_with_logits(
     *,
     label_smoothing: Any = 0.0,
     class_weights: Any = None,
+    soft_cap: Any = None,
+    z_loss: Any = 0.0,
 ) -> tf.Tensor:
     """Like `tf.nn.softmax_cross_entropy_with_logits`.
 
@@ -34,7 +42,9 @@ def softmax_cross_entropy_with_logits(
         axis: The axis of the classes.
         name: A name for the op.
         label_smoothing: The share of each label that is spread evenly over all classes.
-        class_weights: One per class. No gradient flows to them, nor to `label_smoothing`.
+        class_weights: One per class. No gradient flows to them, nor to the other options.
+        soft_cap: If given, the logits first become `soft_cap * tanh(logits / soft_cap)`.
+        z_loss: Adds `z_loss * logsumexp(logits) ** 2` to each example's loss.
 
     Returns:
         The losses, of the logits' shape without `axis`, in the logits' dtype.
@@ -47,10 +57,8 @@ def softmax_cross_entropy_with_logits(
         if _may_need_broadcast(labels.shape, logits.shape):
             labels = tf.broadcast_to(labels, tf.shape(logits))
         labels, logits = move_to_end(labels, axis), move_to_end(logits, axis)
-        loss, _ = forward(
-            logits, labels, **options(logits.dtype, None, label_smoothing, class_weights)
-        )
-        return tf.cast(loss, logits.dtype)
+        arguments = options(logits.dtype, None, label_smoothing, class_weights, soft_cap, z_loss)
+        return _loss(logits, labels, arguments)
 
 
 def sparse_softmax_cross_entropy_with_logits(
@@ -61,6 +69,8 @@ def sparse_softmax_cross_entropy_with_logits(
     ignore_index: int | None = None,
     label_smoothing: Any = 0.0,
     class_weights: Any = None,
+    soft_cap: Any = None,
+    z_loss: Any = 0.0,
 ) -> tf.Tensor:
     """Like `tf.nn.sparse_softmax_cross_entropy_with_logits`.
 
@@ -73,45 +83,63 @@ def sparse_softmax_cross_entropy_with_logits(
         name: A name for the op.
         ignore_index: A label whose examples get a loss and a gradient of zero.
         label_smoothing: The share of each label that is spread evenly over all classes.
-        class_weights: One per class. No gradient flows to them, nor to `label_smoothing`.
+        class_weights: One per class. No gradient flows to them, nor to the other options.
+        soft_cap: If given, the logits first become `soft_cap * tanh(logits / soft_cap)`.
+        z_loss: Adds `z_loss * logsumexp(logits) ** 2` to each example's loss.
 
     Returns:
         The losses, of the labels' shape, in the logits' dtype.
     """
     with tf.name_scope(name or "sparse_softmax_cross_entropy_with_logits"):
         logits = tf.convert_to_tensor(logits)
-        arguments = options(logits.dtype, ignore_index, label_smoothing, class_weights)
-        loss, _ = forward(logits, integer_labels(labels), **arguments)
-        return tf.cast(loss, logits.dtype)
-
-
-def forward(logits: tf.Tensor, labels: tf.Tensor, **arguments: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    """The loss and the stats."""
-    try:
-        return devices.run(
-            gen_nn_ops.cross_entropy, None, logits=logits, labels=labels, **arguments
+        arguments = options(
+            logits.dtype, ignore_index, label_smoothing, class_weights, soft_cap, z_loss
         )
+        return _loss(logits, integer_labels(labels), arguments)
+
+
+def _loss(logits: tf.Tensor, labels: tf.Tensor, arguments: dict[str, Any]) -> tf.Tensor:
+    op = gen_nn_ops.cross_entropy_v2
+    if all(arguments[name].shape.num_elements() == 0 for name in ("soft_cap", "z_loss")):
+        op = gen_nn_ops.cross_entropy  # It is spared the search for the predicted class.
+        arguments = {k: v for k, v in arguments.items() if k not in ("soft_cap", "z_loss")}
+    return tf.cast(run(op, logits=logits, labels=labels, **arguments)[0], logits.dtype)
+
+
+def run(op: Callable[..., Any], **arguments: Any) -> Any:
+    try:
+        return devices.run(op, None, **arguments)
     except tf.errors.InvalidArgumentError as error:  # For shapes, `tf.nn` raises a ValueError.
         raise ArgumentError.saying(error.message) from None
 
 
 def options(
-    dtype: tf.DType, ignore_index: int | None, label_smoothing: Any, class_weights: Any
+    dtype: tf.DType,
+    ignore_index: int | None = None,
+    label_smoothing: Any = 0.0,
+    class_weights: Any = None,
+    soft_cap: Any = None,
+    z_loss: Any = 0.0,
 ) -> dict[str, Any]:
     """The options as the ops take them, for logits of `dtype`."""
     dtype = compute_dtype(dtype)
-    is_number = isinstance(label_smoothing, numbers.Real)
-    if is_number and not 0 <= label_smoothing <= 1:
-        raise ValueError(f"`label_smoothing` must be between 0 and 1, but is {label_smoothing}.")
+    FRACTION.check("label_smoothing", label_smoothing)
+    _CAP.check("soft_cap", soft_cap)
+    _Z_LOSS.check("z_loss", z_loss)
 
     def tensor(value: Any) -> tf.Tensor:
         return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
 
+    def number(value: Any, neutral: float) -> tf.Tensor:
+        if value is None or (isinstance(value, numbers.Real) and value == neutral):
+            return tensor([])
+        return tf.reshape(tensor(value), [-1])
+
     return {
         "class_weights": tensor([] if class_weights is None else class_weights),
-        "label_smoothing": tensor([])
-        if is_number and not label_smoothing
-        else tf.reshape(tensor(label_smoothing), [-1]),
+        "label_smoothing": number(label_smoothing, 0),
+        "soft_cap": number(soft_cap, math.inf),
+        "z_loss": number(z_loss, 0),
         "ignore_index": [] if ignore_index is None else [int(ignore_index)],
     }
 

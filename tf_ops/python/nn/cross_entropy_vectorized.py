@@ -10,7 +10,7 @@ from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf import LoopInput
 
-_OPTIONS = (2, 3)  # The inputs class_weights and label_smoothing.
+_OPTIONS = ("class_weights", "label_smoothing", "soft_cap", "z_loss")
 
 
 def _stacked(given: LoopInput, count: tf.Tensor) -> tf.Tensor:
@@ -26,10 +26,11 @@ def _any_rank(
     def call(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
         return tf.nest.flatten(run(*tensors, ignore_index=op.get_attr("ignore_index")))
 
-    if any(inputs[i].varies for i in _OPTIONS):  # The op takes one of each for all examples.
+    options = [i for i, (name, _) in enumerate(private_tf.op_inputs(op.type)) if name in _OPTIONS]
+    if any(inputs[i].varies for i in options):  # The op takes one of each for all examples.
         stacked = [_stacked(each, count) for each in inputs]
         return tf.map_fn(call, stacked, fn_output_signature=[out.dtype for out in op.outputs])
-    return call([x.tensor if i in _OPTIONS else _stacked(x, count) for i, x in enumerate(inputs)])
+    return call([x.tensor if i in options else _stacked(x, count) for i, x in enumerate(inputs)])
 
 
 def _matrices(
@@ -56,6 +57,9 @@ def _with_rank_3(x: tf.Tensor) -> tf.Tensor:
 for _name, _convert, _run in [
     ("CrossEntropy", _any_rank, gen_nn_ops.cross_entropy),
     ("CrossEntropyGrad", _any_rank, gen_nn_ops.cross_entropy_grad),
+    ("CrossEntropyV2", _any_rank, gen_nn_ops.cross_entropy_v2),
+    ("CrossEntropyGradV2", _any_rank, gen_nn_ops.cross_entropy_grad_v2),
+    ("CrossEntropyAndGrad", _any_rank, gen_nn_ops.cross_entropy_and_grad),
     ("SoftmaxCrossEntropyWithLogits", _matrices, gen_nn_ops.softmax_cross_entropy_with_logits),
     (
         "SparseSoftmaxCrossEntropyWithLogits",

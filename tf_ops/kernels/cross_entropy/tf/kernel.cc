@@ -25,7 +25,7 @@ class CrossEntropyKernel : public Kernel {
       : Kernel(context),
         op_(FindCrossEntropyOp(type_string())),
         sparse_(DataTypeIsInteger(input_type(op_.kLabels))) {
-    if (!op_.stock) OP_REQUIRES_OK(context, context->GetAttr("ignore_index", &ignore_index_));
+    if (!op_.stock()) OP_REQUIRES_OK(context, context->GetAttr("ignore_index", &ignore_index_));
     OP_REQUIRES_OK(context,
                    InOp(type_string(), CheckCrossEntropyAttrs(input_types(), ignore_index_)));
   }
@@ -35,10 +35,9 @@ class CrossEntropyKernel : public Kernel {
     const auto shapes =
         CheckCrossEntropyShapes(op_, sparse_, [&](int i) { return context->input(i).shape(); });
     TF_RETURN_IF_ERROR(shapes.status());
-    TensorShape logits, loss, stats;
+    TensorShape logits, loss;
     shapes->logits.AsTensorShape(&logits);
     shapes->loss.AsTensorShape(&loss);
-    shapes->stats.AsTensorShape(&stats);
 
     CrossEntropyJob job =
         ReadInputs(context, loss.num_elements(), logits.dim_size(logits.dims() - 1));
@@ -47,21 +46,22 @@ class CrossEntropyKernel : public Kernel {
     }
     if (sparse_ && !device.is_gpu()) TF_RETURN_IF_ERROR(CheckLabels(job, loss));
 
-    Tensor* output;
-    if (!op_.backward) {
-      TF_RETURN_IF_ERROR(context->allocate_output(0, loss, &output));
-      job.loss = ToArray(*output);
-    }
-    if (op_.stock || op_.backward) {
-      TF_RETURN_IF_ERROR(context->forward_input_or_allocate_output({op_.kLogits}, num_outputs() - 1,
-                                                                   logits, &output));
-      if (!device.is_gpu() && output->data() != job.logits.values.data) {
-        cpu::PreferHugePages(output->data(), output->TotalBytes());
-      }
+    int index = 0;
+    for (const CrossEntropyOp::Output kind : op_.outputs()) {
+      TensorShape shape;
+      shapes->Of(kind).AsTensorShape(&shape);
+      Tensor* output;
+      TF_RETURN_IF_ERROR(kind == op_.kGrad ? context->forward_input_or_allocate_output(
+                                                 {op_.kLogits}, index, shape, &output)
+                                           : context->allocate_output(index, shape, &output));
+      ++index;
+      if (kind == op_.kLoss) job.loss = ToArray(*output);
+      if (kind == op_.kStats) job.stats = ToArray(*output).As<RowStats>();
+      if (kind == op_.kPredicted) job.predicted = ToArray(*output).As<int64_t>();
+      if (kind != op_.kGrad) continue;
       job.grad = ToArray(*output);
-    } else {
-      TF_RETURN_IF_ERROR(context->allocate_output(1, stats, &output));
-      job.stats = ToArray(*output).As<RowStats>();
+      if (!device.is_gpu() && job.grad.data != job.logits.values.data)
+        cpu::PreferHugePages(output->data(), output->TotalBytes());
     }
     if (job.rows > 0) device.Run(job);
     return absl::OkStatus();
@@ -77,12 +77,13 @@ class CrossEntropyKernel : public Kernel {
     if (!sparse_) job.dense_labels = ToMatrix(context->input(op_.kLabels), classes);
     job.ignores = !ignore_index_.empty();
     if (job.ignores) job.ignore_index = ignore_index_[0];
-    if (op_.stock) return job;
-    job.class_weights = OrNull(context->input(op_.kWeights));
-    job.smoothing = OrNull(context->input(op_.kSmoothing));
-    if (!op_.backward) return job;
-    job.stats = ToArray(context->input(op_.kStats)).As<RowStats>();
-    job.upstream = ToArray(context->input(op_.kUpstream));
+    const auto option = [&](int i) { return op_.takes(i) ? OrNull(context->input(i)) : Array(); };
+    job.class_weights = option(op_.kWeights);
+    job.smoothing = option(op_.kSmoothing);
+    job.soft_cap = option(op_.kSoftCap);
+    job.z_loss = option(op_.kZLoss);
+    if (op_.takes_stats()) job.stats = ToArray(context->input(op_.stats())).As<RowStats>();
+    if (op_.takes_upstream()) job.upstream = ToArray(context->input(op_.upstream()));
     return job;
   }
 

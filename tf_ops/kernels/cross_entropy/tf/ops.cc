@@ -33,11 +33,10 @@ tensorflow::OpShapeInferenceFn ShapeFunction(const CrossEntropyOp& op) {
     const auto shapes = CheckCrossEntropyShapes(
         op, DataTypeIsInteger(labels), [c](int i) { return ToPartialShape(c, c->input(i)); });
     TF_RETURN_IF_ERROR(shapes.status());
-    const PartialTensorShape outputs[] = {op.backward ? shapes->logits : shapes->loss,
-                                          op.stock ? shapes->logits : shapes->stats};
+    const auto outputs = op.outputs();
     for (int i = 0; i < c->num_outputs(); ++i) {
       tensorflow::shape_inference::ShapeHandle shape;
-      TF_RETURN_IF_ERROR(c->MakeShapeFromPartialTensorShape(outputs[i], &shape));
+      TF_RETURN_IF_ERROR(c->MakeShapeFromPartialTensorShape(shapes->Of(outputs[i]), &shape));
       c->set_output(i, shape);
     }
     return absl::OkStatus();
@@ -66,16 +65,16 @@ absl::StatusOr<CrossEntropyShapes> CheckCrossEntropyShapes(const CrossEntropyOp&
                                                            const ShapeOfInput& shape_of) {
   CrossEntropyShapes shapes{shape_of(op.kLogits)};
   PartialTensorShape& logits = shapes.logits;
-  const char* name = op.stock ? "features" : "logits";
-  if (op.stock && !sparse) {
+  const char* name = op.stock() ? "features" : "logits";
+  if (op.stock() && !sparse) {
     const auto both = BroadcastToMatrix(logits, shape_of(op.kLabels));
     TF_RETURN_IF_ERROR(both.status());
     logits = *both;
   }
-  if (op.stock && logits.unknown_rank()) logits = PartialTensorShape({-1, -1});
+  if (op.stock() && logits.unknown_rank()) logits = PartialTensorShape({-1, -1});
   if (logits.unknown_rank()) return shapes;
-  if (op.stock ? logits.dims() != 2 : logits.dims() == 0) {
-    return Invalid(name, " must have ", op.stock ? "rank 2" : "an axis of classes",
+  if (op.stock() ? logits.dims() != 2 : logits.dims() == 0) {
+    return Invalid(name, " must have ", op.stock() ? "rank 2" : "an axis of classes",
                    ", but has shape ", logits.DebugString(), ".");
   }
   const int64_t classes = logits.dim_size(logits.dims() - 1);
@@ -94,15 +93,17 @@ absl::StatusOr<CrossEntropyShapes> CheckCrossEntropyShapes(const CrossEntropyOp&
     return Invalid(input_name, " has shape ", shape.DebugString(), ", but ", name, " of shape ",
                    logits.DebugString(), " need ", expected.DebugString(), ".");
   };
-  if (sparse || !op.stock)
+  if (sparse || !op.stock())
     TF_RETURN_IF_ERROR(expect(op.kLabels, "labels", sparse ? shapes.loss : logits));
-  if (op.stock) return shapes;
+  if (op.stock()) return shapes;
   TF_RETURN_IF_ERROR(expect(op.kWeights, "class_weights", PartialTensorShape({classes}), true));
   TF_RETURN_IF_ERROR(expect(op.kSmoothing, "label_smoothing", PartialTensorShape({1}), true));
-  if (op.backward) {
-    TF_RETURN_IF_ERROR(expect(op.kStats, "stats", shapes.stats));
-    TF_RETURN_IF_ERROR(expect(op.kUpstream, "upstream", shapes.loss));
+  if (op.takes(op.kZLoss)) {
+    TF_RETURN_IF_ERROR(expect(op.kSoftCap, "soft_cap", PartialTensorShape({1}), true));
+    TF_RETURN_IF_ERROR(expect(op.kZLoss, "z_loss", PartialTensorShape({1}), true));
   }
+  if (op.takes_stats()) TF_RETURN_IF_ERROR(expect(op.stats(), "stats", shapes.stats));
+  if (op.takes_upstream()) TF_RETURN_IF_ERROR(expect(op.upstream(), "upstream", shapes.loss));
   return shapes;
 }
 
@@ -179,6 +180,52 @@ The gradient of CrossEntropy by its logits. The first arguments are that op's.
 grad = upstream * (sum(targets, axis=-1) * softmax(logits) - targets)
 
 upstream: The gradient by the loss.
+)");
+
+#define TF_OPS_CROSS_ENTROPY_V2_ARGUMENTS \
+  TF_OPS_CROSS_ENTROPY_ARGUMENTS.Input("soft_cap: Tloss").Input("z_loss: Tloss")
+
+TF_OPS_REGISTER_OP("TfOps>CrossEntropyV2")
+    .TF_OPS_CROSS_ENTROPY_V2_ARGUMENTS.Output("loss: Tloss")
+    .Output("stats: double")
+    .Output("predicted: int64")
+    .SetShapeFn(ShapeFunction(kCrossEntropyOps[4]))
+    .Doc(R"(
+CrossEntropy with a soft cap and a z-loss, which also returns the predicted class.
+
+capped = soft_cap * tanh(logits / soft_cap)
+loss = -sum(targets * log_softmax(capped), axis=-1) + z_loss * logsumexp(capped, axis=-1)^2
+
+soft_cap: A vector of one positive number, or an empty one for no cap.
+z_loss: A vector of one number, or an empty one for zero.
+predicted: The first class with the largest capped logit. It is -1 for an ignored example.
+)");
+
+TF_OPS_REGISTER_OP("TfOps>CrossEntropyGradV2")
+    .TF_OPS_CROSS_ENTROPY_V2_ARGUMENTS.Input("stats: double")
+    .Input("upstream: Tloss")
+    .Output("grad: T")
+    .SetShapeFn(ShapeFunction(kCrossEntropyOps[5]))
+    .Doc(R"(
+The gradient of CrossEntropyV2 by its logits. The first arguments are that op's.
+
+share = sum(targets, axis=-1) + 2 * z_loss * logsumexp(capped, axis=-1)
+grad = upstream * (share * softmax(capped) - targets) * (1 - (capped / soft_cap)^2)
+
+upstream: The gradient by the loss.
+)");
+
+TF_OPS_REGISTER_OP("TfOps>CrossEntropyAndGrad")
+    .TF_OPS_CROSS_ENTROPY_V2_ARGUMENTS.Input("upstream: Tloss")
+    .Output("loss: Tloss")
+    .Output("stats: double")
+    .Output("predicted: int64")
+    .Output("grad: T")
+    .SetShapeFn(ShapeFunction(kCrossEntropyOps[6]))
+    .Doc(R"(
+CrossEntropyV2 and CrossEntropyGradV2 in one pass, for an upstream gradient that is known ahead.
+
+grad: It takes the logits' memory, if nothing else holds them.
 )");
 
 }  // namespace tf_ops

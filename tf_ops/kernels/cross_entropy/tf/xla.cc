@@ -22,7 +22,7 @@ class CrossEntropy {
         dims_(std::move(dims)),
         last_(dims_.size() - 1),
         type_(type),
-        logits_(Full(in.values[op.kLogits])) {
+        logits_(Capped(Full(in.values[op.kLogits]))) {
     XlaOp labels = in.values[op.kLabels];
     if (!xla::ShapeUtil::ElementIsIntegral(ShapeOf(labels))) {
       targets_ = Targets(Full(labels));
@@ -43,35 +43,63 @@ class CrossEntropy {
                                   xla::CreateScalarMaxComputation(type_, builder()), {last_});
     const XlaOp shifted = logits_ - Spread(max), exp = xla::Exp(shifted), sum = Sum(exp, last_);
     const XlaOp mass = Sum(targets_, last_), log = xla::Log(sum);
-    if (op_.backward) {
-      // The stats may not suffice, so they go unused. XLA shares these sums with the loss's.
-      const XlaOp grad = Spread(mass / sum) * exp - targets_;
-      return {Guard(Spread(in_.values[op_.kUpstream]) * grad, true)};
+    const XlaOp margin = Sum(Margin(Value(targets_), Value(-shifted)).Like(sum), last_);
+    // Stats that are given may not suffice, so they go unused. XLA shares these sums with the
+    // loss's.
+    XlaOp loss = mass * log + margin, share = op_.stock() ? xla::ScalarLike(mass, 1) : mass;
+    if (Has(op_.kZLoss)) {
+      loss = WithZLoss(Value(loss), Option(op_.kZLoss), Value(max + log)).Like(loss);
+      share = SoftmaxShare(Value(mass), Option(op_.kZLoss), Value(max + log)).Like(mass);
     }
-    const XlaOp loss =
-        Guard(mass * log + Sum(Margin(Value(targets_), Value(-shifted)).Like(sum), last_), false);
-    if (op_.stock) return {loss, Guard(exp / Spread(sum) - targets_, true)};
+    std::vector<XlaOp> outputs;
+    for (const CrossEntropyOp::Output kind : op_.outputs()) {
+      if (kind == op_.kLoss) outputs.push_back(Guard(loss, false));
+      if (kind == op_.kStats) outputs.push_back(Stats(max, log, mass));
+      if (kind == op_.kPredicted) outputs.push_back(Predicted(max));
+      if (kind == op_.kGrad) outputs.push_back(Grad(Spread(share / sum) * exp - targets_));
+    }
+    return outputs;
+  }
 
+ private:
+  bool Has(int option) const { return op_.takes(option) && in_.shapes[option].num_elements() > 0; }
+  Value Option(int option) const { return Value(Element(in_.values[option], 0)); }
+
+  XlaOp Capped(XlaOp logits) const {
+    return Has(op_.kSoftCap) ? SoftCap(Value(logits), Option(op_.kSoftCap)).Like(logits) : logits;
+  }
+
+  XlaOp Stats(XlaOp max, XlaOp log, XlaOp mass) const {
     std::vector<int64_t> column_dims = dims_;
     column_dims[last_] = 1;
     const auto float64 = [](XlaOp x) { return xla::ConvertElementType(x, xla::F64); };
     const auto column = [&](XlaOp x) { return Expand(Guard(x, false), last_, column_dims); };
-    return {loss,
-            xla::ConcatInDim(builder(),
-                             {column(float64(max) + float64(log)), column(float64(mass))}, last_)};
+    return xla::ConcatInDim(builder(), {column(float64(max) + float64(log)), column(float64(mass))},
+                            last_);
   }
 
- private:
+  XlaOp Predicted(XlaOp max) const {
+    const XlaOp none = xla::MaxValue(builder(), xla::S64);
+    const XlaOp classes = xla::Iota(builder(), xla::ShapeUtil::MakeShape(xla::S64, dims_), last_);
+    XlaOp best = xla::Reduce(xla::Select(xla::Eq(logits_, Spread(max)), classes, none), none,
+                             xla::CreateScalarMinComputation(xla::S64, builder()), {last_});
+    best = xla::Select(xla::Eq(best, none), xla::ScalarLike(best, 0), best);
+    return ignored_.valid() ? xla::Select(ignored_, xla::ScalarLike(best, -1), best) : best;
+  }
+
+  XlaOp Grad(XlaOp unit) const {
+    if (op_.takes_upstream()) unit = Spread(in_.values[op_.upstream()]) * unit;
+    if (Has(op_.kSoftCap)) unit = unit * CapSlope(Value(logits_), Option(op_.kSoftCap)).Like(unit);
+    return Guard(unit, true);
+  }
+
   XlaOp Targets(XlaOp labels) const {
-    if (op_.stock) return labels;
-    if (in_.shapes[op_.kSmoothing].num_elements() > 0) {
-      const Value amount(Element(in_.values[op_.kSmoothing], 0));
-      labels = Smoothing<Value>::Of(amount, Value(dims_[last_]))
+    if (Has(op_.kSmoothing)) {
+      labels = Smoothing<Value>::Of(Option(op_.kSmoothing), Value(dims_[last_]))
                    .Target(Value(labels), Value(1))
                    .Like(labels);
     }
-    return in_.shapes[op_.kWeights].num_elements() > 0 ? labels * Full(in_.values[op_.kWeights])
-                                                       : labels;
+    return Has(op_.kWeights) ? labels * Full(in_.values[op_.kWeights]) : labels;
   }
 
   // Zero for ignored examples, and NaN for those whose label is out of range.
@@ -110,7 +138,7 @@ class CrossEntropyKernel : public Kernel {
   absl::Status Lower(tensorflow::XlaOpKernelContext* context) override {
     const CrossEntropyOp& op = FindCrossEntropyOp(type_string());
     std::vector<int64_t> ignore_index;
-    if (!op.stock) TF_RETURN_IF_ERROR(GetNodeAttr(def(), "ignore_index", &ignore_index));
+    if (!op.stock()) TF_RETURN_IF_ERROR(GetNodeAttr(def(), "ignore_index", &ignore_index));
     TF_RETURN_IF_ERROR(CheckCrossEntropyAttrs(input_types(), ignore_index));
     Inputs in;
     TF_RETURN_IF_ERROR(in.Read(context));
