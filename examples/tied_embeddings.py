@@ -6,25 +6,11 @@ import numpy as np
 import tf_ops
 
 
-class TiedModel(keras.Model):
-    def __init__(self, vocabulary_size, width=32):
-        super().__init__()
-        self.table = keras.layers.Embedding(vocabulary_size, width)
-        self.hidden = keras.layers.Dense(4 * width, activation="relu")
-        self.project = keras.layers.Dense(width)
-
-    def call(self, ids):
-        """Returns features. `logits` makes predictions of them."""
-        return self.project(self.hidden(self.table(ids)))
-
-    def logits(self, ids):
-        return keras.ops.matmul(self(ids), keras.ops.transpose(self.table.embeddings))
-
-    def compute_loss(self, x=None, y=None, y_pred=None, sample_weight=None, training=True):
-        losses = tf_ops.nn.linear_cross_entropy(
-            y_pred, self.table.embeddings, y, transpose_kernel=True
-        )
-        return keras.ops.mean(losses)
+def tied_model(vocabulary_size, width=32):
+    table = keras.layers.ReversibleEmbedding(vocabulary_size, width)
+    ids = keras.Input([None], dtype="int32")
+    hidden = keras.layers.Dense(4 * width, activation="relu")(table(ids))
+    return keras.Model(ids, table(keras.layers.Dense(width)(hidden), reverse=True))
 
 
 def main(vocabulary_size=200):
@@ -32,10 +18,16 @@ def main(vocabulary_size=200):
     random = np.random.default_rng(0)
     successor = random.permutation(vocabulary_size)  # The whole grammar of this language.
     ids = random.integers(0, vocabulary_size, (1000, 16))
-    model = TiedModel(vocabulary_size)
-    model.compile(optimizer=tf_ops.optimizers.Adam(0.01))
+    model = tied_model(vocabulary_size)
+    model.compile(
+        optimizer=tf_ops.optimizers.Adam(0.01),
+        loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        metrics=["accuracy"],
+    )
+    tf_ops.fuse_head(model)
     model.fit(ids, successor[ids], batch_size=32, epochs=4, verbose=2)
-    accuracy = np.mean(np.argmax(model.logits(np.arange(vocabulary_size)), -1) == successor)
+    logits = model.predict(np.arange(vocabulary_size)[None], verbose=0)
+    accuracy = np.mean(np.argmax(logits, -1) == successor)
     print(f"accuracy: {accuracy:.3f}")
     return accuracy
 

@@ -14,6 +14,7 @@ from tf_ops.python.runtime import old_paths as _old_paths
 if TYPE_CHECKING:
     from tf_ops import layers, losses, nn, optimizers, state_ops, train
     from tf_ops import legacy as legacy
+    from tf_ops.python.nn.fuse_head import fuse_head
     from tf_ops.python.optim.custom.decorator import rule
     from tf_ops.python.tools.compare import compare
     from tf_ops.python.tools.explain.report import explain
@@ -23,6 +24,7 @@ __version__ = "0.2.0"
 __all__ = [
     "compare",
     "explain",
+    "fuse_head",
     "layers",
     "losses",
     "nn",
@@ -38,6 +40,7 @@ _NAMESPACES = ("layers", "legacy", "losses", "nn", "optimizers", "state_ops", "t
 _FUNCTIONS = {
     "compare": "python.tools.compare",
     "explain": "python.tools.explain.report",
+    "fuse_head": "python.nn.fuse_head",
     "rule": "python.optim.custom.decorator",
     "scatter_add": "state_ops",
 }

@@ -39,8 +39,8 @@ def keras_objects():
     yield keras.optimizers.Muon()
     yield keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
     model = keras.Sequential()
-    model.compile(loss="mse")
-    yield model
+    model.compile(loss="mse", metrics=["mse"])
+    yield from (model, model._compile_loss, model._compile_metrics, keras.Input([1]))
     yield keras.activations.softmax(tf.ones([1, 2]))
     if hasattr(keras.optimizers, "MultiOptimizer"):
         routes = keras.optimizers.OptimizerMap(keras.optimizers.SGD())

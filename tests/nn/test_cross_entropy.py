@@ -6,6 +6,7 @@ import tensorflow as tf
 from support.reference import DTYPES, ONE_STEP, assert_close, sample, wide
 
 from tf_ops import losses, nn, raw_ops
+from tf_ops.python import gen_nn_ops
 
 Invalid = tf.errors.InvalidArgumentError
 dense_loss = nn.softmax_cross_entropy_with_logits
@@ -15,9 +16,20 @@ SHAPES = [(1, 1), (5, 2), (1100, 10), (300, 24), (7, 25), (3, 2049), (40, 1000),
 CLASS_COUNTS = [3, 3000, 70_000]
 
 
-def reference(logits, labels, upstream=1, label_smoothing=0, class_weights=1, ignore_index=None):
+def reference(
+    logits,
+    labels,
+    upstream=1,
+    label_smoothing=0,
+    class_weights=1,
+    ignore_index=None,
+    soft_cap=None,
+    z_loss=0,
+):
     """The loss, and the gradient by the logits."""
-    logits, classes = wide(logits), logits.shape[-1]
+    logits, classes, slope = wide(logits), logits.shape[-1], 1
+    if soft_cap:
+        logits, slope = soft_cap * np.tanh(logits / soft_cap), np.cosh(logits / soft_cap) ** -2
     ignored = np.zeros(logits.shape[:-1], bool)
     if np.ndim(labels) < logits.ndim:
         ignored, labels = (
@@ -32,7 +44,11 @@ def reference(logits, labels, upstream=1, label_smoothing=0, class_weights=1, ig
     log_softmax = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
     grad = targets.sum(-1, keepdims=True) * np.exp(log_softmax) - targets
     loss = -(targets * np.where(targets == 0, 0, log_softmax)).sum(-1)
-    return loss, wide(upstream)[..., None] * grad
+    if z_loss:
+        log_sum = np.where(ignored, 0, np.logaddexp.reduce(logits, -1))
+        loss = loss + z_loss * log_sum**2
+        grad += 2 * z_loss * log_sum[..., None] * np.exp(log_softmax)
+    return loss, wide(upstream)[..., None] * grad * slope
 
 
 def loss_and_gradient(backend, function, logits, labels, upstream=None, **options):
@@ -101,6 +117,9 @@ def test_loss_and_gradient_follow_the_formula(backend, sparse, dtype, random):
             {},
             {"class_weights": weights},
             {"label_smoothing": 0.25, "class_weights": weights},
+            {"soft_cap": 4.3},
+            {"z_loss": 0.03},
+            {"soft_cap": 30, "z_loss": 1e-4, "label_smoothing": 0.1, "class_weights": weights},
         ):
             if sparse and options:
                 labels = np.where(random.random(shape[:-1]) < 0.3, -100, labels)
@@ -142,7 +161,20 @@ def test_unknown_shapes_and_broadcast_labels(random):
 
 
 OPTIONS = {"label_smoothing": 0.2, "class_weights": [0.5, 1, 2, 3]}
+CAPPED = OPTIONS | {"soft_cap": 1.7, "z_loss": 0.3}
+
+
+def both_outputs(x, y):
+    options = [tf.constant(each, x.dtype) for each in ([], [0.1], [1.7], [0.3])]
+    loss, _, _, grad = gen_nn_ops.cross_entropy_and_grad(x, y, *options, upstream=x[:, 0])
+    return loss + grad[:, 1]
+
+
 DIFFERENTIABLE = {
+    "dense, capped": lambda x, y: dense_loss(y, x, **CAPPED),
+    "sparse, capped": lambda x, y: sparse_loss([3, -1, 0], x, ignore_index=-1, **CAPPED) * y[:, 0],
+    "z-loss": lambda x, y: dense_loss(y, x, z_loss=0.3),
+    "with its gradient": both_outputs,
     "dense": lambda x, y: dense_loss(y, x),
     "gathered": lambda x, y: tf.gather(dense_loss(y, x), [2, 0]),
     "dense with options": lambda x, y: dense_loss(y[0], x, **OPTIONS),
@@ -249,10 +281,52 @@ def test_float16_sum_does_not_overflow():
 
 @pytest.mark.parametrize("classes", CLASS_COUNTS)
 def test_ignored_example_counts_for_nothing_whatever_its_logits(backend, classes):
-    for result in loss_and_gradient(
-        backend, sparse_loss, tf.fill([2, classes], np.nan), [1, 1], ignore_index=1
-    ):
-        assert not np.any(result)
+    logits = tf.fill([2, classes], np.nan)
+    for options in ({}, {"soft_cap": 3, "z_loss": 0.1}):
+        for result in loss_and_gradient(
+            backend, sparse_loss, logits, [1, 1], ignore_index=1, **options
+        ):
+            assert not np.any(result)
+
+
+@pytest.mark.parametrize("classes", [5, 100, 5000, 140_000])
+def test_one_pass_gives_the_loss_the_gradient_and_the_first_largest_logit(backend, classes, random):
+    logits = np.float32(random.normal(size=(7, classes)))
+    logits[1, [2, classes // 2, -1]] = logits[2, [-2, -1]] = 9  # Ties, across tiles and threads.
+    logits[3], logits[4, :-1] = 0, -np.inf
+    logits[5] = np.linspace(-1, 1, classes)  # Each tile has a new largest.
+    labels, upstream = np.array([0, 1, 2, 3, classes - 1, 4, -1]), sample([7], random)
+    weights = np.float32(random.uniform(0.5, 2, classes))
+    for cap in (None, 30):
+        loss, _, predicted, grad = backend.compile(raw_ops.CrossEntropyAndGrad)(
+            logits=tf.constant(logits), labels=labels, class_weights=weights, label_smoothing=[],
+            soft_cap=[30.0] if cap else [], z_loss=[0.01], upstream=upstream, ignore_index=[-1],
+        )  # fmt: skip
+        expected = reference(logits, labels, upstream, 0, weights, -1, cap, 0.01)
+        assert_close(loss, expected[0], ONE_STEP[tf.float32])
+        assert_close(grad, expected[1], ONE_STEP[tf.float32])
+        np.testing.assert_array_equal(predicted, [*np.argmax(logits[:-1], -1), -1])
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"soft_cap": 0}, {"soft_cap": -30}, {"soft_cap": np.nan}, {"z_loss": -1}, {"z_loss": np.inf}],
+    ids=str,
+)
+def test_option_out_of_range_is_named(option):
+    with pytest.raises(ValueError, match=f"`{next(iter(option))}` must be"):
+        sparse_loss([0], tf.zeros([1, 3]), **option)
+
+
+def test_infinite_cap_is_none_and_options_may_be_tensors(random):
+    logits = 5 * sample((3, 9), random)
+    np.testing.assert_array_equal(
+        sparse_loss([0, 1, 2], logits, soft_cap=np.inf), sparse_loss([0, 1, 2], logits)
+    )
+    loss = sparse_loss([0, 1, 2], logits, soft_cap=tf.Variable(2.0), z_loss=tf.constant(0.5))
+    assert_close(
+        loss, reference(logits, [0, 1, 2], soft_cap=2, z_loss=0.5)[0], ONE_STEP[tf.float32]
+    )
 
 
 def test_evaluation_writes_nothing_of_the_logits_size_and_training_one_tensor():
@@ -329,6 +403,12 @@ VECTORIZED = DIFFERENTIABLE | {
         1
     ],
     "linear": lambda x, y: nn.linear_cross_entropy(x, tf.transpose(y), [2, 0, 1], chunk_size=2),
+    "linear, labels that vary": lambda x, y: nn.linear_cross_entropy(
+        x, tf.transpose(y), tf.argmax(y[:, :3], 1), ignore_index=1, chunk_size=2
+    ),
+    "linear, mean": lambda x, y: nn.linear_cross_entropy(
+        x, tf.transpose(y), [2, 0, 1], reduction="mean", sample_weight=y[:, 0], chunk_size=2
+    ),
     "keras": lambda x, y: losses.SparseCategoricalCrossentropy(True, -1)(
         tf.constant([3, -1, 0]), x
     ),

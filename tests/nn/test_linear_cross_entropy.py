@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.reference import ONE_STEP, assert_close, sample
+from support.reference import ONE_STEP, assert_close, sample, wide
 
 from tf_ops import nn
 
@@ -73,3 +73,235 @@ def test_bad_input_is_named():
         nn.linear_cross_entropy(features, kernel, [0] * 5)
     with pytest.raises(ValueError, match=r"`bias` has shape \(8,\).* need \(30,\)"):
         nn.linear_cross_entropy(features, kernel, [0] * 6, tf.zeros([8]))
+
+
+def unfused(
+    features, kernel, bias, labels, weights, reduction, ignore_index=None, soft_cap=None, z_loss=0
+):
+    """The loss and the accuracy, by TensorFlow's own ops in float64."""
+    features, kernel, bias = (tf.cast(x, tf.float64) for x in (features, kernel, bias))
+    weights = np.where(labels == ignore_index, 0, weights)
+    logits = tf.tensordot(features, kernel, 1) + bias
+    if soft_cap:
+        logits = soft_cap * tf.tanh(logits / soft_cap)
+    safe = np.where(weights == 0, 0, labels)
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(safe, logits)
+    losses = weights * (losses + z_loss * tf.reduce_logsumexp(logits, -1) ** 2)
+    hits = (np.argmax(logits, -1) == labels) & (weights != 0)
+    if reduction is None:
+        return losses, hits
+    total = np.sum(weights) or 1
+    return tf.reduce_sum(losses) / (total if reduction == "mean" else 1), np.sum(
+        hits * weights
+    ) / total
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_random_settings_equal_the_float64_reference(backend, seed):
+    random = np.random.default_rng(seed)
+    examples, classes = [(23,), (3, 7), (2, 2, 5)][seed // 3], random.choice([3, 40])
+    inputs = [sample(shape, random) for shape in [(*examples, 8), (8, classes), (classes,)]]
+    labels = random.integers(-1, 3, examples)
+    weights = random.choice([0, 0.5, 2], examples[random.integers(len(examples)) :])
+    options = {
+        "reduction": [None, "sum", "mean"][seed % 3],
+        "ignore_index": -1,
+        "soft_cap": random.choice([None, 2.5]),
+        "z_loss": random.choice([0, 0.05]),
+    }
+    chunk_size = random.choice([None, 2, 5])
+
+    def run(function):
+        def results(*inputs):
+            with tf.GradientTape() as tape:
+                tape.watch(inputs)
+                loss, accuracy = function(*inputs)
+                objective = tf.sin(loss / 9)  # So that the loss's gradient is not 1.
+            return loss, accuracy, *tape.gradient(objective, inputs)
+
+        return results
+
+    def ours(features, kernel, bias):
+        return nn.linear_cross_entropy(
+            features,
+            kernel,
+            labels,
+            bias,
+            sample_weight=weights,
+            return_accuracy=True,
+            chunk_size=chunk_size,
+            **options,
+        )
+
+    expected = run(lambda *x: unfused(*x, labels, weights, **options))(*inputs)
+    for compile in (backend.compile, lambda f: tf.function(backend.compile(f))):
+        for actual, wanted in zip(compile(run(ours))(*inputs), expected, strict=True):
+            assert_close(actual, np.float64(wanted), ONE_STEP[tf.float32])
+
+
+@pytest.mark.parametrize("reduction", [None, "sum", "mean"])
+def test_gradients_with_cap_and_z_loss_equal_finite_differences(reduction, random):
+    def loss(features, kernel, bias):
+        return nn.linear_cross_entropy(
+            features, kernel, [4, 0, -1, 2, 1], bias, transpose_kernel=True, ignore_index=-1,
+            reduction=reduction, sample_weight=[1, 0.5, 3, 0, 2], soft_cap=1.5, z_loss=0.2,
+            chunk_size=2,
+        )  # fmt: skip
+
+    inputs = [sample(shape, random, tf.float64) for shape in [(5, 3), (5, 3), (5,)]]
+    exact, numerical = tf.test.compute_gradient(tf.function(loss), inputs, delta=1e-5)
+    for actual, expected in zip(exact, numerical, strict=True):
+        assert_close(actual, expected, 1e-7)  # Central differences err by about 1e-16 / 1e-5.
+
+
+@pytest.mark.parametrize("reduction", [None, "sum", "mean"])
+@pytest.mark.parametrize("labels", [[], [-1] * 5], ids=["empty", "all ignored"])
+def test_no_example_gives_zeros(backend, labels, reduction):
+    def results(*inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            loss, accuracy = nn.linear_cross_entropy(
+                *inputs[:2],
+                tf.constant(labels, tf.int32),
+                inputs[2],
+                ignore_index=-1,
+                reduction=reduction,
+                return_accuracy=True,
+            )
+        return loss, accuracy, *tape.gradient(loss, inputs)
+
+    inputs = tf.fill([len(labels), 4], np.nan), tf.ones([4, 9]), tf.ones([9])
+    shapes = 2 * [[] if reduction else [len(labels)]] + [x.shape for x in inputs]
+    for actual, shape in zip(backend.compile(results)(*inputs), shapes, strict=True):
+        np.testing.assert_array_equal(actual, np.zeros(shape, "float32"), strict=True)
+
+
+@pytest.mark.parametrize("reduction", [None, "mean"])
+def test_dropped_examples_may_hold_anything(backend, reduction, random):
+    features, kernel = sample((6, 4), random).numpy(), sample((4, 9), random)
+
+    def results(features, labels):
+        def loss(x, w):
+            return nn.linear_cross_entropy(
+                x,
+                w,
+                labels,
+                ignore_index=-1,
+                sample_weight=np.arange(6) != 3,
+                reduction=reduction,
+                chunk_size=3,
+            )
+
+        return backend.compile(lambda *x: with_gradients(loss, x, None))(
+            tf.constant(features), kernel
+        )
+
+    expected = results(features, [-1, 1, 2, 3, 4, 5])
+    features[0], features[3] = np.nan, np.inf
+    for actual, wanted in zip(results(features, [-1, 1, 2, 99, 4, 5]), expected, strict=True):
+        assert np.isfinite(actual).all()
+        np.testing.assert_array_equal(actual, wanted)
+
+
+def test_first_of_the_largest_logits_is_the_prediction(backend):
+    kernel = tf.constant([[0.0, 2, 1, 2]])
+    function = backend.compile(
+        lambda y: nn.linear_cross_entropy(tf.ones([4, 1]), kernel, y, return_accuracy=True)
+    )
+    np.testing.assert_array_equal(function(tf.range(4))[1], [0, 1, 0, 0])
+
+
+def products(monkeypatch, run):
+    """The shape of each matrix product's result."""
+    shapes, matmul = [], tf.matmul
+
+    def counted(*args, **kwargs):
+        result = matmul(*args, **kwargs)
+        shapes.append(tuple(result.shape))
+        return result
+
+    monkeypatch.setattr(tf, "matmul", counted)
+    run()
+    return shapes
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize(("watched", "count"), [("", 1), ("x", 2), ("w", 2), ("xw", 3)])
+def test_makes_only_the_products_that_are_needed(monkeypatch, watched, count, traced):
+    inputs = {"x": tf.ones([8, 4]), "w": tf.ones([4, 9])}
+
+    def step():
+        with tf.GradientTape() as tape:
+            tape.watch([inputs[name] for name in watched])
+            loss = nn.linear_cross_entropy(
+                *inputs.values(), [1, -1] * 4, ignore_index=-1, reduction="mean"
+            )
+        return loss, tape.gradient(loss, [inputs[name] for name in watched])
+
+    shapes = products(monkeypatch, tf.function(step) if traced else step)
+    assert len(shapes) == count
+    assert traced or shapes[0] == (4, 9)  # Without the ignored half.
+
+
+def test_gradients_that_no_tape_announced_are_right(random):
+    x, w = sample((5, 4), random), sample((4, 9), random)
+
+    def loss(x, w, reduction="sum"):
+        return tf.reduce_sum(nn.linear_cross_entropy(x, w, tf.range(5), reduction=reduction))
+
+    def under_a_narrower_tape(x, w):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            return loss(x, w)
+
+    expected = with_gradients(lambda x, w: loss(x, w, None), [x, w], None)[1:]
+    for grads in [
+        with_gradients(tf.function(loss), [x, w], None)[1:],
+        with_gradients(tf.function(under_a_narrower_tape), [x, w], None)[1:],
+        tf.function(lambda x, w: tf.gradients(loss(x, w), [x, w]))(x, w),
+    ]:
+        for actual, wanted in zip(grads, expected, strict=True):
+            assert_close(actual, wanted, ONE_STEP[tf.float32])
+
+
+def test_second_derivative_is_right_or_refused(random):
+    x, w = sample((5, 4), random), sample((4, 9), random)
+
+    def second(loss):
+        return with_gradients(lambda w: with_gradients(loss, [x, w], None)[1] ** 2, [w], None)[1]
+
+    expected = second(
+        lambda x, w: tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(5), x @ w)
+    )
+    assert_close(
+        second(lambda x, w: nn.linear_cross_entropy(x, w, tf.range(5))),
+        expected,
+        ONE_STEP[tf.float32],
+    )
+    with pytest.raises(LookupError, match="second derivative only with reduction=None"):
+        second(lambda x, w: nn.linear_cross_entropy(x, w, tf.range(5), reduction="sum"))
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16], ids=lambda dtype: dtype.name)
+def test_16_bit_gradients_survive_under_a_loss_scale(dtype, random):
+    inputs = [tf.cast(sample(shape, random) / 4, dtype) for shape in [(50, 8), (8, 300)]]
+    labels = random.integers(0, 300, 50)
+
+    def grads(inputs):
+        def loss(x, w):  # Without the scale, every gradient of a logit is below float16's range.
+            return 1e8 * nn.linear_cross_entropy(x, w, labels, reduction="sum", sample_weight=1e-8)
+
+        return with_gradients(loss, inputs, None)
+
+    for actual, wanted in zip(
+        grads(inputs), grads([tf.constant(wide(x)) for x in inputs]), strict=True
+    ):
+        assert_close(actual, wanted, 3 * ONE_STEP[dtype])  # The logits, their gradient, the result.
+
+
+def test_bad_settings_are_named():
+    arguments = tf.zeros([2, 3, 8]), tf.zeros([8, 30]), tf.zeros([2, 3], tf.int32)
+    with pytest.raises(ValueError, match=r"`reduction` must be .* but is 'avg'"):
+        nn.linear_cross_entropy(*arguments, reduction="avg")
+    with pytest.raises(ValueError, match=r"`sample_weight` has shape \(2,\).* \(2, 3\)"):
+        nn.linear_cross_entropy(*arguments, sample_weight=[1, 2])

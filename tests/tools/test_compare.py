@@ -102,3 +102,22 @@ def test_multi_optimizer_of_ours_is_timed_beside_one_of_stocks(monkeypatch):
     result = tf_ops.compare(make_model(multi), *make_data(), seconds=0)
     assert stepped == {keras.optimizers.Adagrad, keras.optimizers.SGD}
     assert "tf_ops, lazy=True" in result.seconds
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_fused_head_is_timed_where_it_applies_and_the_model_stays_as_it_was(fused):
+    model = keras.Sequential([keras.Input([4]), keras.layers.Dense(9, "softmax")])
+    x, y = np.ones([8, 4]), np.arange(8)
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    tf_ops.fuse_head(model, enable=fused)
+    assert list(tf_ops.compare(model, x, y, seconds=0.01).seconds) == [
+        "stock",
+        "tf_ops",
+        "tf_ops, fuse_head",
+    ]
+    assert ("train_step" in vars(model)) == fused
+    model.compile(
+        "adam", "sparse_categorical_crossentropy", metrics=["sparse_top_k_categorical_accuracy"]
+    )
+    assert list(tf_ops.compare(model, x, y, seconds=0.01).seconds) == ["stock", "tf_ops"]
+    assert ("train_step" in vars(model)) == fused

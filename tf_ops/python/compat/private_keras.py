@@ -17,6 +17,7 @@ import tf_ops.python.compat.keras_versions  # noqa: F401 (warns before an import
 from keras.src import backend
 from keras.src.backend.common import masking, stateless_scope
 from keras.src.losses import loss
+from keras.src.models import functional
 from keras.src.trainers import data_adapters
 
 from tf_ops.python.compat import private_tf
@@ -187,7 +188,7 @@ def compiled_with(model: keras.Model, optimizer: keras.Optimizer, loss: Any) -> 
     try:
         model.optimizer = optimizer
         if loss is not None:
-            model._compile_loss = type(model._compile_loss)(loss)
+            model._compile_loss = type(model._compile_loss)(loss, compiled_objective(model)[1])
         yield
     finally:
         model.optimizer, model._compile_loss = before
@@ -225,3 +226,47 @@ def without_autocast(variable: keras.Variable) -> tf.Variable | tf.Tensor:
 def is_in_keras_step() -> bool:
     """That of `fit`, `evaluate` or `predict`."""
     return private_tf.is_called_from("keras.src.backend.tensorflow.trainer")
+
+
+def is_functional(layer: Any) -> bool:
+    return isinstance(layer, functional.Functional)
+
+
+def call_behind(tensor: keras.KerasTensor) -> tuple[keras.Operation, dict[str, Any]]:
+    """The layer or operation that made a symbolic tensor, and the keyword arguments it got."""
+    operation, node, _ = tensor._keras_history
+    return operation, operation._inbound_nodes[node].arguments.kwargs
+
+
+def layers_within(layer: keras.Layer) -> list[keras.Layer]:
+    return layer._flatten_layers(include_self=False)
+
+
+def is_rematerialized(layer: keras.Layer) -> bool:
+    return bool(layer._remat_mode and layer._remat_mode.mode)
+
+
+def trace_aside(function: Callable[[Any], Any], inputs: Any) -> None:
+    """On tensors like `inputs`, in a graph that is thrown away. No variable changes."""
+
+    def symbolic(x: Any) -> Any:
+        kind = {"sparse": isinstance(x, tf.SparseTensor), "ragged": isinstance(x, tf.RaggedTensor)}
+        return x if x is None else keras.KerasTensor(x.shape, x.dtype, **kind)
+
+    backend.compute_output_spec(function, keras.tree.map_structure(symbolic, inputs))
+
+
+def compiled_objective(model: keras.Model) -> tuple[Any, Any, Any, Any]:
+    """`loss`, `loss_weights`, `metrics` and `weighted_metrics`, as `compile` got them."""
+    losses, metrics = model._compile_loss, model._compile_metrics
+    return (
+        losses and losses._user_loss,
+        losses and losses._user_loss_weights,
+        metrics and metrics._user_metrics,
+        metrics and metrics._user_weighted_metrics,
+    )
+
+
+def added_losses(model: keras.Model) -> list[tf.Tensor]:
+    """Those of regularizers and of `add_loss`, as `compute_loss` counts them."""
+    return [model._aggregate_additional_loss(each) for each in model.losses]

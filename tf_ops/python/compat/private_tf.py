@@ -3,7 +3,7 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
-import sys
+import inspect
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.python.distribute import distribute_lib, sharded_variable
 from tensorflow.python.eager import record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
-from tensorflow.python.ops import resource_variable_ops, state_ops, variables
+from tensorflow.python.ops import gradients_util, resource_variable_ops, state_ops, variables
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.training import optimizer as v1_optimizer
@@ -178,8 +178,27 @@ def is_recording() -> bool:
     return record.could_possibly_record()
 
 
+def is_watched(tensor: tf.Tensor) -> bool:
+    """Whether a tape that is recording may be asked for a gradient through this tensor."""
+    return record.should_record_backprop([tensor])
+
+
+def stop_recording() -> Any:
+    return record.stop_recording()
+
+
+def is_deriving_graph() -> bool:
+    """In a gradient function: whether it is called for a finished graph, and not by a tape."""
+    return is_called_from(gradients_util.__name__)
+
+
+def is_vectorizing() -> bool:
+    """Whether this is traced for `tf.vectorized_map`."""
+    return is_called_from(pfor.__package__)
+
+
 def is_called_from(*packages: str) -> bool:
-    frames = traceback.walk_stack(sys._getframe())
+    frames = traceback.walk_stack(inspect.currentframe())
     return any(frame.f_globals.get("__name__", "").startswith(packages) for frame, _ in frames)
 
 

@@ -1,17 +1,12 @@
-"""The output layer and the loss together, a chunk of examples at a time."""
+"""The output layer and the loss as one function."""
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
-from tf_ops.python.nn.cross_entropy import forward, integer_labels, options
-from tf_ops.python.runtime import devices
+from tf_ops.python.nn.cross_entropy import integer_labels, options
+from tf_ops.python.nn.head import Head
 from tf_ops.python.runtime.dtypes import compute_dtype
-
-_CHUNK_LOGITS = 1 << 24  # Half as many was 10% slower; twice as many was hardly faster.
-_MIN_CHUNK = 128  # Below this, adding up the kernel's gradient costs more than the products.
 
 
 def linear_cross_entropy(
@@ -26,10 +21,19 @@ def linear_cross_entropy(
     class_weights: Any = None,
     chunk_size: int | None = None,
     name: str | None = None,
-) -> tf.Tensor:
+    reduction: str | None = None,
+    sample_weight: Any = None,
+    soft_cap: Any = None,
+    z_loss: Any = 0.0,
+    return_accuracy: bool = False,
+) -> Any:
     """The sparse cross-entropy of `features @ kernel + bias`, without ever holding all the logits.
 
-    The gradient computes each chunk's logits a second time. It is of the first order only.
+    An example that is ignored, or whose weight is zero, takes part in no matrix product.
+
+    Give a `reduction` to train. The gradients that a `tf.GradientTape` in the same function
+    watches for are then formed with the loss, which saves one matrix product of four. They have no
+    derivative of their own. float16 keeps the fourth product, so that loss scaling protects it.
 
     Args:
         features: Of shape `[..., width]`.
@@ -40,125 +44,108 @@ def linear_cross_entropy(
         ignore_index: As in `sparse_softmax_cross_entropy_with_logits`.
         label_smoothing: Likewise.
         class_weights: Likewise.
-        chunk_size: Examples at a time. By default, about 17 million logits' worth.
+        chunk_size: Examples at a time. By default, 17 million logits' worth, or for a large kernel
+            a third more logits than it has elements.
         name: A name for the ops.
+        reduction: None for each example's weighted loss, "sum" for their sum, or "mean" for that
+            sum over the sum of the weights. Ignored examples have no weight. With none, it is 0.
+        sample_weight: Numbers or a mask, which broadcast to the labels. No gradient flows to them.
+        soft_cap: As in `sparse_softmax_cross_entropy_with_logits`.
+        z_loss: Likewise.
+        return_accuracy: Whether to return `(loss, accuracy)`. An example counts as 1 if its label
+            is the first class with the largest logit. With a `reduction`, the accuracy is the
+            weighted mean of those, and otherwise they are returned, with 0 for a dropped example.
 
     Returns:
-        The losses, of the labels' shape, in at least float32.
+        The loss, in at least float32. Without a `reduction` it has the labels' shape.
     """
+    if reduction not in (None, "sum", "mean"):
+        raise ValueError(f'`reduction` must be None, "sum" or "mean", but is {reduction!r}.')
+    if chunk_size is not None and chunk_size < 1:
+        raise ValueError(f"`chunk_size` must be positive, but is {chunk_size}.")
     with tf.name_scope(name or "linear_cross_entropy"):
         features, labels = tf.convert_to_tensor(features), integer_labels(labels)
-        kernel = _as(kernel, features.dtype)
-        if kernel.shape.rank != 2 or not kernel.shape.is_fully_defined():
-            raise ValueError(f"`kernel` must be a matrix of known shape, not {kernel.shape}.")
-        width, classes = kernel.shape.as_list()[:: -1 if transpose_kernel else 1]
-        weights = [kernel] if bias is None else [kernel, _as(bias, features.dtype)]
-        for argument, shape, expected in [
-            ("features", features.shape, labels.shape.concatenate([width])),
-            *(("bias", each.shape, [classes]) for each in weights[1:]),
-        ]:
-            if not shape.is_compatible_with(expected):
-                raise ValueError(
-                    f"`{argument}` has shape {shape}, but `labels` {labels.shape} and `kernel` "
-                    f"{kernel.shape} need {tf.TensorShape(expected)}."
-                )
-        if chunk_size is not None and chunk_size < 1:
-            raise ValueError(f"`chunk_size` must be positive, but is {chunk_size}.")
-        chunks = _Chunks(
-            tf.size(labels),
-            chunk_size or max(_MIN_CHUNK, _CHUNK_LOGITS // max(classes, 1) // 32 * 32),
+        weights = _weights(labels, sample_weight, ignore_index, compute_dtype(features.dtype))
+        keep = None if ignore_index is None and sample_weight is None else tf.not_equal(weights, 0)
+        arguments = options(features.dtype, None, label_smoothing, class_weights, soft_cap, z_loss)
+        head = make_head(
+            features, kernel, bias, labels, keep, transpose_kernel, arguments, chunk_size
         )
-        with tf.control_dependencies(_check(features, labels, classes, ignore_index)):
-            flat = tf.reshape(features, [-1, width])
-            label_chunks = chunks.split(tf.reshape(labels, [-1]))
-        arguments = options(features.dtype, ignore_index, label_smoothing, class_weights)
-        loss = _make_loss(chunks, label_chunks, transpose_kernel, arguments)
-        return tf.ensure_shape(tf.reshape(loss(flat, *weights), tf.shape(labels)), labels.shape)
+        shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
+
+        def like_labels(x: tf.Tensor) -> tf.Tensor:
+            return tf.ensure_shape(tf.reshape(x, tf.shape(labels)), labels.shape)
+
+        if reduction is None:
+            loss, predicted = head.losses()
+            loss = like_labels(loss if sample_weight is None else loss * weights)
+        else:
+            scale = None if features.dtype == tf.float16 else 1
+            loss, predicted = head.total(shares if reduction == "mean" else weights, scale)
+        if not return_accuracy:
+            return loss
+        is_right = tf.equal(predicted, tf.cast(head.labels, tf.int64)) & tf.not_equal(weights, 0)
+        hits = tf.cast(is_right, loss.dtype)
+        return loss, like_labels(hits) if reduction is None else tf.reduce_sum(hits * shares)
 
 
-class _Chunks:
-    """Cuts the first axis into equal chunks, as XLA needs, by padding the last with zeros."""
-
-    def __init__(self, examples: tf.Tensor, limit: int) -> None:
-        self.examples = examples
-        self.count = tf.maximum((examples + limit - 1) // limit, 1)
-        self.size = (examples + self.count - 1) // self.count
-
-    def split(self, x: tf.Tensor) -> tf.Tensor:
-        padding = [[0, self.count * self.size - self.examples]] + [[0, 0]] * (x.shape.rank - 1)
-        return tf.reshape(tf.pad(x, padding), [self.count, self.size, *x.shape[1:]])
-
-    def join(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(x, [-1, *x.shape[2:]])[: self.examples]
-
-    def loop(
-        self, body: Callable[..., Any], dtypes: list[tf.DType], totals: list[tf.Tensor]
-    ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """body(i) returns a chunk's results, which are stacked, and its terms of the totals."""
-
-        def step(i: tf.Tensor, arrays: list[Any], sums: list[tf.Tensor]) -> Any:
-            results, terms = body(i)
-            return (
-                i + 1,
-                [array.write(i, result) for array, result in zip(arrays, results, strict=True)],
-                [
-                    total + tf.cast(term, total.dtype)
-                    for total, term in zip(sums, terms, strict=True)
-                ],
+def make_head(
+    features: tf.Tensor,
+    kernel: Any,
+    bias: Any,
+    labels: tf.Tensor,
+    keep: tf.Tensor | None,
+    transposed: bool,
+    arguments: dict[str, Any],
+    chunk_size: int | None = None,
+) -> Head:
+    """Checks the arguments, and flattens the examples. `keep` is flat already."""
+    inputs = {"kernel": _as(kernel, features.dtype)}
+    shape = inputs["kernel"].shape
+    if shape.rank != 2 or not shape.is_fully_defined():
+        raise ValueError(f"`kernel` must be a matrix of known shape, not {shape}.")
+    width, classes = shape.as_list()[:: -1 if transposed else 1]
+    expected = [("features", features.shape, labels.shape.concatenate([width]))]
+    if bias is not None:
+        inputs["bias"] = _as(bias, features.dtype)
+        expected.append(("bias", inputs["bias"].shape, [classes]))
+    for argument, given, wanted in expected:
+        if not given.is_compatible_with(wanted):
+            raise ValueError(
+                f"`{argument}` has shape {given}, but `labels` {labels.shape} and `kernel` "
+                f"{shape} need {tf.TensorShape(wanted)}."
             )
+    with tf.control_dependencies(_check(features, labels, classes, keep)):
+        inputs["features"] = tf.reshape(features, [-1, width])
+        labels = tf.reshape(labels, [-1])
+    return Head(inputs, labels, keep, transposed, arguments, chunk_size)
 
-        start = (0, [tf.TensorArray(dtype, self.count) for dtype in dtypes], totals)
-        _, arrays, totals = tf.while_loop(
-            lambda i, *_: i < self.count, step, start, parallel_iterations=1
+
+def _weights(
+    labels: tf.Tensor, sample_weight: Any, ignore_index: int | None, dtype: tf.DType
+) -> tf.Tensor:
+    """Each example's, as a vector."""
+    weights = tf.ones_like(labels, dtype)
+    if sample_weight is not None:
+        given = tf.stop_gradient(_as(sample_weight, dtype))
+        if not _may_broadcast(given.shape, labels.shape):
+            raise ValueError(
+                f"`sample_weight` has shape {given.shape}, which does not broadcast to that of "
+                f"`labels`, {labels.shape}."
+            )
+        weights = tf.broadcast_to(given, tf.shape(labels))
+    if ignore_index is not None:
+        weights = tf.where(
+            tf.equal(tf.cast(labels, tf.int64), ignore_index), tf.zeros([], dtype), weights
         )
-        return [array.stack() for array in arrays], totals
+    return tf.reshape(weights, [-1])
 
 
-def _make_loss(
-    chunks: _Chunks, labels: tf.Tensor, transposed: bool, arguments: dict[str, Any]
-) -> Callable[..., tf.Tensor]:
-    @tf.custom_gradient
-    def loss(flat: tf.Tensor, kernel: tf.Tensor, *bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        features, wide = chunks.split(flat), compute_dtype(flat.dtype)
-
-        def logits(i: tf.Tensor) -> tf.Tensor:
-            product = tf.matmul(features[i], kernel, transpose_b=transposed)
-            return tf.nn.bias_add(product, bias[0]) if bias else product
-
-        (losses, stats), _ = chunks.loop(
-            lambda i: (forward(logits(i), labels[i], **arguments), []),
-            [wide, tf.float64],
-            [],
-        )
-
-        def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
-            upstream = chunks.split(tf.convert_to_tensor(upstream))
-
-            def backward(i: tf.Tensor) -> Any:
-                grad = devices.run(
-                    gen_nn_ops.cross_entropy_grad,
-                    None,
-                    logits=logits(i),
-                    labels=labels[i],
-                    stats=stats[i],
-                    upstream=upstream[i],
-                    **arguments,
-                )
-                left, right = (grad, features[i]) if transposed else (features[i], grad)
-                terms = [
-                    tf.matmul(left, right, transpose_a=True),
-                    *(tf.reduce_sum(grad, 0) for _ in bias),
-                ]
-                return [tf.matmul(grad, kernel, transpose_b=not transposed)], terms
-
-            zeros = [tf.zeros(weight.shape, wide) for weight in (kernel, *bias)]
-            (by_features,), totals = chunks.loop(backward, [flat.dtype], zeros)
-            by_features = chunks.join(tf.ensure_shape(by_features, features.shape))
-            return [by_features, *(tf.cast(total, flat.dtype) for total in totals)]
-
-        return chunks.join(tf.ensure_shape(losses, [None, None])), gradient
-
-    return loss
+def _may_broadcast(given: tf.TensorShape, target: tf.TensorShape) -> bool:
+    if given.rank is None or target.rank is None:
+        return True
+    pairs = zip(reversed(given.as_list()), reversed(target.as_list()), strict=False)
+    return given.rank <= target.rank and all(a in (1, b) or None in (a, b) for a, b in pairs)
 
 
 def _as(weight: Any, dtype: tf.DType) -> tf.Tensor:
@@ -166,20 +153,19 @@ def _as(weight: Any, dtype: tf.DType) -> tf.Tensor:
 
 
 def _check(
-    features: tf.Tensor, labels: tf.Tensor, classes: int, ignore_index: int | None
+    features: tf.Tensor, labels: tf.Tensor, classes: int, keep: tf.Tensor | None
 ) -> list[Any]:
     """What the op would report by positions within a chunk, or could not see."""
-    bad = (labels < 0) | (labels >= classes)
-    if ignore_index is not None:
-        bad &= tf.not_equal(labels, ignore_index)
-    flags, values = (
-        tf.pad(tf.reshape(x, [-1]), [[0, 1]]) for x in (tf.cast(bad, tf.int32), labels)
-    )
+    flat = tf.reshape(labels, [-1])
+    bad = (flat < 0) | (flat >= classes)
+    if keep is not None:
+        bad &= keep
+    flags, values = (tf.pad(x, [[0, 1]]) for x in (tf.cast(bad, tf.int32), flat))
     first = tf.argmax(flags)
     message = [
         "linear_cross_entropy: this label is outside",
         f"[0, {classes}):",
-        values[first],
+        tf.gather(values, first),
         "at the flat position",
         first,
     ]

@@ -10,13 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.nn import losses
+from tf_ops.python.nn import fuse_head, losses
+from tf_ops.python.nn.head_layers import CannotFuse
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.fuse import stock_twin, unbuilt_twin
 from tf_ops.python.optim.twins import is_twin
 from tf_ops.python.tools.timing import Step, time_in_turns
 
-_STOCK, _OURS, _LAZY = "stock", "tf_ops", "tf_ops, lazy=True"
+_STOCK, _OURS, _LAZY, _HEAD = "stock", "tf_ops", "tf_ops, lazy=True", "tf_ops, fuse_head"
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ def compare(
 ) -> Comparison:
     """Times a compiled model's training step with stock Keras and with tf_ops.
 
-    Our optimizer is timed and, if the model's one loss is a cross-entropy, our loss. The model's
-    weights, metrics and optimizer are left as they were. All optimizers start afresh.
+    Our optimizer is timed and, if the model's one loss is a cross-entropy, our loss. So are
+    `lazy=True` and `fuse_head`, where they apply. The model's weights, metrics and optimizer are
+    left as they were. All optimizers start afresh.
 
     Args:
         model: Compiled, with one of our optimizers, or a stock one that has a twin.
@@ -113,6 +115,11 @@ def compare(
                 steps[_LAZY] = _step(
                     model, data, unbuilt_twin(model.optimizer, lazy=True), our_loss
                 )
+        with suppress(CannotFuse):
+            step = _step(model, data, unbuilt_twin(model.optimizer), our_loss, fused=True)
+            if model.run_eagerly:  # Only a step shows whether a subclass's head can be fused.
+                step()
+            steps[_HEAD] = step
         timings = time_in_turns(steps, seconds)
     tables = [var.path for var in model.trainable_variables if "embedding" in var.name]
     return Comparison(
@@ -141,16 +148,22 @@ def _loss_twin(loss: Any, module: Any) -> Any:
     return None
 
 
-def _step(model: keras.Model, data: Any, optimizer: Any, loss: Any) -> Step:
+def _step(model: keras.Model, data: Any, optimizer: Any, loss: Any, fused: bool = False) -> Step:
     optimizer.build(model.trainable_variables)
 
     def train_step(batch: Any) -> Any:
-        with private_keras.compiled_with(model, optimizer, loss):
+        with (
+            private_keras.compiled_with(model, optimizer, loss),
+            fuse_head.for_a_while(model, fused),
+        ):
             return model.train_step(batch)
 
     run = train_step
     if not model.run_eagerly:
-        run = tf.function(run, jit_compile=bool(model.jit_compile)).get_concrete_function(data)
+        function = tf.function(
+            run, jit_compile=bool(model.jit_compile), autograph=False
+        )  # As `fit`.
+        run = function.get_concrete_function(data)
     # Reading the results waits for a GPU.
     return lambda: [np.asarray(result) for result in tf.nest.flatten(run(data))]
 

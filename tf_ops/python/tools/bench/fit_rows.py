@@ -1,6 +1,7 @@
 """Rows that time a whole step of `model.fit`."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import keras
@@ -16,10 +17,15 @@ from tf_ops.python.tools.timing import Step
 
 
 def fit_step(
-    model: keras.Model, data: tuple[np.ndarray, np.ndarray], batch: int, **compile_arguments: Any
+    model: keras.Model,
+    data: tuple[np.ndarray, np.ndarray],
+    batch: int,
+    fused: bool = False,
+    **compile_arguments: Any,
 ) -> Step:
     """The function that `fit` calls for each batch, on batches that are already made."""
     model.compile(**{"jit_compile": False} | compile_arguments)
+    tf_ops.fuse_head(model, enable=fused)
     stacked = tuple(array.reshape(-1, batch, *array.shape[1:]) for array in data)
     model.make_train_function()
     iterator = iter(tf.data.Dataset.from_tensor_slices(stacked).repeat())
@@ -67,6 +73,22 @@ def transformer() -> dict[str, Step]:
     return classifier(models.transformer, (tokens[:, :-1], tokens[:, 1:]), 8)
 
 
+def language_model(batch: int, length: int, width: int = 768) -> dict[str, Step]:
+    tokens = workloads.zipf_ids(models.GPT2_VOCABULARY, (16 * batch, length + 1)).astype("int32")
+    return {
+        name: fit_step(
+            models.language_model(length, width),
+            (tokens[:, :-1], tokens[:, 1:]),
+            batch,
+            fused=module is tf_ops,
+            optimizer=module.optimizers.AdamW(),
+            loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+            weighted_metrics=["accuracy"],
+        )
+        for name, module in ((OURS, tf_ops), ("Keras", keras))
+    }
+
+
 def convolutional_net() -> dict[str, Step]:
     images = workloads.normal((8 * 64, 32, 32, 3)).numpy()
     return classifier(models.convolutional_net, (images, np.arange(len(images)) % 10), 64)
@@ -78,6 +100,9 @@ def lazy_adam() -> Any:
 
 def rows() -> Iterator[Row]:
     yield Row("fit, demo", demo, {"Keras": 1.6})
+    yield Row("fit, language model", partial(language_model, 4, 128), {"Keras": 1.45})
+    yield Row("fit, language model, width 256", partial(language_model, 4, 128, 256), {})
+    yield Row("fit, language model, 8 x 256", partial(language_model, 8, 256), {}, memory_share=0.8)
     yield Row("fit, transformer", transformer, {})
     yield Row("fit, convolutional net", convolutional_net, {})
     for label, make, target in (("", optimizers.Adam, 5), (" with lazy=True", lazy_adam, 30)):

@@ -12,6 +12,8 @@ from tf_ops.python.tools.bench import torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, TENTH, Row
 from tf_ops.python.tools.timing import Step
 
+_PLAIN = "matmul, tf.nn"
+
 
 def with_gradient(loss: Callable[..., tf.Tensor], *inputs: tf.Tensor, xla: bool = False) -> Step:
     @tf.function(autograph=False, jit_compile=xla)
@@ -57,17 +59,40 @@ def more_rows() -> dict[str, Step]:
     return {OURS: sparse(4000, 32_000)[OURS], TENTH: sparse(400, 32_000)[OURS]}
 
 
-def linear() -> dict[str, Step]:
-    inputs, labels = (
-        (workloads.normal((8192, 256)), workloads.normal((256, 32_000))),
-        labels_for(8192, 32_000),
-    )
-    return {
-        OURS: with_gradient(lambda x, w: nn.linear_cross_entropy(x, w, labels), *inputs),
-        "matmul, tf.nn": with_gradient(
-            lambda x, w: tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x @ w), *inputs
-        ),
-    }
+def head(tokens: int, width: int, ignored: float = 0) -> dict[str, Step]:
+    """Against a tied table of GPT-2's vocabulary."""
+    inputs = workloads.normal((tokens, width)), workloads.normal((50_257, width))
+    keep = tf.random.stateless_uniform([tokens], [0, 1]) >= ignored
+    labels = tf.where(keep, labels_for(tokens, 50_257), -100)
+
+    def ours(features: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+        return nn.linear_cross_entropy(
+            features, table, labels, transpose_kernel=True, ignore_index=-100, reduction="mean"
+        )
+
+    def stock(features: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+        logits = tf.matmul(features, table, transpose_b=True)
+        each = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(labels, 0), logits)
+        weights = tf.cast(keep, tf.float32)
+        return tf.reduce_sum(each * weights) / tf.reduce_sum(weights)
+
+    return {OURS: with_gradient(ours, *inputs), _PLAIN: with_gradient(stock, *inputs)}
+
+
+def per_example_gradients() -> dict[str, Step]:
+    logits, labels = 50 * workloads.normal((256, 16, 1000)), labels_for(256 * 16, 1000)
+
+    def contestant(module: Any) -> Step:
+        def gradient(example: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            with tf.GradientTape() as tape:
+                tape.watch(example[1])
+                loss = module.sparse_softmax_cross_entropy_with_logits(*example)
+            return tape.gradient(loss, example[1])
+
+        step = tf.function(lambda *inputs: tf.vectorized_map(gradient, inputs), autograph=False)
+        return partial(step, tf.reshape(labels, [256, 16]), logits)
+
+    return {OURS: contestant(nn), "tf.nn": contestant(tf.nn)}
 
 
 def rows() -> Iterator[Row]:
@@ -83,9 +108,8 @@ def rows() -> Iterator[Row]:
         yield Row(
             "cross-entropy, {:,} x {:,}".format(*shape), partial(sparse, *shape), {"tf.nn": 0.95}
         )
-    yield Row(
-        "linear_cross_entropy, 8,192 x 256 x 32,000",
-        linear,
-        {"matmul, tf.nn": 1},
-        memory_share=0.25,
-    )
+    yield Row("cross-entropy, per-example gradients", per_example_gradients, {"tf.nn": 0.9})
+    yield Row("head, width 768", partial(head, 1024, 768), {_PLAIN: 1.05})
+    yield Row("head, width 256", partial(head, 1024, 256), {_PLAIN: 1.3})
+    yield Row("head, 75% of labels ignored", partial(head, 1024, 768, 0.75), {_PLAIN: 3})
+    yield Row("head, 8,192 tokens", partial(head, 8192, 768), {}, memory_share=0.25)

@@ -99,6 +99,26 @@ def transformer(vocabulary_size: int = 8000, length: int = 64, width: int = 256)
     return keras.Model(tokens, layers.Dense(vocabulary_size)(x))
 
 
+GPT2_VOCABULARY = 50_257
+
+
+def language_model(length: int, width: int = 768, blocks: int = 6) -> keras.Model:
+    """DistilGPT-2's shapes, with its tied head."""
+    layers = keras.layers
+    table, tokens = (
+        layers.ReversibleEmbedding(GPT2_VOCABULARY, width),
+        keras.Input([length], dtype="int32"),
+    )
+    x = table(tokens)
+    x = x + layers.Embedding(1024, width)(keras.ops.cumsum(keras.ops.ones_like(tokens), 1) - 1)
+    for _ in range(blocks):
+        y = layers.LayerNormalization()(x)
+        x = x + layers.MultiHeadAttention(width // 64, 64)(y, y, use_causal_mask=True)
+        y = layers.LayerNormalization()(x)
+        x = x + layers.Dense(width)(layers.Dense(4 * width, activation="gelu")(y))
+    return keras.Model(tokens, table(layers.LayerNormalization()(x), reverse=True))
+
+
 def convolutional_net() -> keras.Model:
     """Logits of ten classes, for 32 x 32 images."""
     layers = keras.layers

@@ -1,0 +1,104 @@
+"""A loop over the examples that count, a chunk at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.compat import private_tf
+
+Take = Callable[[tf.Tensor], tf.Tensor]
+Tensors = dict[str, tf.Tensor]
+
+
+class Chunks:
+    """Packs the kept examples into chunks of one size, and fills the last one up with zeros.
+
+    XLA must know the size ahead, so there only the number of chunks follows what is kept.
+    `tf.vectorized_map` needs both, so there the loop also visits the chunks that hold nothing.
+    """
+
+    def __init__(self, examples: tf.Tensor, keep: tf.Tensor | None, limit: int) -> None:
+        """`keep` is a vector of flags, or None to keep all."""
+        self._keep = keep
+        is_vectorized = private_tf.is_vectorizing()
+        self._is_static = is_vectorized or private_tf.in_xla()
+        self._places = self._order = tf.range(examples)
+        self._kept = examples
+        if keep is not None:
+            flags = tf.cast(keep, tf.int32)
+            self._places = tf.cumsum(flags, exclusive=True) * flags
+            self._order = tf.math.unsorted_segment_sum(self._order * flags, self._places, examples)
+            self._kept = tf.reduce_sum(flags)
+        room = examples if self._is_static else self._kept
+        self._count = tf.maximum(_divide_up(room, limit), 1)
+        self._size = _divide_up(room, self._count)
+        self._visits = self._count
+        if self._is_static and not is_vectorized:
+            self._visits = tf.maximum(_divide_up(self._kept, tf.maximum(self._size, 1)), 1)
+
+    def loop(
+        self,
+        body: Callable[[Take], tuple[Tensors, Tensors]],
+        results: dict[str, tf.TensorSpec],
+        totals: dict[str, tf.TensorSpec],
+    ) -> Tensors:
+        """Returns the results, which are zero for a dropped example, and the totals.
+
+        Args:
+            body: Returns a chunk's results, and its terms of the totals. It is given a function
+                that takes the chunk's rows from a tensor of all examples.
+            results: What one example's are.
+            totals: What they are.
+        """
+
+        def step(i: tf.Tensor, arrays: dict[str, Any], sums: Tensors) -> Any:
+            parts, terms = body(self._taker(i))
+            arrays = {name: array.write(i, parts[name]) for name, array in arrays.items()}
+            return i + 1, arrays, {k: self._add(i, total, terms[k]) for k, total in sums.items()}
+
+        arrays = {k: tf.TensorArray(spec.dtype, self._count) for k, spec in results.items()}
+        sums = {
+            name: tf.zeros(spec.shape if self._is_static else [0] * spec.shape.rank, spec.dtype)
+            for name, spec in totals.items()
+        }
+        unknown = tf.TensorShape(None)
+        shapes = tf.TensorShape([]), dict.fromkeys(arrays, unknown), dict.fromkeys(sums, unknown)
+        _, arrays, sums = tf.while_loop(
+            lambda i, *_: i < self._visits,
+            step,
+            (0, arrays, sums),
+            None if self._is_static else shapes,
+            parallel_iterations=1,
+        )
+        joined = {k: self._join(arrays[k].stack(), spec.shape) for k, spec in results.items()}
+        return joined | {k: tf.ensure_shape(sums[k], spec.shape) for k, spec in totals.items()}
+
+    def _taker(self, chunk: tf.Tensor) -> Take:
+        places = chunk * self._size + tf.range(self._size)
+        is_real = places < self._kept
+        rows = tf.gather(self._order, tf.where(is_real, places, 0))
+        return lambda x: _zero_unless(is_real, tf.gather(x, rows))
+
+    def _add(self, chunk: tf.Tensor, total: tf.Tensor, term: tf.Tensor) -> tf.Tensor:
+        term = tf.cast(term, total.dtype)
+        if self._is_static:
+            return total + term
+        # To start from zeros would cost two passes over a total, which is as large as the kernel.
+        return tf.cond(chunk > 0, lambda: total + term, lambda: term)
+
+    def _join(self, stacked: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
+        packed = tf.reshape(stacked, [self._count * self._size, *shape])
+        if self._keep is None:
+            return packed[: self._kept]
+        padded = tf.pad(packed, [[1, 0]] + [[0, 0]] * shape.rank)
+        return tf.gather(padded, tf.where(self._keep, self._places + 1, 0))
+
+
+def _divide_up(a: tf.Tensor, b: tf.Tensor | int) -> tf.Tensor:
+    return (a + b - 1) // b
+
+
+def _zero_unless(flags: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """For each row. Unlike a product, it also hides NaN."""
+    return tf.where(tf.reshape(flags, [-1] + [1] * (x.shape.rank - 1)), x, tf.zeros([], x.dtype))
