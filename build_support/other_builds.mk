@@ -1,6 +1,6 @@
 # Tests of libraries that are built another way. Each gets a copy of the sources under build/.
 
-.PHONY: matrix sanitize bazel-check gpu-standin
+.PHONY: hub-check matrix sanitize bazel-check gpu-standin
 
 KERNEL_TESTS := tests/kernels tests/nn tests/optim/custom tests/optim/keras3/test_compact_state.py \
   --ignore tests/kernels/test_instruction_sets.py
@@ -23,6 +23,14 @@ matrix-%:
 	$(MAKE) -C build/$@ VENV=.venv TENSORFLOW='tensorflow==$*.*' .venv/tools
 	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test ARGS="$(PORTABLE)"
 	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test ARGS='$(KERAS_TESTS)'
+
+# keras-hub 0.32 does not import on Keras 3.16. The tests use no text, so TensorFlow Text stays out.
+HUB := $(abspath build/keras-hub)
+hub-check: build $(VENV)/tools
+	test -d $(HUB) || $(PIP) --no-deps --pre --target $(HUB) keras-hub-nightly \
+	  regex kagglehub kagglesdk sentencepiece tokenizers tqdm pyyaml
+	PYTHONPATH=$(HUB) $(BIN)/python -c 'import keras_hub'
+	PYTHONPATH=$(HUB) $(PYTEST) -n $(JOBS) tests/nn/test_fuse_head_hub.py
 
 # Under tensorflow-cpu, whose stock ops have no CUDA kernels to choose for a device of type GPU.
 STANDIN := $(abspath build/gpu-standin)

@@ -18,8 +18,10 @@ class Chunks:
     `tf.vectorized_map` needs both, so there the loop also visits the chunks that hold nothing.
     """
 
-    def __init__(self, examples: tf.Tensor, keep: tf.Tensor | None, limit: int) -> None:
-        """`keep` is a vector of flags, or None to keep all."""
+    def __init__(
+        self, examples: tf.Tensor, keep: tf.Tensor | None, limit: int, sole_limit: int
+    ) -> None:
+        """`keep` is a vector of flags, or None to keep all. The limits are on a chunk's size."""
         self._keep = keep
         is_vectorized = private_tf.is_vectorizing()
         self._is_static = is_vectorized or private_tf.in_xla()
@@ -31,7 +33,7 @@ class Chunks:
             self._order = tf.math.unsorted_segment_sum(self._order * flags, self._places, examples)
             self._kept = tf.reduce_sum(flags)
         room = examples if self._is_static else self._kept
-        self._count = tf.maximum(_divide_up(room, limit), 1)
+        self._count = tf.where(room <= sole_limit, 1, _divide_up(room, limit))
         self._size = _divide_up(room, self._count)
         self._visits = self._count
         if self._is_static and not is_vectorized:

@@ -11,7 +11,7 @@ from tf_ops.python.nn.chunks import Chunks, Take, Tensors
 from tf_ops.python.nn.cross_entropy import run
 from tf_ops.python.runtime.dtypes import compute_dtype
 
-_CHUNK_LOGITS = 1 << 24  # Half as many was 10% slower; twice as many was hardly faster.
+_CHUNK_LOGITS = 20 << 20
 _MIN_CHUNK = 128
 
 
@@ -37,7 +37,9 @@ class Head:
         self.transposed, self.options = transposed, options
         self.dtype = compute_dtype(inputs["features"].dtype)
         width, classes = inputs["kernel"].shape[:: -1 if transposed else 1]
-        self._chunks = Chunks(tf.size(labels), keep, chunk_size or _chunk_size(width, classes))
+        limit = chunk_size or _chunk_size(width, classes)
+        # A sole chunk has no second copy of the kernel's gradient to hold, so it gets that memory.
+        self._chunks = Chunks(tf.size(labels), keep, limit, chunk_size or limit + width)
 
     def predicted(self) -> tf.Tensor:
         with private_tf.stop_recording():
@@ -154,5 +156,5 @@ def _zero_without_gradient(result: tf.Tensor) -> Any:
 
 
 def _chunk_size(width: int, classes: int) -> int:
-    """Each chunk costs a few passes over the kernel, so its logits may be as large, and a third."""
-    return max(_MIN_CHUNK, _CHUNK_LOGITS // max(classes, 1), width * 4 // 3) // 32 * 32
+    """Each chunk costs a few passes over the kernel, so it must not be small beside that."""
+    return max(_MIN_CHUNK, _CHUNK_LOGITS // max(classes, 1), width // 2) // 32 * 32

@@ -44,8 +44,8 @@ def linear_cross_entropy(
         ignore_index: As in `sparse_softmax_cross_entropy_with_logits`.
         label_smoothing: Likewise.
         class_weights: Likewise.
-        chunk_size: Examples at a time. By default, 17 million logits' worth, or for a large kernel
-            a third more logits than it has elements.
+        chunk_size: Examples at a time. By default, 21 million logits' worth or half as many as
+            the kernel has elements, whichever is more. A batch not much larger stays whole.
         name: A name for the ops.
         reduction: None for each example's weighted loss, "sum" for their sum, or "mean" for that
             sum over the sum of the weights. Ignored examples have no weight. With none, it is 0.

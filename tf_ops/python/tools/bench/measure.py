@@ -46,7 +46,12 @@ def measure(row: Row, seconds: float) -> Result:
     steps = row.contestants()
     # A shared machine's bandwidth changes by the second, so it is timed in the same turns.
     times = time_in_turns(steps | ({_STREAM: _stream()} if row.traffic else {}), seconds)
-    peaks = {name: memory.extra_peak_bytes(step) for name, step in steps.items()}
+    peaks = {
+        name: memory.unpooled_peak_bytes(row.name, name)
+        if row.memory_share
+        else memory.extra_peak_bytes(step)
+        for name, step in steps.items()
+    }
     contestants = {}
     for name in steps:
         ratio, targets = times[name].median / times[OURS].median, {}

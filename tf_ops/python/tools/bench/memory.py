@@ -1,7 +1,10 @@
 """How much memory a step takes."""
 
 import ctypes
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import tensorflow as tf
@@ -21,12 +24,28 @@ def resident_bytes() -> int:
 
 def extra_peak_bytes(step: Step) -> int:
     """By how much one step raises the memory in use at its highest."""
+    pooled, rise = _pooled(), _rise(step)
+    # TensorFlow may keep the memory of freed tensors, and then only it sees their reuse.
+    return max(rise, _pooled("peak") - pooled, 0)
+
+
+def unpooled_peak_bytes(row: str, contestant: str) -> int:
+    """As `extra_peak_bytes`, but exact, at the price of a new process.
+
+    With oneDNN, TensorFlow pools memory, and pads a large tensor by up to 128 MB, depending on what
+    ran before. Without, it takes each from the system.
+    """
+    command = [sys.executable, "-m", __name__, row, contestant]
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0"}
+    output = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    return int(output.split()[-1])
+
+
+def _rise(step: Step) -> int:
     before = resident_bytes()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    pooled = _pooled()
     step()
-    # TensorFlow may keep the memory of freed tensors, and then only it sees their reuse.
-    return max(_status("VmHWM") - before, _pooled("peak") - pooled, 0)
+    return _status("VmHWM") - before
 
 
 def _pooled(figure: str = "current") -> int:
@@ -36,3 +55,12 @@ def _pooled(figure: str = "current") -> int:
     except (ValueError, tf.errors.OpError):  # This allocator keeps nothing, and counts nothing.
         return 0
     return value
+
+
+if __name__ == "__main__":
+    from tf_ops.python.tools.bench.run import all_rows
+
+    (chosen,) = (row for row in all_rows() if row.name == sys.argv[1])
+    step = chosen.contestants()[sys.argv[2]]
+    step()
+    print(_rise(step))
