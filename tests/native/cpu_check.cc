@@ -72,13 +72,14 @@ Job MakeJob(const RuleInfo& rule, Gradient grad, Floats* state) {
   job.rule = &rule;
   job.targets.resize(1);
   job.targets[0].grad = grad;
-  for (int s = 0; s < job.num_state(); ++s) job.targets[0].state[s] = {state[s].data()};
-  if (rule.row_slot() > 0) job.targets[0].state[rule.row_slot()].format.extent = Extent::kRow;
+  for (int s = 0; s < job.num_state(); ++s)
+    job.targets[0].state[s] = {state[s].data(), {Type::kFloat32, rule.extent(s)}};
   // No round number, or a moment could cancel to zero, where rounding would decide its sign.
   for (size_t i = 0; i < rule.scalars.size(); ++i) {
     const std::string& name = rule.scalars[i].name;
     job.scalars[i].fallback = name == "step"            ? 9
                               : name == "sma_threshold" ? 5
+                              : name == "absent_weight" ? 1
                               : name == "lr_power"      ? -0.3
                                                         : 0.7071;
   }
@@ -104,16 +105,20 @@ void CheckRule(Slices& slices, bool sparse) {
       body(step, i, values);
     }
   };
-  double var = 0, direction = 0;
+  [[maybe_unused]] Reduced<double> sums = {0, 0, kSize};
   std::vector<double> row_squares(kRows);
   for_each_element([&](const Scalar& step, int64_t i, auto& values) {
-    if constexpr (kLayerwise<Rule>)
-      direction += std::pow(step.Measure(true, slices.sum[i], values), 2);
-    var += values[0] * values[0];
+    if constexpr (kSettles<Rule>) {
+      const Addends<double> addends = step.Measure(true, slices.sum[i], values);
+      sums.first += addends.first;
+      sums.second += addends.second;
+    }
     row_squares[i / kWidth] += slices.sum[i] * slices.sum[i];
   });
-  if constexpr (kLayerwise<Rule>)
-    constants.rate = Rate<Rule, double>(constants, var, direction, kSize);
+  if constexpr (kSettles<Rule>) {
+    double slot = state[kVariableSlot<Rule>][0];
+    Settle<Rule>(constants, sums, slot);
+  }
   Floats expected(kSize);
   for_each_element([&](const Scalar& step, int64_t i, auto& values) {
     if constexpr (kRowwise<Rule>) {

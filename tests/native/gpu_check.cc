@@ -91,6 +91,11 @@ Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
   return grad;
 }
 
+int64_t CountOf(Format format, Shape shape) {
+  if (format.extent == Extent::kVariable) return 1;
+  return shape.rows * State{nullptr, format}.PerRow(shape.width);
+}
+
 void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shapes,
                  AbsentRows absent_rows, Repeats repeats, bool broadcast = false,
                  bool compact = false) {
@@ -116,12 +121,10 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
     theirs.grad = MakeGradient(arena, shape, type, &ours.grad);
     theirs.grad.broadcast = ours.grad.broadcast = broadcast;
     for (int s = 0; s < host.num_state(); ++s) {
-      const bool by_row = s > 0 && s == rule.row_slot();
-      const Format format = {s == 0                                   ? type
-                             : compact && s <= int(rule.slots.size()) ? Type::kBFloat16
-                                                                      : Wide(type),
-                             by_row ? Extent::kRow : Extent::kElement};
-      const int64_t size = by_row ? shape.rows : ours.grad.size();
+      const bool narrow =
+          compact && s > 0 && s <= int(rule.slots.size()) && !rule.slots[s - 1].wide;
+      const Format format = {s == 0 ? type : narrow ? Type::kBFloat16 : Wide(type), rule.extent(s)};
+      const int64_t size = CountOf(format, shape);
       const Array values = s == 0 ? arena.Random(size, type, -2, 2)
                                   : arena.Random(size, format.type, s - 0.9, s - 0.1);
       theirs.state[s] = {values.data, format};
@@ -135,7 +138,7 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
       const State expected = host.targets[i].state[s];
       Compare(rule.name + " variable " + std::to_string(i) + " array " + std::to_string(s),
               device.targets[i].state[s].array(), expected.array(),
-              shapes[i].rows * expected.PerRow(shapes[i].width), expected.format.type);
+              CountOf(expected.format, shapes[i]), expected.format.type);
     }
   }
 }
@@ -154,20 +157,20 @@ void CheckUpdates() {
     for (const Type type : kFloats) {
       CheckUpdate(rule, type, {{3, 7, -1}, {20, 6, 9}}, AbsentRows::kUpdate, Repeats::kSum);
       // A 16-bit row is rounded after each slice on the CPU, and only after the last on a GPU.
-      if (rule.rate == nullptr && rule.accumulate == nullptr && type == Wide(type))
+      if (rule.passes.empty() && rule.accumulate == nullptr && type == Wide(type))
         CheckUpdate(rule, type, {{20, 6, 4}}, AbsentRows::kUpdate, Repeats::kInOrder);
     }
   }
   for (const auto rows :
        {AbsentRows::kUpdate, AbsentRows::kNoDecay, AbsentRows::kSlotsOnly, AbsentRows::kSkip}) {
-    for (const char* rule : {"adam", "rowwise_adagrad"}) {
+    for (const char* rule : {"adam", "rowwise_adagrad", "novograd", "stable_adamw"}) {
       CheckUpdate(*FindRule(rule), Type::kFloat32, ManyShapes(), rows, Repeats::kSum);
     }
   }
   CheckUpdate(*FindRule("lamb"), Type::kFloat64, ManyShapes(), AbsentRows::kUpdate, Repeats::kSum);
   CheckUpdate(*FindRule("lamb"), Type::kFloat32, {{1100, 1000, -1}}, AbsentRows::kUpdate,
               Repeats::kSum);
-  for (const char* rule : {"amsgrad", "lamb"}) {  // With bfloat16 slots.
+  for (const char* rule : {"amsgrad", "lamb", "novograd", "prodigy"}) {  // With bfloat16 slots.
     CheckUpdate(*FindRule(rule), Type::kFloat32, {{70, 9, -1}, {20, 6, 9}}, AbsentRows::kUpdate,
                 Repeats::kSum, false, true);
   }

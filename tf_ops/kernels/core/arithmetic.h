@@ -25,6 +25,13 @@ template <typename T> TF_OPS_INLINE Real<T> Abs(T x) { return std::fabs(x); }
 template <typename T> TF_OPS_INLINE Real<T> Exp(T x) { return std::exp(x); }
 template <typename T> TF_OPS_INLINE Real<T> Log(T x) { return std::log(x); }
 template <typename T> TF_OPS_INLINE Real<T> Tanh(T x) { return std::tanh(x); }
+template <typename T> TF_OPS_INLINE Real<T> Log1p(T x) { return std::log1p(x); }
+template <typename T> TF_OPS_INLINE Real<T> Expm1(T x) { return std::expm1(x); }
+template <typename T> TF_OPS_INLINE Real<T> Floor(T x) { return std::floor(x); }
+template <typename T> TF_OPS_INLINE Real<T> Cos(T x) { return std::cos(x); }
+template <typename T> TF_OPS_INLINE Real<T> Sin(T x) { return std::sin(x); }
+template <typename T> TF_OPS_INLINE Real<T> Atan2(T y, T x) { return std::atan2(y, x); }
+template <typename T> TF_OPS_INLINE Real<T> Remainder(T x, T y) { return std::fmod(x, y); }
 template <typename T> TF_OPS_INLINE Real<T> Pow(T x, Real<T> y) { return std::pow(x, y); }
 template <typename V> TF_OPS_INLINE V Select(bool condition, V a, V b) { return condition ? a : b; }
 // clang-format on
@@ -54,6 +61,13 @@ TF_OPS_INLINE V Clamp(V x, V low, V high) {
 template <typename V>
 TF_OPS_INLINE V Sign(V x) {
   return Select(x > V(0), V(1), Select(x < V(0), V(-1), x));
+}
+
+// As Python's %, which has the sign of y. `Remainder` has that of x.
+template <typename V>
+TF_OPS_INLINE V Mod(V x, V y) {
+  const V rest = Remainder(x, y);
+  return Select(Sign(rest) * Sign(y) < V(0), rest + y, rest);
 }
 
 // x * x, rounded by itself. The Select keeps a compiler from fusing the product into a later sum.

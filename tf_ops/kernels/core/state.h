@@ -10,7 +10,7 @@ inline constexpr int kMaxSlots = 6;
 inline constexpr int kMaxState = kMaxSlots + 2;
 
 // What an array has one value for.
-enum class Extent : int8_t { kElement, kRow };
+enum class Extent : int8_t { kElement, kRow, kVariable };
 
 // How a result gets into a narrower type. Only bfloat16 rounds stochastically.
 enum class Rounding : int8_t { kNearest, kStochastic };
@@ -29,7 +29,7 @@ struct State {
 
   // How many values it has for a row of the variable.
   TF_OPS_INLINE int64_t PerRow(int64_t width) const {
-    return format.extent == Extent::kRow ? 1 : width;
+    return format.extent == Extent::kElement ? width : format.extent == Extent::kRow ? 1 : 0;
   }
 };
 

@@ -13,7 +13,7 @@ TF_OPS_INLINE Vec<T> Targets(const LogitTile<T>& tile, int64_t i, int lanes) {
   const V target = Smoothing<V>{tile.smoothing.keep, tile.smoothing.spread}.Target(
       tile.labels ? V::Load(tile.labels + i, lanes) : V(0),
       tile.weights ? V::Load(tile.weights + i, lanes) : V(1));
-  return lanes < V::kLanes ? Select(V::First(lanes), target, V(0)) : target;
+  return FirstLanes(target, lanes, V(0));
 }
 
 template <typename T>
@@ -21,9 +21,7 @@ void SumTile(const LogitTile<T>& given, Sums<double>* sums) {
   using V = Vec<T>;
   const LogitTile<T> tile = given;
   const auto logits = [&](int64_t i, int lanes) TF_OPS_BODY {
-    const V x = V::Load(tile.logits + i, lanes);
-    return lanes < V::kLanes ? Select(V::First(lanes), x, V(-std::numeric_limits<T>::infinity()))
-                             : x;
+    return FirstLanes(V::Load(tile.logits + i, lanes), lanes, V(-INFINITY));
   };
   V largest = std::numeric_limits<T>::lowest(), other = largest;
   ForEachVec<T>(tile.size, [&](int64_t i, int lanes) TF_OPS_BODY {

@@ -54,8 +54,9 @@ struct Batch {
   }
 
   // A thread's share of the sum of what the entry's blocks left in `partials`.
-  TF_OPS_INLINE Totals SumBlocks(int entry, int thread, const Totals* partials) const {
-    Totals totals;
+  template <typename Part>
+  TF_OPS_INLINE Part SumBlocks(int entry, int thread, const Part* partials) const {
+    Part totals;
     for (int64_t b = begin_block(entry) + thread; b < entries[entry].end_block; b += kThreads) {
       totals.Merge(partials[b]);
     }
@@ -82,11 +83,12 @@ inline std::vector<Batch> MakeBatches(const std::vector<Target>& targets, Repeat
   return batches;
 }
 
-// Room for one Totals per block of any of the batches.
-inline Totals* AllocatePartials(const std::vector<Batch>& batches, const Device& device) {
+// Room for one Part per block of any of the batches.
+template <typename Part = Totals>
+Part* AllocatePartials(const std::vector<Batch>& batches, const Device& device) {
   int64_t blocks = 0;
   for (const Batch& batch : batches) blocks = Max(blocks, batch.blocks());
-  return Allocate<Totals>(device, blocks);
+  return Allocate<Part>(device, blocks);
 }
 
 }  // namespace tf_ops::gpu

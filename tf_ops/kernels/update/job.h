@@ -37,6 +37,7 @@ struct Job {
   bool float64 = false;         // Otherwise the arithmetic is float32.
   Scalar scalars[kMaxScalars];  // In the order of rule->scalars.
   std::vector<Target> targets;
+  double* sums = nullptr;  // If set, the job only measures, and writes two sums for each target.
 
   int num_state() const { return 1 + rule->slots.size() + features.average; }
 

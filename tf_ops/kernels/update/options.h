@@ -8,6 +8,7 @@ namespace tf_ops {
 
 inline constexpr int kMaxHypers = 16;
 inline constexpr int kMaxTerms = 32;
+inline constexpr int kMaxReductions = 8;  // In one pass.
 
 // The options that are in use. These are known when the graph is built.
 struct Features {
@@ -54,7 +55,6 @@ template <typename V>
 struct Constants {
   Options<V> options;
   V terms[kMaxTerms];  // The fields of the rule's Terms.
-  V rate;              // Set for a layerwise rule, once the variable was measured.
 
   TF_OPS_INLINE static Constants WithOptions(const V* scalars) {
     Constants constants{};

@@ -45,38 +45,49 @@ class Parser {
   explicit Parser(RuleInfo& rule) : rule_(rule) {}
 
   void ReadValue(const Words& words) {
-    const int value = program_.varies.size();
+    const int value = values_.size();
     const std::string& kind = words[0];
-    bool varies = true;
+    Value found;
     if (kind == "var" || kind == "grad") {
       int& own = kind == "var" ? program_.var : program_.grad;
       Require(words.size() == 1 && own < 0, "must stand alone, and only once");
       own = value;
+      found.varies = true;
     } else if (kind == "slot") {
-      rule_.slots.push_back({Argument(words)});
+      const bool wide = words.size() == 3 && words[2] == "wide";
+      rule_.slots.push_back({wide ? words[1] : Argument(words), Extent::kElement, wide});
       program_.slots.push_back(value);
       RequireAtMost(rule_.slots.size(), kMaxSlots, "slots");
+      found.varies = true;
     } else if (kind == "hyper") {
       AddHyper(Argument(words), value);
-      varies = false;
     } else if (kind == "constant") {
       program_.constants.emplace_back(value, ToNumber(Argument(words)));
-      varies = false;
+      found.is_constant = true;
+    } else if (kind == "reduce_sum" || kind == "reduce_max") {
+      found = AddReduction(kind == "reduce_sum" ? Reduction::kSum : Reduction::kMax, words, value);
     } else {
-      varies = AddInstruction(words, value);
+      found = AddInstruction(words, value);
     }
-    program_.varies.push_back(varies);
-    is_constant_.push_back(kind == "constant");
+    values_.push_back(found);
+    program_.varies.push_back(found.varies);
   }
 
   Program ReadResult(const Words& words) {
     Require(words[0] == "result", "is the last, so it must be the result");
-    program_.results = Operands(words, 1 + rule_.slots.size());
-    for (const int value : program_.results) UseForElements(value);
+    program_.update.outputs = Operands(words, 1 + rule_.slots.size());
+    for (const int value : program_.update.outputs) Keep(value);
+    for (Program::Sweep& pass : program_.passes) ChooseInstructions(pass);
+    ChooseInstructions(program_.update);
     return std::move(program_);
   }
 
  private:
+  struct Value {
+    bool varies = false, is_constant = false;
+    size_t passes = 0;  // How many must run before it is known.
+  };
+
   static const std::string& Argument(const Words& words) {
     Require(words.size() == 2, "needs one argument");
     return words[1];
@@ -87,7 +98,7 @@ class Parser {
     std::vector<int> operands;
     for (size_t i = 1; i <= count; ++i) {
       const unsigned operand = ToPosition(words[i]);
-      Require(operand < program_.varies.size(), "uses a value that is not defined before it");
+      Require(operand < values_.size(), "uses a value that is not defined before it");
       operands.push_back(operand);
     }
     return operands;
@@ -100,8 +111,22 @@ class Parser {
     RequireAtMost(program_.hypers.size(), kMaxHypers, "hyperparameters");
   }
 
-  // Returns whether its value varies.
-  bool AddInstruction(const Words& words, int value) {
+  // It joins the earliest pass that can compute its operand.
+  Value AddReduction(Reduction reduction, const Words& words, int value) {
+    const int operand = Operands(words, 1)[0];
+    const size_t pass = values_[operand].passes;
+    RequireAtMost(pass + 1, kMaxPasses, "reductions in sequence");
+    program_.passes.resize(std::max(program_.passes.size(), pass + 1));
+    rule_.passes.resize(program_.passes.size());
+    program_.passes[pass].outputs.push_back(operand);
+    program_.passes[pass].totals.push_back(value);
+    rule_.passes[pass].push_back(reduction);
+    RequireAtMost(rule_.passes[pass].size(), kMaxReductions, "reductions side by side");
+    Keep(operand);
+    return {false, false, pass + 1};
+  }
+
+  Value AddInstruction(const Words& words, int value) {
     const auto name = std::find(kOperationNames.begin(), kOperationNames.end(), words[0]);
     Require(name != kOperationNames.end(), "is no known instruction");
     const auto operation = Operation(name - kOperationNames.begin());
@@ -109,22 +134,45 @@ class Parser {
                                           : operation < Operation::kSelect ? 2
                                                                            : 3);
     in.resize(3, in[0]);
-    const bool varies = program_.varies[in[0]] || program_.varies[in[1]] || program_.varies[in[2]];
-    (varies ? program_.each : program_.once).push_back({operation, value, {in[0], in[1], in[2]}});
-    for (int i = 0; varies && i < 3; ++i) UseForElements(in[i]);
-    return varies;
+    Value result;
+    for (const int operand : in) {
+      result.varies |= values_[operand].varies;
+      result.passes = std::max(result.passes, values_[operand].passes);
+    }
+    auto& list = result.varies        ? each_
+                 : result.passes == 0 ? program_.once
+                                      : program_.passes[result.passes - 1].after;
+    list.push_back({operation, value, {in[0], in[1], in[2]}});
+    for (const int operand : in) {
+      if (result.varies || values_[operand].passes < result.passes) Keep(operand);
+    }
+    return result;
   }
 
-  void UseForElements(int value) {
+  // A value that is computed once, and needed at a later time, becomes a term.
+  void Keep(int value) {
     std::vector<int>& terms = program_.terms;
-    if (program_.varies[value] || is_constant_[value]) return;
+    if (values_[value].varies || values_[value].is_constant) return;
     if (std::find(terms.begin(), terms.end(), value) == terms.end()) terms.push_back(value);
     RequireAtMost(terms.size(), kMaxTerms, "terms of hyperparameters");
   }
 
+  // Those that the sweep's outputs depend on.
+  void ChooseInstructions(Program::Sweep& sweep) const {
+    sweep.uses.resize(values_.size());
+    for (const int value : sweep.outputs) sweep.uses[value] = true;
+    for (auto each = each_.rbegin(); each != each_.rend(); ++each) {
+      if (!sweep.uses[each->result]) continue;
+      sweep.each.push_back(*each);
+      for (const int operand : each->operands) sweep.uses[operand] = true;
+    }
+    std::reverse(sweep.each.begin(), sweep.each.end());
+  }
+
   RuleInfo& rule_;
   Program program_;
-  std::vector<bool> is_constant_;
+  std::vector<Value> values_;
+  std::vector<Program::Instruction> each_;
 };
 
 }  // namespace
@@ -155,6 +203,11 @@ std::shared_ptr<const RuleInfo> ParseProgram(const std::string& name,
   }
   rule->prepare = [program = rule->program](const double* scalars) {
     return program->Prepare(scalars, [](double number) { return number; });
+  };
+  if (rule->passes.empty()) return rule;
+  rule->settle = [program = rule->program](int pass, const Measured<double>& found,
+                                           Constants<double>& c, double&) {
+    program->Settle(pass, found.of, c, [](double number) { return number; });
   };
   return rule;
 }

@@ -1,10 +1,13 @@
-// A rule that arrives as data: a list of elementwise instructions, from `@tf_ops.rule`.
+// A rule that arrives as data: a list of instructions, from `@tf_ops.rule`.
 //
 // Each line but the last defines one value, numbered from 0:
 //   var, grad               The variable and its gradient.
 //   slot NAME, hyper NAME   These also declare the rule's slots, in order, and its hyperparameters.
+//   slot NAME wide          One that keeps the type of the arithmetic beside 16-bit ones.
 //   constant NUMBER
 //   OPERATION A [B [C]]     On earlier values. True is 1 and false is 0.
+//   reduce_sum A, reduce_max A
+//                           Over the variable, or under absent_rows "skip" over the rows in use.
 // The last line is `result VAR SLOT...`, the values that replace the variable and the slots.
 #pragma once
 
@@ -19,41 +22,65 @@
 namespace tf_ops {
 
 inline constexpr int kMaxInstructions = 256;
+inline constexpr int kMaxPasses = 8;
+
+// A NaN on either side comes through.
+template <typename V>
+TF_OPS_INLINE V Larger(V a, V b) {
+  return Select(b == b, Max(a, b), b);
+}
+
+template <typename V>
+TF_OPS_INLINE V Neutral(Reduction reduction) {
+  return reduction == Reduction::kSum ? V(0) : V(-INFINITY);
+}
+
+template <typename V>
+TF_OPS_INLINE V Merge(Reduction reduction, V a, V b) {
+  return reduction == Reduction::kSum ? a + b : Larger(a, b);
+}
 
 // clang-format off
 enum class Operation : int8_t {
-  kSqrt, kAbs, kSign, kExp, kLog, kTanh, kNeg,
-  kAdd, kSub, kMul, kDiv, kPow, kMin, kMax, kLess, kLessEqual, kEqual,
+  kSqrt, kAbs, kSign, kExp, kLog, kTanh, kNeg, kFloor, kLog1p, kExpm1, kCos, kSin,
+  kAdd, kSub, kMul, kDiv, kPow, kMin, kMax, kLess, kLessEqual, kEqual, kMod, kAtan2,
   kSelect,
 };
 inline constexpr std::array kOperationNames = {
-    "sqrt", "abs", "sign", "exp", "log", "tanh", "neg",
-    "add", "sub", "mul", "div", "pow", "min", "max", "less", "less_equal", "equal",
+    "sqrt", "abs", "sign", "exp", "log", "tanh", "neg", "floor", "log1p", "expm1", "cos", "sin",
+    "add", "sub", "mul", "div", "pow", "min", "max", "less", "less_equal", "equal", "mod", "atan2",
     "select"};
 
 // Calls body(function), where function(a, b, c) is the operation. So a loop over many elements
-// chooses it only once.
-template <typename V, typename Body>
-TF_OPS_INLINE void WithOperation(Operation operation, Body body) {
+// chooses it only once. For one of many machine instructions, it calls `slow` instead.
+template <typename V, typename Body, typename Slow>
+TF_OPS_INLINE void WithOperation(Operation operation, Body body, Slow slow) {
   switch (operation) {
     case Operation::kSqrt: return body([](V a, V, V) { return Sqrt(a); });
     case Operation::kAbs: return body([](V a, V, V) { return Abs(a); });
     case Operation::kSign: return body([](V a, V, V) { return Sign(a); });
-    case Operation::kExp: return body([](V a, V, V) { return Exp(a); });
-    case Operation::kLog: return body([](V a, V, V) { return Log(a); });
-    case Operation::kTanh: return body([](V a, V, V) { return Tanh(a); });
+    case Operation::kExp: return slow([](V a, V, V) { return Exp(a); });
+    case Operation::kLog: return slow([](V a, V, V) { return Log(a); });
+    case Operation::kTanh: return slow([](V a, V, V) { return Tanh(a); });
     case Operation::kNeg: return body([](V a, V, V) { return -a; });
+    case Operation::kFloor: return body([](V a, V, V) { return Floor(a); });
+    case Operation::kLog1p: return slow([](V a, V, V) { return Log1p(a); });
+    case Operation::kExpm1: return slow([](V a, V, V) { return Expm1(a); });
+    case Operation::kCos: return slow([](V a, V, V) { return Cos(a); });
+    case Operation::kSin: return slow([](V a, V, V) { return Sin(a); });
     case Operation::kAdd: return body([](V a, V b, V) { return a + b; });
     case Operation::kSub: return body([](V a, V b, V) { return a - b; });
     case Operation::kMul: return body([](V a, V b, V) { return a * b; });
     case Operation::kDiv: return body([](V a, V b, V) { return a / b; });
-    case Operation::kPow: return body([](V a, V b, V) { return Pow(a, b); });
+    case Operation::kPow: return slow([](V a, V b, V) { return Pow(a, b); });
     // As in TensorFlow, a NaN on either side comes through.
     case Operation::kMin: return body([](V a, V b, V) { return Select(b == b, Min(a, b), b); });
-    case Operation::kMax: return body([](V a, V b, V) { return Select(b == b, Max(a, b), b); });
+    case Operation::kMax: return body([](V a, V b, V) { return Larger(a, b); });
     case Operation::kLess: return body([](V a, V b, V) { return Truth(a < b, a); });
     case Operation::kLessEqual: return body([](V a, V b, V) { return Truth(a <= b, a); });
     case Operation::kEqual: return body([](V a, V b, V) { return Truth(a == b, a); });
+    case Operation::kMod: return slow([](V a, V b, V) { return Mod(a, b); });
+    case Operation::kAtan2: return slow([](V a, V b, V) { return Atan2(a, b); });
     case Operation::kSelect: return body([](V a, V b, V c) { return Select(a == V(0), c, b); });
   }
 }
@@ -66,33 +93,56 @@ struct Program {
     int operands[3];  // Those that the operation lacks repeat the first.
   };
 
+  // A walk over the elements: a read-only pass, or the update.
+  struct Sweep {
+    std::vector<Instruction> each;
+    std::vector<int> outputs;        // A pass reduces these, and the update stores them.
+    std::vector<int> totals;         // The value that each reduction defines.
+    std::vector<Instruction> after;  // To run once, on those.
+    std::vector<bool> uses;          // For each value, whether it is needed.
+  };
+
   // The numbers of values. -1 is one that the program does not mention.
   int var = -1, grad = -1;
-  std::vector<int> slots, hypers, results;
+  std::vector<int> slots, hypers;
   std::vector<std::pair<int, double>> constants;
-  std::vector<int> terms;  // Those that depend on hyperparameters alone, and that elements need.
+  std::vector<int> terms;  // Those that are the same for all elements, and that a sweep needs.
 
-  std::vector<Instruction> once, each;  // To run once a step, and for each element.
-  std::vector<bool> varies;             // For each value, whether elements differ in it.
+  std::vector<Instruction> once;  // To run first.
+  std::vector<Sweep> passes;
+  Sweep update;
+  std::vector<bool> varies;  // For each value, whether elements differ in it.
 
   template <typename V>
   static void Run(const std::vector<Instruction>& instructions, V* values) {
     for (const auto& [operation, result, operands] : instructions) {
       const V a = values[operands[0]], b = values[operands[1]], c = values[operands[2]];
-      WithOperation<V>(operation, [&, to = values + result](auto f) { *to = f(a, b, c); });
+      const auto call = [&, to = values + result](auto f) { *to = f(a, b, c); };
+      WithOperation<V>(operation, call, call);
     }
   }
 
   // As `Prepare` of step.h. `convert` makes an S of a double.
   template <typename S, typename Convert>
   Constants<S> Prepare(const S* scalars, Convert convert) const {
-    S values[kMaxInstructions];
+    S values[kMaxInstructions] = {};
     for (const auto& [value, number] : constants) values[value] = convert(number);
     for (size_t i = 0; i < hypers.size(); ++i) values[hypers[i]] = scalars[kNumOptions + i];
     Run(once, values);
     Constants<S> prepared = Constants<S>::WithOptions(scalars);
     for (size_t i = 0; i < terms.size(); ++i) prepared.terms[i] = values[terms[i]];
     return prepared;
+  }
+
+  // As `Settle` of step.h.
+  template <typename S, typename Convert>
+  void Settle(int pass, const S* totals, Constants<S>& c, Convert convert) const {
+    S values[kMaxInstructions] = {};
+    for (const auto& [value, number] : constants) values[value] = convert(number);
+    for (size_t i = 0; i < terms.size(); ++i) values[terms[i]] = c.terms[i];
+    for (const int value : passes[pass].totals) values[value] = *totals++;
+    Run(passes[pass].after, values);
+    for (size_t i = 0; i < terms.size(); ++i) c.terms[i] = values[terms[i]];
   }
 };
 

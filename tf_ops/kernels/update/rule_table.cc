@@ -21,11 +21,19 @@ RuleInfo Describe(int index) {
   info.location = Rule::kName.location;
   info.index = index;
   info.formula = Dedent(Rule::kFormula);
-  for (const Slot slot : Rule::kSlots) info.slots.push_back({slot.name, slot.extent});
+  for (const Slot slot : Rule::kSlots) {
+    const bool wide = slot.extent != Extent::kElement || slot.access == Slot::kMeasuredOnly;
+    info.slots.push_back({slot.name, slot.extent, wide});
+  }
   for (const Hyper hyper : Rule::kHypers) info.scalars.push_back({hyper.name, hyper.fallback});
   info.keeps_untrained_rows = kKeepsUntrained<Rule>;
   info.prepare = Prepare<Rule, double>;
-  if constexpr (kLayerwise<Rule>) info.rate = Rate<Rule, double>;
+  if constexpr (kMeasures<Rule>) info.passes = {{Reduction::kSum, Reduction::kSum}};
+  if constexpr (kSettles<Rule>) {
+    info.settle = [](int, const Measured<double>& found, Constants<double>& c, double& slot) {
+      Settle<Rule, double>(c, {found.of[0], found.of[1], found.size}, slot);
+    };
+  }
   if constexpr (kRowwise<Rule>) info.accumulate = Rule::template Accumulate<double>;
   return info;
 }

@@ -23,6 +23,16 @@ struct ScalarInfo {
 struct SlotInfo {
   std::string name;
   Extent extent = Extent::kElement;
+  bool wide = false;  // It has the type of the arithmetic, whatever the other slots have.
+};
+
+enum class Reduction : int8_t { kSum, kMax };
+
+// What a read-only pass has found in some or all of a variable.
+template <typename S>
+struct Measured {
+  S of[kMaxReductions];
+  S size;  // The number of elements.
 };
 
 struct RuleInfo {
@@ -34,18 +44,24 @@ struct RuleInfo {
   std::vector<ScalarInfo> scalars;  // The options, then the rule's hyperparameters.
   bool keeps_untrained_rows;
   std::function<Constants<double>(const double* scalars)> prepare;
-  // Null unless the rule is layerwise.
-  double (*rate)(const Constants<double>&, double var_squares, double direction_squares,
-                 double size);
+  std::vector<std::vector<Reduction>> passes;  // What each read-only pass reduces.
+  // Changes the constants after a pass. `slot` is that of Extent::kVariable. If this is null, a
+  // step runs no pass.
+  std::function<void(int pass, const Measured<double>&, Constants<double>&, double& slot)> settle;
   double (*accumulate)(double slot, double mean_square);  // Null unless the rule is row-wise.
   std::shared_ptr<const Program> program;                 // If set, `index` has no meaning.
 
-  // Where a row-wise rule's slot stands in the state. Zero for any other rule.
-  int row_slot() const {
+  // Where the slot of that extent stands in the state. Zero if there is none.
+  int SlotOf(Extent extent) const {
     for (size_t s = 0; s < slots.size(); ++s) {
-      if (slots[s].extent == Extent::kRow) return 1 + s;
+      if (slots[s].extent == extent) return 1 + s;
     }
     return 0;
+  }
+
+  // Of an array of the state.
+  Extent extent(size_t s) const {
+    return s > 0 && s <= slots.size() ? slots[s - 1].extent : Extent::kElement;
   }
 };
 

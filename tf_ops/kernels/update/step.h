@@ -26,21 +26,66 @@ template <typename Rule>
 inline constexpr bool kHasPrepare<Rule, std::void_t<decltype(&Rule::template Prepare<double>)>> =
     true;
 
-template <typename Rule, typename = void>
-inline constexpr bool kLayerwise = false;
-template <typename Rule>
-inline constexpr bool kLayerwise<Rule, std::void_t<decltype(&Rule::template Rate<double>)>> = true;
+template <typename Result, typename... Arguments>
+constexpr int Arity(Result (*)(Arguments...)) {
+  return sizeof...(Arguments);
+}
 
-// Where a row-wise rule's slot stands in the state. Zero for any other rule.
+// How many arrays of the state a rule's Measure reads, or -1 if it has none.
+template <typename Rule, typename = void>
+inline constexpr int kNumMeasured = -1;
 template <typename Rule>
-inline constexpr int kRowSlot = [] {
+inline constexpr int kNumMeasured<Rule, std::void_t<decltype(&Rule::template Measure<double>)>> =
+    Arity(&Rule::template Measure<double>) - 2;
+template <typename Rule>
+inline constexpr bool kMeasures = kNumMeasured<Rule> >= 0;
+
+template <typename Rule, typename = void>
+inline constexpr bool kSettles = false;
+template <typename Rule>
+inline constexpr bool kSettles<Rule, std::void_t<decltype(&Rule::template Settle<double>)>> = true;
+
+// Where the slot of that extent stands in the state. Zero if there is none.
+template <typename Rule, Extent kExtent>
+inline constexpr int kSlotOf = [] {
   for (int s = 0; s < kNumSlots<Rule>; ++s) {
-    if (Rule::kSlots[s].extent == Extent::kRow) return 1 + s;
+    if (Rule::kSlots[s].extent == kExtent) return 1 + s;
   }
   return 0;
 }();
 template <typename Rule>
+inline constexpr int kRowSlot = kSlotOf<Rule, Extent::kRow>;
+template <typename Rule>
+inline constexpr int kVariableSlot = kSlotOf<Rule, Extent::kVariable>;
+template <typename Rule>
 inline constexpr bool kRowwise = kRowSlot<Rule> > 0;
+
+// A bit for each array of the state that an element's Update does not write.
+template <typename Rule>
+inline constexpr int kUnwritten = [] {
+  int bits = 0;
+  for (int s = 0; s < kNumSlots<Rule>; ++s) {
+    const Slot slot = Rule::kSlots[s];
+    if (slot.extent != Extent::kElement || slot.access == Slot::kMeasuredOnly) bits |= 2 << s;
+  }
+  return bits;
+}();
+
+template <typename Rule>
+TF_OPS_INLINE constexpr Extent ExtentOf(int s) {
+  if (s > 0 && s == kRowSlot<Rule>) return Extent::kRow;
+  return s > 0 && s == kVariableSlot<Rule> ? Extent::kVariable : Extent::kElement;
+}
+
+template <typename Rule>
+TF_OPS_INLINE constexpr bool IsWritten(int s) {
+  return (kUnwritten<Rule> >> s & 1) == 0;
+}
+
+template <typename Rule, typename = void>
+inline constexpr bool kTakesNamed = false;
+template <typename Rule>
+inline constexpr bool kTakesNamed<Rule, std::enable_if_t<Rule::kSeesRows>> = true;
 
 template <typename Rule, typename = void>
 inline constexpr bool kKeepsUntrained = false;
@@ -82,8 +127,7 @@ class Step {
   template <typename S, typename Convert>
   TF_OPS_INLINE Step(Features features, const Constants<S>& c, Convert convert)
       : transforms_(features, c.options, convert),
-        terms_(ConvertTerms(c.terms, convert, Upto<kNumTerms<Rule>>())),
-        rate_(convert(c.rate)) {}
+        terms_(ConvertTerms(c.terms, convert, Upto<kNumTerms<Rule>>())) {}
 
   // `present` says whether the gradient named this element's row.
   template <typename Mask>
@@ -92,21 +136,16 @@ class Step {
     const V before = var;
     grad = transforms_.Gradient(grad, var);
     var = transforms_.Decayed(present, var);
-    if constexpr (kLayerwise<Rule>) {
-      var = var - rate_ * Direction(grad, state, Upto<kNumSlots<Rule>>());
-    } else {
-      Apply(grad, state, Upto<kNumSlots<Rule>>());
-    }
+    Apply(present, grad, state, Upto<kNumSlots<Rule>>());
     transforms_.Finish(present, before, var, state[kAverage]);
   }
 
-  // For a layerwise rule: the direction that Update would take. It leaves the decayed variable in
-  // state[0]; the caller sums the squares of both and throws the state away.
+  // It spoils state[0].
   template <typename Mask>
-  TF_OPS_INLINE V Measure(Mask present, V grad, Values& state) const {
+  TF_OPS_INLINE Addends<V> Measure(Mask present, V grad, Values& state) const {
     grad = transforms_.Gradient(grad, state[0]);
     state[0] = transforms_.Decayed(present, state[0]);
-    return Direction(grad, state, Upto<kNumSlots<Rule>>());
+    return Measure(grad, state, Upto<kNumMeasured<Rule>>());
   }
 
   template <typename S, typename Convert, int... kTerm>
@@ -117,26 +156,36 @@ class Step {
   }
 
  private:
-  template <int... kSlot>
-  TF_OPS_INLINE void Apply(V grad, Values& state, std::integer_sequence<int, kSlot...>) const {
-    Rule::Update(terms_, grad, state[0], state[1 + kSlot]...);
+  template <typename Mask, int... kSlot>
+  TF_OPS_INLINE void Apply([[maybe_unused]] Mask present, V grad, Values& state,
+                           std::integer_sequence<int, kSlot...>) const {
+    if constexpr (kTakesNamed<Rule>) {
+      Rule::Update(terms_, Truth(present, grad), grad, state[0], state[1 + kSlot]...);
+    } else {
+      Rule::Update(terms_, grad, state[0], state[1 + kSlot]...);
+    }
   }
 
-  template <int... kSlot>
-  TF_OPS_INLINE V Direction(V grad, Values& state, std::integer_sequence<int, kSlot...>) const {
-    return Rule::Direction(terms_, grad, state[0], state[1 + kSlot]...);
+  template <int... kArray>
+  TF_OPS_INLINE Addends<V> Measure(V grad, [[maybe_unused]] Values& state,
+                                   std::integer_sequence<int, kArray...>) const {
+    return Rule::Measure(terms_, grad, state[kArray]...);
   }
 
   Transforms<V> transforms_;
   TermsOf<Rule, V> terms_;
-  V rate_;
 };
 
-// A layerwise rule's rate, from the sums of squares of a variable and of its direction.
+// `slot` is the value of the rule's slot of Extent::kVariable, if it has one.
 template <typename Rule, typename S>
-TF_OPS_INLINE S Rate(const Constants<S>& c, S var_squares, S direction_squares, S size) {
-  const auto terms = Step<Rule, S>::ConvertTerms(c.terms, CastTo<S>(), Upto<kNumTerms<Rule>>());
-  return Rule::Rate(terms, Sqrt(var_squares), Sqrt(direction_squares), size);
+TF_OPS_INLINE void Settle(Constants<S>& c, Reduced<S> totals, [[maybe_unused]] S& slot) {
+  auto terms = Step<Rule, S>::ConvertTerms(c.terms, CastTo<S>(), Upto<kNumTerms<Rule>>());
+  if constexpr (kVariableSlot<Rule> > 0) {
+    Rule::Settle(terms, totals, slot);
+  } else {
+    Rule::Settle(terms, totals);
+  }
+  memcpy(static_cast<void*>(c.terms), &terms, kNumTerms<Rule> * sizeof(S));
 }
 
 }  // namespace tf_ops

@@ -87,7 +87,7 @@ class Objective:
         loss, predicted = sweep(labels, keep).total(weights, tf.cast(scale, weights.dtype))
         if not self.has_accuracy:
             return loss, None
-        if ignored is not None or sample_weight is not None:
+        if keep is not None and (ignored is not None or sample_weight is not None):
             # Keras's accuracy knows nothing of `ignore_class`, and perhaps nothing of the weights.
             rest = self._scored(labels, sample_weight, mask) & ~keep
             predicted += sweep(tf.zeros_like(labels), rest).predicted()

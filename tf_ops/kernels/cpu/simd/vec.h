@@ -80,6 +80,27 @@ class Vec {
   TF_OPS_INLINE friend Vec Exp(Vec a) { return Of(Eigen::internal::pexp<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Log(Vec a) { return Of(Eigen::internal::plog<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Tanh(Vec a) { return Of(Eigen::internal::ptanh<Packet>(a.raw_)); }
+  TF_OPS_INLINE friend Vec Floor(Vec a) { return Of(Eigen::internal::pfloor<Packet>(a.raw_)); }
+  TF_OPS_INLINE friend Vec Log1p(Vec a) {
+    return Of(Eigen::internal::generic_log1p<Packet>(a.raw_));
+  }
+  TF_OPS_INLINE friend Vec Expm1(Vec a) {
+    return Of(Eigen::internal::generic_expm1<Packet>(a.raw_));
+  }
+  TF_OPS_INLINE friend Vec Atan2(Vec y, Vec x) {
+    return Of(Eigen::internal::patan2<Packet>(y.raw_, x.raw_));
+  }
+
+  // Rules take these of the step and seldom of elements, so they go a lane at a time.
+  TF_OPS_INLINE friend Vec Cos(Vec a) {
+    return EachLane(a, a, [](T x, T) { return tf_ops::Cos(x); });
+  }
+  TF_OPS_INLINE friend Vec Sin(Vec a) {
+    return EachLane(a, a, [](T x, T) { return tf_ops::Sin(x); });
+  }
+  TF_OPS_INLINE friend Vec Remainder(Vec a, Vec b) {
+    return EachLane(a, b, [](T x, T y) { return tf_ops::Remainder(x, y); });
+  }
 
   // Ftrl's exponent is nearly always 1/2, and a root is many times faster than a power.
   TF_OPS_INLINE friend Vec Pow(Vec a, Vec b) {
@@ -94,12 +115,24 @@ class Vec {
     return result;
   }
 
+  template <typename Function>
+  __attribute__((noinline, flatten)) static Vec EachLane(Vec a, Vec b, Function function) {
+    for (int i = 0; i < kLanes; ++i) a.raw_[i] = function(a.raw_[i], b.raw_[i]);
+    return a;
+  }
+
   __attribute__((noinline)) static Raw Power(Raw a, Raw b) {
     return Eigen::internal::generic_pow<Packet>(a, b);
   }
 
   Raw raw_;
 };
+
+// x, with `filler` from lane `count` on.
+template <typename T>
+TF_OPS_INLINE Vec<T> FirstLanes(Vec<T> x, int count, Vec<T> filler) {
+  return count < Vec<T>::kLanes ? Select(Vec<T>::First(count), x, filler) : x;
+}
 
 // Calls body(i, lanes) for each vector of `size` elements. The last may have fewer lanes.
 template <typename T, typename Body>

@@ -37,6 +37,13 @@ class Value {
   friend Value Exp(Value a) { return Value(xla::Exp(a.op_)); }
   friend Value Log(Value a) { return Value(xla::Log(a.op_)); }
   friend Value Tanh(Value a) { return Value(xla::Tanh(a.op_)); }
+  friend Value Log1p(Value a) { return Value(xla::Log1p(a.op_)); }
+  friend Value Expm1(Value a) { return Value(xla::Expm1(a.op_)); }
+  friend Value Floor(Value a) { return Value(xla::Floor(a.op_)); }
+  friend Value Cos(Value a) { return Value(xla::Cos(a.op_)); }
+  friend Value Sin(Value a) { return Value(xla::Sin(a.op_)); }
+  friend Value Atan2(Value y, Value x) { return Value(xla::Atan2(y.With(x), x.With(y))); }
+  friend Value Remainder(Value a, Value b) { return Value(xla::Rem(a.With(b), b.With(a))); }
   friend Value Truth(Mask m, Value like) {
     return Value(xla::Select(m.op, xla::ScalarLike(like.op_, 1), xla::ScalarLike(like.op_, 0)));
   }

@@ -12,7 +12,7 @@ namespace {
 // One set of constants for all targets, or one each where they differ.
 std::vector<Constants<double>> PrepareConstants(const Job& job) {
   const int num_scalars = job.rule->scalars.size();
-  const bool each = job.rule->rate != nullptr ||
+  const bool each = job.rule->settle != nullptr ||
                     std::any_of(job.scalars, job.scalars + num_scalars,
                                 [](const Scalar& scalar) { return scalar.per_variable; });
   std::vector<Constants<double>> constants(each ? job.targets.size() : 1);
@@ -34,50 +34,76 @@ class Updater {
 
   void Run() {
     const std::vector<Task>& tasks = plan_.tasks();
-    if (job_.rule->rate == nullptr) return Update(0, tasks.size());
+    if (!job_.sums && !job_.rule->settle) return Update(0, tasks.size());
 
-    // Measure and update a few variables at a time, so that the second pass finds them in cache.
+    // Measure and update a few variables at a time, so that later passes find them in cache.
     constexpr int64_t kWaveElements = 256 << 10;
-    std::vector<Squares> squares(tasks.size());
-    for (size_t begin = 0, end = 0; begin < tasks.size(); begin = end) {
-      for (int64_t elements = 0; end < tasks.size(); elements += tasks[end++].elements) {
-        if (elements >= kWaveElements && tasks[end].target != tasks[end - 1].target) break;
+    found_.resize(tasks.size());
+    for (Wave wave = {}; wave.end_target < job_.targets.size();) {
+      wave = {wave.end_target, wave.end_target, wave.end_task, wave.end_task};
+      for (int64_t elements = 0; elements < kWaveElements && wave.end_target < job_.targets.size();
+           ++wave.end_target) {
+        while (IsTaskOf(wave.end_task, wave.end_target))
+          elements += tasks[wave.end_task++].elements;
       }
-      SetRates(begin, end, squares);
-      Update(begin, end);
+      for (size_t pass = 0; pass < job_.rule->passes.size(); ++pass) Measure(wave, pass);
+      if (!job_.sums) Update(wave.first_task, wave.end_task);
     }
   }
 
  private:
-  void Update(int64_t begin, int64_t end) {
-    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], loops_.update); });
+  struct Wave {
+    size_t first_target, end_target, first_task, end_task;
+  };
+
+  bool IsTaskOf(size_t task, size_t target) const {
+    return task < plan_.tasks().size() && plan_.tasks()[task].target == int(target);
   }
 
-  void SetRates(int64_t begin, int64_t end, std::vector<Squares>& squares) {
-    const std::vector<Task>& tasks = plan_.tasks();
-    plan_.Run(begin, end, [&](int64_t i) {
-      RunTask(tasks[i], [&](const Operands<T>& operands, const auto* runs, int count) {
-        loops_.measure(operands, runs, count, &squares[i]);
-      });
+  void Update(int64_t begin, int64_t end) {
+    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], 0, loops_.update); });
+  }
+
+  // The tasks' results merge in their order, which no number of threads changes.
+  void Measure(Wave wave, int pass) {
+    const std::vector<Reduction>& reductions = job_.rule->passes[pass];
+    Measured<double> nothing = {};
+    for (size_t r = 0; r < reductions.size(); ++r) nothing.of[r] = Neutral<double>(reductions[r]);
+    plan_.Run(wave.first_task, wave.end_task, [&](int64_t i) {
+      Measured<double> found = nothing;
+      RunTask(plan_.tasks()[i], pass,
+              [&](const Operands<T>& operands, const auto* runs, int count) {
+                loops_.measure(operands, runs, count, found.of);
+                for (int r = 0; r < count; ++r) found.size += runs[r].size;
+              });
+      found_[i] = found;
     });
-    for (int64_t i = begin; i < end;) {
-      const int target = tasks[i].target;
-      Squares total;
-      for (; i < end && tasks[i].target == target; ++i) {
-        total.var += squares[i].var;
-        total.direction += squares[i].direction;
+    for (size_t target = wave.first_target, i = wave.first_task; target < wave.end_target;
+         ++target) {
+      Measured<double> total = nothing;
+      for (; IsTaskOf(i, target); total.size += found_[i++].size) {
+        for (size_t r = 0; r < reductions.size(); ++r)
+          total.of[r] = Merge(reductions[r], total.of[r], found_[i].of[r]);
       }
-      Constants<double>& constants = constants_[target];
-      constants.rate =
-          job_.rule->rate(constants, total.var, total.direction, job_.targets[target].grad.size());
+      if (job_.sums) std::copy_n(total.of, 2, job_.sums + 2 * target);
+      if (!job_.sums) Settle(target, pass, total);
     }
+  }
+
+  void Settle(int target, int pass, const Measured<double>& total) {
+    const int s = job_.rule->SlotOf(Extent::kVariable);
+    T* const stored = s > 0 ? static_cast<T*>(job_.targets[target].state[s].data) : nullptr;
+    double slot = stored ? *stored : 0;
+    job_.rule->settle(pass, total, constants_[target], slot);
+    if (stored) *stored = slot;
   }
 
   // Calls loop(operands, runs, count) for all of the task.
   template <typename Loop>
-  void RunTask(const Task& task, Loop loop) const {
+  void RunTask(const Task& task, int pass, Loop loop) const {
     const Target& target = job_.targets[task.target];
     Operands<T> operands = OperandsOf(task);
+    operands.pass = pass;
     if (rowwise_ && !operands.whole_rows) AccumulateRows(task, operands);
     const auto visit = [&](const cpu::Run<T>* runs, int count) { loop(operands, runs, count); };
     const bool skip_untrained = task.kind == Task::kAllRows && KeepsUntrainedRows(operands);
@@ -112,14 +138,14 @@ class Updater {
   void AccumulateRows(const Task& task, const Operands<T>& operands) const {
     const int64_t width = operands.width;
     T* const slot = static_cast<T*>(operands.state[row_slot_].data);
-    Squares sums;
+    double squares = 0;
     Walk<T>(plan_, task, job_.targets[task.target], [&](const cpu::Run<T>* runs, int count) {
       for (int i = 0; i < count; ++i) {
         if (runs[i].grad == nullptr && !job_.features.l2) continue;
         ForEachRow(runs[i], width, [&](int64_t row, cpu::Run<T> part) {
-          loops_.measure(operands, &part, 1, &sums);
+          loops_.measure(operands, &part, 1, &squares);
           if (part.offset + part.size < (row + 1) * width) return;
-          slot[row] = job_.rule->accumulate(slot[row], std::exchange(sums.direction, 0) / width);
+          slot[row] = job_.rule->accumulate(slot[row], std::exchange(squares, 0) / width);
         });
       }
     });
@@ -128,7 +154,7 @@ class Updater {
   Operands<T> OperandsOf(const Task& task) const {
     const Target& target = job_.targets[task.target];
     Operands<T> operands{job_.features, &constants_[constants_.size() > 1 ? task.target : 0],
-                         job_.rule->program.get()};
+                         job_.rule};
     operands.streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
     operands.width = target.grad.width;
     operands.whole_rows = task.kind != Task::kElements && operands.width <= kLongestWholeRow;
@@ -144,10 +170,11 @@ class Updater {
   }
 
   const Job& job_;
-  const int row_slot_ = job_.rule->row_slot();
+  const int row_slot_ = job_.rule->SlotOf(Extent::kRow);
   const bool rowwise_ = row_slot_ > 0;
   const Plan plan_;
   std::vector<Constants<double>> constants_;
+  std::vector<Measured<double>> found_;  // By each task, in the pass under way.
   const int num_state_ = job_.num_state();
   const RuleLoops<T> loops_ = job_.rule->program ? Active<UpdateLoops<T>>().interpreter
                                                  : Active<UpdateLoops<T>>().rules[job_.rule->index];

@@ -32,7 +32,7 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
   constexpr int kAverage = Step<Rule, V>::kAverage;
   const Step<Rule, V> step(operands.features, *operands.constants, CastTo<V>());
   const bool has_average = kWrite && operands.features.average;
-  const bool streaming = operands.streaming;
+  const bool streaming = operands.streaming, l2 = operands.features.l2;
   // The hardware's own prefetch stops at each page.
   constexpr int kAhead = (kMixed ? 2048 : 1024) / sizeof(T);
   const Elements<T, false> average(operands, kAverage);
@@ -41,19 +41,22 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
   for (int s = 0; s < kAverage; ++s) arrays[s] = {operands, s};
 
   const auto visit = [&](const Run<T> run, V row_slot) TF_OPS_BODY {
-    const auto by_row = [](int s) { return kRowwise<Rule> && s == kRowSlot<Rule>; };
+    // Whether the loop reads an array, at the elements' positions.
+    const auto reads = [&](int s) TF_OPS_BODY {
+      if (ExtentOf<Rule>(s) != Extent::kElement) return false;
+      return kWrite ? IsWritten<Rule>(s) : s < kNumMeasured<Rule> || (s == 0 && l2);
+    };
     const bool present = run.grad != nullptr;
     ForEachVec<T>(run.size, [&](int64_t i, int lanes) TF_OPS_BODY {
       const int64_t at = run.offset + i;
       typename Step<Rule, V>::Values state;
 #pragma GCC unroll 8
-      for (int s = 0; s < kAverage; ++s)
-        state[s] = by_row(s) ? row_slot : arrays[s].Load(at, lanes);
+      for (int s = 0; s < kAverage; ++s) state[s] = reads(s) ? arrays[s].Load(at, lanes) : row_slot;
       state[kAverage] = has_average ? average.Load(at, lanes) : V(0);
       if (streaming) {
 #pragma GCC unroll 8
         for (int s = 0; s < kAverage; ++s) {
-          if (!by_row(s)) arrays[s].Prefetch(at + kAhead);
+          if (reads(s)) arrays[s].Prefetch(at + kAhead);
         }
         if (has_average) average.Prefetch(at + kAhead);
         if (present) __builtin_prefetch(run.grad + i + kAhead);
@@ -62,7 +65,7 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
       if constexpr (kWrite) {
 #pragma GCC unroll 8
         for (int s = 0; s < kAverage; ++s) {
-          if (!by_row(s)) arrays[s].Store(state[s], at, lanes);
+          if (IsWritten<Rule>(s)) arrays[s].Store(state[s], at, lanes);
         }
         if (has_average) average.Store(state[kAverage], at, lanes);
       }
@@ -101,37 +104,35 @@ void UpdateRuns(const Operands<T>& operands, const Run<T>* runs, int count) {
 }
 
 template <typename Rule, typename T>
-void MeasureRuns(const Operands<T>& operands, const Run<T>* runs, int count, Squares* sums) {
+void MeasureRuns(const Operands<T>& operands, const Run<T>* runs, int count, double* totals) {
   using V = Vec<T>;
-  V var_squares = 0, direction_squares = 0;
+  V first = 0, second = 0;
   const auto measure = [&](const auto& step, bool present, V grad, auto& state, int lanes)
                            TF_OPS_BODY {
-                             V direction = step.Measure(present, grad, state);
-                             if (lanes < V::kLanes)
-                               direction = Select(V::First(lanes), direction, V(0));
-                             var_squares = var_squares + state[0] * state[0];
-                             direction_squares = direction_squares + direction * direction;
+                             const Addends<V> addends = step.Measure(present, grad, state);
+                             first = first + FirstLanes(addends.first, lanes, V(0));
+                             second = second + FirstLanes(addends.second, lanes, V(0));
                            };
   if (kMayBeMixed<T> && operands.mixed) {
     ForEachState<Rule, kMayBeMixed<T>, false>(operands, runs, count, measure);
   } else {
     ForEachState<Rule, false, false>(operands, runs, count, measure);
   }
-  sums->var += var_squares.Sum();
-  sums->direction += direction_squares.Sum();
+  totals[0] += first.Sum();
+  totals[1] += second.Sum();
 }
 
 template <typename T>
-void MeasureGradient(const Operands<T>& operands, const Run<T>* runs, int count, Squares* sums) {
+void MeasureGradient(const Operands<T>& operands, const Run<T>* runs, int count, double* totals) {
   const Transforms<Vec<T>> transforms(operands.features, operands.constants->options,
                                       CastTo<Vec<T>>());
   for (int r = 0; r < count; ++r)
-    sums->direction += SumGradientSquares<kMayBeMixed<T>>(operands, transforms, runs[r]);
+    *totals += SumGradientSquares<kMayBeMixed<T>>(operands, transforms, runs[r]);
 }
 
 template <typename Rule, typename T>
 constexpr RuleLoops<T> LoopsOfRule() {
-  if constexpr (kLayerwise<Rule>) {
+  if constexpr (kMeasures<Rule>) {
     return {UpdateRuns<Rule, T>, MeasureRuns<Rule, T>};
   } else if constexpr (kRowwise<Rule>) {
     return {UpdateRuns<Rule, T>, MeasureGradient<T>};

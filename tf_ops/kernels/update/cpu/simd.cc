@@ -44,7 +44,7 @@ template <typename T>
 template <Isa>
 UpdateLoops<T> UpdateLoops<T>::Make() {
   using namespace TF_OPS_ISA;
-  return {LoopsOfRules<T>(rules::All()), {InterpretRuns<T>, nullptr}, CountZeroBytes};
+  return {LoopsOfRules<T>(rules::All()), {InterpretUpdate<T>, InterpretPass<T>}, CountZeroBytes};
 }
 
 TF_OPS_INSTANTIATE(UpdateLoops);

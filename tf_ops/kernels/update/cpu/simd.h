@@ -11,25 +11,21 @@ template <typename T>
 struct Operands {
   Features features;
   const Constants<double>* constants;
-  const Program* program;  // For the interpreter.
-  bool streaming;          // The memory after each run is needed next.
-  bool mixed;              // Some of the state is stored in 16 bits.
-  bool whole_rows;         // For a row-wise rule: each run is, so `update` also accumulates.
+  const RuleInfo* rule;
+  int pass;         // Which of the rule's `measure` runs.
+  bool streaming;   // The memory after each run is needed next.
+  bool mixed;       // Some of the state is stored in 16 bits.
+  bool whole_rows;  // For a row-wise rule: each run is, so `update` also accumulates.
   int64_t width;
   State state[kMaxState];
   uint32_t noise_keys[kMaxState];
 };
 
-// Sums of squares. For a row-wise rule, `direction` is that of the gradient.
-struct Squares {
-  double var = 0;
-  double direction = 0;
-};
-
 template <typename T>
 struct RuleLoops {
   void (*update)(const Operands<T>&, const Run<T>* runs, int count);
-  void (*measure)(const Operands<T>&, const Run<T>* runs, int count, Squares* sums);
+  // Merges what it finds into `totals`. For a row-wise rule, that is the gradient's squares.
+  void (*measure)(const Operands<T>&, const Run<T>* runs, int count, double* totals);
 };
 
 template <typename T>

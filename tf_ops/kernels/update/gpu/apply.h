@@ -37,7 +37,7 @@ struct RuleKernel {
   // With the extent as a constant, so that the compiler drops the code for the others.
   TF_OPS_INLINE State StateOf(int entry, int s) const {
     State state = batch.StateOf(entry, s);
-    state.format.extent = kRowwise<Rule> && s == kRowSlot<Rule> ? Extent::kRow : Extent::kElement;
+    state.format.extent = ExtentOf<Rule>(s);
     return state;
   }
 
@@ -71,7 +71,7 @@ struct RuleKernel {
       } while (source.Continues(++key));
       TF_OPS_UNROLL
       for (int s = 0; s <= kAverage; ++s) {
-        if (kWrite && (s < kAverage || average))
+        if (kWrite && (s < kAverage ? IsWritten<Rule>(s) : average))
           StoreState(quads[s], StateOf(entry, s), place, s, own.options);
       }
     });
@@ -89,41 +89,63 @@ struct Update : RuleKernel<Rule, T> {
   }
 };
 
-// For a layerwise rule: each block's sums of squares.
-template <typename Rule, typename T>
-struct Measure : RuleKernel<Rule, T> {
-  Totals* partials;
+// A rule's sums over some of the elements.
+struct Tally {
+  Totals sums;
+  double size = 0;
 
-  TF_OPS_INLINE Totals operator()(int64_t block, int thread) const {
-    using Values = typename Step<Rule, T>::Values;
-    T var = 0, direction = 0;
-    this->template ForEachState<false>(
-        block, thread, [&](const Step<Rule, T>& step, bool present, T grad, Values& state) {
-          const T value = step.Measure(present, grad, state);
-          var += state[0] * state[0];
-          direction += value * value;
-        });
-    return {var, direction};
+  TF_OPS_INLINE void Merge(const Tally& other) {
+    sums.Merge(other.sums);
+    size += other.size;
   }
-
-  TF_OPS_INLINE void Finish(int64_t block, Totals totals) const { partials[block] = totals; }
 };
 
-// Then one block for each variable.
-template <typename Rule>
-struct SetRate {
+// The read-only pass.
+template <typename Rule, typename T>
+struct Measure : RuleKernel<Rule, T> {
+  Tally* partials;
+
+  TF_OPS_INLINE Tally operator()(int64_t block, int thread) const {
+    using Values = typename Step<Rule, T>::Values;
+    T first = 0, second = 0, size = 0;
+    this->template ForEachState<false>(
+        block, thread, [&](const Step<Rule, T>& step, bool present, T grad, Values& state) {
+          const Addends<T> addends = step.Measure(present, grad, state);
+          first += addends.first;
+          second += addends.second;
+          size += 1;
+        });
+    return {{first, second}, size};
+  }
+
+  TF_OPS_INLINE void Finish(int64_t block, Tally tally) const { partials[block] = tally; }
+};
+
+// Then one block for each variable. It writes the sums if they are asked for, or else settles.
+template <typename Rule, typename T>
+struct FinishMeasure {
   Batch batch;
   Constants<double>* constants;
-  const Totals* partials;
+  const Tally* partials;
+  double* sums;
 
-  TF_OPS_INLINE Totals operator()(int64_t entry, int thread) const {
+  TF_OPS_INLINE Tally operator()(int64_t entry, int thread) const {
     return batch.SumBlocks(entry, thread, partials);
   }
 
-  TF_OPS_INLINE void Finish(int64_t entry, Totals totals) const {
-    const Source& grad = batch.entries[entry].grad;
-    Constants<double>& own = constants[batch.first_target + entry];
-    own.rate = Rate<Rule>(own, totals.first, totals.second, double(grad.rows * grad.width));
+  TF_OPS_INLINE void Finish(int64_t entry, Tally tally) const {
+    const int64_t target = batch.first_target + entry;
+    if (sums != nullptr) {
+      sums[2 * target] = tally.sums.first;
+      sums[2 * target + 1] = tally.sums.second;
+    } else if constexpr (kSettles<Rule>) {
+      constexpr bool kHasSlot = kVariableSlot<Rule> > 0;
+      T* const stored = static_cast<T*>(batch.entries[entry].state[kVariableSlot<Rule>]);
+      double slot = kHasSlot ? *stored : 0;
+      Settle<Rule, double>(constants[target], {tally.sums.first, tally.sums.second, tally.size},
+                           slot);
+      if (kHasSlot) *stored = slot;
+    }
   }
 };
 
@@ -166,8 +188,8 @@ template <typename Rule, typename T>
 void ApplyRule(const Job& job, const Device& device) {
   const std::vector<Batch> batches =
       MakeBatches(job.targets, job.repeats, job.features.absent_rows, device);
-  [[maybe_unused]] Totals* partials =
-      kLayerwise<Rule> ? AllocatePartials(batches, device) : nullptr;
+  [[maybe_unused]] Tally* partials =
+      kMeasures<Rule> ? AllocatePartials<Tally>(batches, device) : nullptr;
   PrepareConstants<Rule> prepare;
   std::copy_n(job.scalars, prepare.kCount, prepare.scalars);
   prepare.constants = Allocate<Constants<double>>(device, job.targets.size());
@@ -175,9 +197,13 @@ void ApplyRule(const Job& job, const Device& device) {
 
   for (const Batch& batch : batches) {
     const RuleKernel<Rule, T> kernel = {batch, job.features, prepare.constants};
-    if constexpr (kLayerwise<Rule>) {
-      LaunchReduction(device, batch.blocks(), Measure<Rule, T>{kernel, partials});
-      LaunchReduction(device, batch.count, SetRate<Rule>{batch, prepare.constants, partials});
+    if constexpr (kMeasures<Rule>) {
+      if (kSettles<Rule> || job.sums) {
+        const FinishMeasure<Rule, T> finish = {batch, prepare.constants, partials, job.sums};
+        LaunchReduction(device, batch.blocks(), Measure<Rule, T>{kernel, partials});
+        LaunchReduction(device, batch.count, finish);
+      }
+      if (job.sums) continue;
     }
     if constexpr (kRowwise<Rule>) {
       for (int i = 0; i < batch.count; ++i) {

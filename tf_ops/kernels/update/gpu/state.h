@@ -13,6 +13,7 @@ TF_OPS_INLINE Quad<T> LoadState(State state, const Place& place, int64_t width) 
   if (state.format.extent == Extent::kElement)
     return Load<T>(state.array() + place.offset, place.lanes);
   Quad<T> quad = {};
+  if (state.format.extent == Extent::kVariable) return quad;  // Only Settle uses it.
   for (int lane = 0; lane < kQuad; ++lane) {
     if (lane < place.lanes)
       quad.lane[lane] = static_cast<T*>(state.data)[(place.offset + lane) / width];
@@ -24,7 +25,6 @@ TF_OPS_INLINE Quad<T> LoadState(State state, const Place& place, int64_t width) 
 template <typename T>
 TF_OPS_INLINE void StoreState(Quad<T> quad, State state, const Place& place, int s,
                               const Options<double>& options) {
-  if (state.format.extent == Extent::kRow) return;  // Rules only read it.
   if constexpr (std::is_same_v<T, float>) {
     if (state.format.rounding == Rounding::kStochastic) {
       const uint32_t key =

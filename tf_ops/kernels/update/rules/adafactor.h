@@ -22,15 +22,37 @@ struct Adafactor {
   };
 
   template <typename V>
-  TF_OPS_INLINE static V Direction(const Terms<V>& t, V grad, V, V& v) {
-    v = t.beta2 * v + (1 - t.beta2) * (grad * grad + t.epsilon1);
-    return grad / Sqrt(v);
+  TF_OPS_INLINE static V Moment(const Terms<V>& t, V grad, V v) {
+    return t.beta2 * v + (1 - t.beta2) * (grad * grad + t.epsilon1);
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static Addends<V> Measure(const Terms<V>& t, V grad, V var, V v) {
+    return Squares(grad, var, Moment(t, grad, v));
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static Addends<V> Squares(V grad, V var, V v) {
+    const V u = grad / Sqrt(v);
+    return {var * var, u * u};
   }
 
   template <typename S>
-  TF_OPS_INLINE static S Rate(const Terms<S>& t, S var_norm, S direction_norm, S size) {
-    return t.lr * Max(var_norm / Sqrt(size), t.epsilon2) /
-           Max(direction_norm / Sqrt(size) / t.clip_threshold, S(1));
+  TF_OPS_INLINE static void Settle(Terms<S>& t, Reduced<S> squares) {
+    const S var_rms = Sqrt(squares.first / squares.size),
+            u_rms = Sqrt(squares.second / squares.size);
+    t.lr = t.lr * Max(var_rms, t.epsilon2) / Max(u_rms / t.clip_threshold, S(1));
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& v) {
+    v = Moment(t, grad, v);
+    Descend(t, grad, var, v);
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Descend(const Terms<V>& t, V grad, V& var, V v) {
+    var = var - t.lr * (grad / Sqrt(v));
   }
 };
 
@@ -43,8 +65,13 @@ struct FactoredAdafactor : Adafactor {
     var -= lr * maximum(epsilon2, var_rms) * u / maximum(1, u_rms / clip_threshold))";
 
   template <typename V>
-  TF_OPS_INLINE static V Direction(const Terms<V>&, V grad, V, V& v) {
-    return grad / Sqrt(v);
+  TF_OPS_INLINE static Addends<V> Measure(const Terms<V>&, V grad, V var, V v) {
+    return Squares(grad, var, v);
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& v) {
+    Descend(t, grad, var, v);
   }
 };
 

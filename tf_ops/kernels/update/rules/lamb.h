@@ -31,16 +31,27 @@ struct Lamb {
             1 / (1 - beta2_power), epsilon,        weight_decay, adapt};
   }
 
-  template <typename V>
-  TF_OPS_INLINE static V Direction(const Terms<V>& t, V grad, V var, V& m, V& v) {
+  template <typename AnyTerms, typename V>
+  TF_OPS_INLINE static V Direction(const AnyTerms& t, V grad, V var, V& m, V& v) {
     Adam::UpdateMoments(t, grad, m, v);
     return m * t.m_weight / (Sqrt(v * t.v_weight) + t.epsilon) + t.weight_decay * var;
   }
 
+  template <typename V>
+  TF_OPS_INLINE static Addends<V> Measure(const Terms<V>& t, V grad, V var, V m, V v) {
+    const V u = Direction(t, grad, var, m, v);
+    return {var * var, u * u};
+  }
+
   template <typename S>
-  TF_OPS_INLINE static S Rate(const Terms<S>& t, S var_norm, S direction_norm, S) {
-    return t.lr *
-           Select(t.adapt * var_norm * direction_norm > S(0), var_norm / direction_norm, S(1));
+  TF_OPS_INLINE static void Settle(Terms<S>& t, Reduced<S> squares) {
+    const S var_norm = Sqrt(squares.first), u_norm = Sqrt(squares.second);
+    t.lr = t.lr * Select(t.adapt * var_norm * u_norm > S(0), var_norm / u_norm, S(1));
+  }
+
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& m, V& v) {
+    var = var - t.lr * Direction(t, grad, var, m, v);
   }
 };
 

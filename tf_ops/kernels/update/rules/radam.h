@@ -39,8 +39,8 @@ struct RAdam {
   }
 
   // Until v is trusted it plays no part, even if it has overflowed.
-  template <typename V>
-  TF_OPS_INLINE static V Divisor(const Terms<V>& t, V v) {
+  template <typename AnyTerms, typename V>
+  TF_OPS_INLINE static V Divisor(const AnyTerms& t, V v) {
     return Select(t.root_weight > V(0), Sqrt(v) * t.root_weight + t.epsilon, V(1));
   }
 

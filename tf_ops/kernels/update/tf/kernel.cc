@@ -31,12 +31,21 @@ class UpdateKernel : public Kernel {
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));
     if (!device.is_gpu()) TF_RETURN_IF_ERROR(CheckValues(inputs));
     if (signature_.check_only) return absl::OkStatus();
+    if (signature_.measure_only) return Measure(context, device, MakeJob(inputs));
     TF_RETURN_IF_ERROR(inputs.MakeWritable(device));
     for (size_t i = 0; i < signature_.dtypes.size() && !device.is_gpu(); ++i) {
       huge_pages_.Visit(i, inputs.input(i).data(), inputs.input(i).TotalBytes());
     }
     device.Run(MakeJob(inputs));
     if (num_outputs() > 0) context->forward_ref_input_to_ref_output(0, 0);
+    return absl::OkStatus();
+  }
+
+  static absl::Status Measure(OpKernelContext* context, Device& device, Job job) {
+    Tensor* sums;
+    TF_RETURN_IF_ERROR(context->allocate_output(0, {int64_t(job.targets.size()), 2}, &sums));
+    job.sums = ToArray(*sums).As<double>();
+    device.Run(job);
     return absl::OkStatus();
   }
 
@@ -72,7 +81,7 @@ class UpdateKernel : public Kernel {
     Format formats[kMaxState];
     for (int s = 0; s < job.num_state(); ++s) {
       const Type type = ToType(signature_.dtypes[signature_.variables[0].state[s]]);
-      formats[s] = {type, signature_.extent(s), signature_.rounding[s]};
+      formats[s] = {type, job.rule->extent(s), signature_.rounding[s]};
     }
     job.targets.reserve(signature_.variables.size());
     for (const Signature::Variable& variable : signature_.variables) {

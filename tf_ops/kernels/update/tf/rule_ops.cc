@@ -39,7 +39,7 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
     return Invalid(num_averages, " averages were given for ", count, " variables.");
   }
   const DataType wide = dtype == tensorflow::DT_DOUBLE ? dtype : tensorflow::DT_FLOAT;
-  if (signature.rule->row_slot() > 0 && slot_dtype != wide) {
+  if (signature.rule->SlotOf(Extent::kRow) > 0 && slot_dtype != wide) {
     return Invalid("the slot of a row-wise rule must have dtype ", DataTypeString(wide), ".");
   }
   if (num_slots > 0) TF_RETURN_IF_ERROR(CheckCompanion("slots", slot_dtype, dtype));
@@ -51,8 +51,9 @@ absl::Status BindState(const Attrs& attrs, DataType dtype, Signature& signature)
   }
   for (int i = 0; i < num_slots; ++i) {
     const int variable = i / slots.size(), slot = i % slots.size();
-    signature.variables[variable].state[1 + slot] = signature.AddState(
-        absl::StrCat("slot ", slots[slot].name, " of ", Item("var", variable)), slot_dtype);
+    signature.variables[variable].state[1 + slot] =
+        signature.AddState(absl::StrCat("slot ", slots[slot].name, " of ", Item("var", variable)),
+                           slots[slot].wide ? wide : slot_dtype);
   }
   for (int i = 0; i < num_averages; ++i) {
     signature.variables[i].state[1 + slots.size()] = signature.AddState(Item("average", i), wide);
@@ -116,15 +117,24 @@ absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
   signature.check_only = rule == "check" && program.empty();
   TF_RETURN_IF_ERROR(
       signature.SetRule(signature.check_only ? "keep" : rule, {program.begin(), program.end()}));
-  if (signature.rule->rate != nullptr && absent_rows != "update") {
-    return Invalid("rule \"", rule, "\" measures whole variables, so absent_rows must be ",
-                   "\"update\", not \"", absent_rows, "\".");
-  }
   TF_RETURN_IF_ERROR(BindState(attrs, dtype, signature));
   BindRounding(attrs, signature);
   TF_RETURN_IF_ERROR(BindGradients(attrs, dtype, signature));
   TF_RETURN_IF_ERROR(BindScalars(attrs, signature));
   return signature;
+}
+
+absl::StatusOr<Signature> BindMeasureOp(const Attrs& attrs) {
+  absl::StatusOr<Signature> signature = BindRuleOp(attrs);
+  if (!signature.ok()) return signature;
+  if (signature->rule->program || signature->rule->passes.empty())
+    return Invalid("rule \"", signature->rule->name, "\" is not a built-in one that measures.");
+  signature->measure_only = true;
+  return signature;
+}
+
+UpdateOp MeasureForm() {
+  return {"TfOps>ResourceMeasureRule", {"var", "slots"}, true, BindMeasureOp};
 }
 
 UpdateOp ResourceForm() {
@@ -140,7 +150,8 @@ grad: One gradient per variable, or an empty list for zeros. For a sparse gradie
 indices: The row numbers of each sparse gradient. Slices with the same number are summed.
 hypers: Scalars, or vectors with one value per variable.
 T: The dtype of the variables.
-Tslots: The dtype of the slots. Like the gradients, they are float64 if and only if T is.
+Tslots: The dtype of the slots. Like the gradients, they are float64 if and only if T is. A slot
+  that must not be rounded, such as one number for a whole variable, is never of 16 bits.
 rule: The name of a built-in rule, such as "adam", or any name for `program`. With "check" the op
   writes nothing; a step of several ops starts so, in order to fail before its first write.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
@@ -149,7 +160,7 @@ hyper_names: The name of each of `hypers`. Besides the rule's own there are the 
 sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
 absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
   with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
-  and "skip" leaves them alone.
+  and "skip" leaves them alone, and out of the rule's sums.
 program: If not empty, the rule as the instructions that tf_ops/kernels/update/program.h describes.
 stochastic: Which of "var" and "slots" round stochastically if they are bfloat16. The noise is a
   function of rounding_seed, which should differ for each variable, rounding_step and the position.
@@ -198,11 +209,24 @@ TF_OPS_REGISTER_OP("TfOps>ApplyRule")
     .TF_OPS_RULE_ARGUMENTS.SetShapeFn(ShapeFunction(RefForm()))
     .Doc(absl::StrCat("ResourceApplyRule for ref variables.\n", kArgumentDocs));
 
+TF_OPS_REGISTER_OP("TfOps>ResourceMeasureRule")
+    .Input("var: N * resource")
+    .Input("slots: num_slots * resource")
+    .TF_OPS_RULE_ARGUMENTS.Output("sums: double")
+    .SetShapeFn(ShapeFunction(MeasureForm()))
+    .Doc(absl::StrCat(R"(
+Runs only the read-only pass of a rule, for a step that depends on sums over all variables.
+
+sums: For each variable, the two that the rule's Measure adds up.)",
+                      kArgumentDocs));
+
 void Catalog(const RuleInfo& rule) {
-  std::vector<std::string> slots, row_slots, hypers, required;
+  std::vector<std::string> slots, row_slots, scalar_slots, wide_slots, hypers, required;
   for (const SlotInfo& slot : rule.slots) {
     slots.push_back(slot.name);
     if (slot.extent == Extent::kRow) row_slots.push_back(slot.name);
+    if (slot.extent == Extent::kVariable) scalar_slots.push_back(slot.name);
+    if (slot.wide) wide_slots.push_back(slot.name);
   }
   for (size_t i = kNumOptions; i < rule.scalars.size(); ++i) {
     hypers.push_back(rule.scalars[i].name);
@@ -212,9 +236,11 @@ void Catalog(const RuleInfo& rule) {
                {{"formula", rule.formula},
                 {"slots", absl::StrJoin(slots, " ")},
                 {"row_slots", absl::StrJoin(row_slots, " ")},
+                {"scalar_slots", absl::StrJoin(scalar_slots, " ")},
+                {"wide_slots", absl::StrJoin(wide_slots, " ")},
                 {"hypers", absl::StrJoin(hypers, " ")},
                 {"required", absl::StrJoin(required, " ")},
-                {"layerwise", rule.rate != nullptr ? "true" : ""}});
+                {"layerwise", rule.settle != nullptr ? "true" : ""}});
 }
 
 [[maybe_unused]] const bool cataloged = [] {
@@ -224,6 +250,6 @@ void Catalog(const RuleInfo& rule) {
 
 }  // namespace
 
-std::vector<UpdateOp> RuleOps() { return {ResourceForm(), RefForm()}; }
+std::vector<UpdateOp> RuleOps() { return {ResourceForm(), RefForm(), MeasureForm()}; }
 
 }  // namespace tf_ops

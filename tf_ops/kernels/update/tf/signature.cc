@@ -39,8 +39,12 @@ absl::Status CheckSparseShapes(const Signature& signature, const Signature::Vari
                  indices.DebugString(), ".");
 }
 
-absl::Status CheckRowSlot(const std::string& name, const PartialTensorShape& var,
-                          const PartialTensorShape& slot) {
+absl::Status CheckSmallSlot(const std::string& name, Extent extent, const PartialTensorShape& var,
+                            const PartialTensorShape& slot) {
+  if (extent == Extent::kVariable) {
+    if (slot.dims() <= 0) return absl::OkStatus();
+    return Invalid(name, " must be a scalar, but has shape ", slot.DebugString(), ".");
+  }
   PartialTensorShape rows = var;
   if (var.dims() > 1) rows.RemoveDimRange(1, var.dims());
   if (slot.IsCompatibleWith(rows)) return absl::OkStatus();
@@ -124,10 +128,11 @@ absl::Status CheckShapes(const Signature& signature, const ShapeOfInput& shape_o
                      names[variable.state[0]], " has shape ", var.DebugString(), ".");
     };
     for (int s = 1; s < signature.num_state(); ++s) {
-      TF_RETURN_IF_ERROR(
-          signature.extent(s) == Extent::kRow
-              ? CheckRowSlot(names[variable.state[s]], var, shape_of(variable.state[s]))
-              : check_like_var(variable.state[s]));
+      const int input = variable.state[s];
+      const Extent extent = signature.rule->extent(s);
+      TF_RETURN_IF_ERROR(extent == Extent::kElement
+                             ? check_like_var(input)
+                             : CheckSmallSlot(names[input], extent, var, shape_of(input)));
     }
     if (variable.indices >= 0) {
       TF_RETURN_IF_ERROR(CheckSparseShapes(signature, variable, var, shape_of));
@@ -145,7 +150,9 @@ tensorflow::OpShapeInferenceFn ShapeFunction(const UpdateOp& op) {
       return c->GetAttr(name, &value).ok() ? *value : tensorflow::AttrValue::default_instance();
     });
     if (!signature.ok()) return signature.status();
-    if (c->num_outputs() > 0) c->set_output(0, c->input(0));
+    if (c->num_outputs() > 0)
+      c->set_output(
+          0, signature->measure_only ? c->Matrix(signature->variables.size(), 2) : c->input(0));
     return CheckShapes(*signature, [&](int input) -> PartialTensorShape {
       if (op.resources.empty() || input >= static_cast<int>(signature->dtypes.size())) {
         return ToPartialShape(c, c->input(input));

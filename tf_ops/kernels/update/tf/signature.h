@@ -34,6 +34,7 @@ struct Signature {
   bool per_variable_scalars = false;  // A hyperparameter may be a vector over the variables.
   bool scatter = false;               // Indices have any rank, and updates may be one scalar.
   bool check_only = false;            // Nothing is written.
+  bool measure_only = false;          // Likewise, and the output is the sums of the rule's pass.
   std::vector<Variable> variables;
   Rounding rounding[kMaxState] = {};  // Of each array of the state.
   std::vector<int> scalars;           // In the order of rule->scalars.
@@ -42,11 +43,6 @@ struct Signature {
   std::vector<tensorflow::DataType> dtypes;  // Of the variables, which are the first inputs.
 
   int num_state() const { return 1 + rule->slots.size() + features.average; }
-
-  // The same for every variable.
-  Extent extent(int s) const {
-    return s > 0 && s == rule->row_slot() ? Extent::kRow : Extent::kElement;
-  }
 
   // Appends an input and returns its position.
   int AddInput(std::string name);

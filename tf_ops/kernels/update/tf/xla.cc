@@ -32,6 +32,10 @@ class Update {
       if (i == 0 || each) constants = PrepareFor(i);
       TF_RETURN_IF_ERROR(UpdateVariable(signature_.variables[i], constants));
     }
+    if (signature_.measure_only) {
+      const XlaOp sums = xla::ConcatInDim(context_->builder(), sums_, 0);
+      context_->SetOutput(0, xla::Reshape(sums, {int64_t(sums_.size()), 2}));
+    }
     return absl::OkStatus();
   }
 
@@ -67,34 +71,45 @@ class Update {
   absl::Status UpdateVariable(const Signature::Variable& variable,
                               const Constants<Value>& constants) {
     const TensorShape& shape = in_.shapes[variable.state[0]];
-    if (shape.num_elements() == 0) return absl::OkStatus();
     const xla::PrimitiveType type = ComputeType(signature_.dtypes[0]);
     const auto widen = [&](XlaOp op) { return xla::ConvertElementType(op, type); };
     const Features& features = signature_.features;
-    const bool sparse = variable.indices >= 0;
+    const bool sparse = variable.indices >= 0 && shape.num_elements() > 0;
     const bool lazy = sparse && features.absent_rows == AbsentRows::kSkip;
 
     XlaOp grad = xla::Broadcast(xla::Zero(context_->builder(), type), shape.dim_sizes());
     XlaOp present = xla::ConstantR0(context_->builder(), variable.grad >= 0);
+    XlaOp real;
     Slices slices;
     if (sparse) slices = {in_.values[variable.indices], widen(in_.values[variable.grad])};
     if (lazy) {
       slices = SumRepeats(slices);
       grad = slices.values;
+      const XlaOp ones = ValuesInRange({slices.indices, xla::FullLike(grad, 1)}, shape.dim_size(0));
+      real = xla::ConvertElementType(ones, xla::PRED);
     } else if (sparse) {
       grad = AddRows(grad, slices);
       present = NamedRows(slices.indices, shape.dim_sizes());
-    } else if (variable.grad >= 0) {
+    } else if (variable.grad >= 0 && variable.indices < 0) {
       grad = widen(in_.values[variable.grad]);
     }
 
-    const XlaOp* rows = lazy ? &slices.indices : nullptr;
+    const RuleInfo& rule = *signature_.rule;
+    const auto rows = [&](int s) {
+      return lazy && rule.extent(s) != Extent::kVariable ? &slices.indices : nullptr;
+    };
     XlaOp state[kMaxState];
     for (int s = 0; s < signature_.num_state(); ++s)
-      state[s] = widen(Load(variable.state[s], rows));
-    UpdateByRule(*signature_.rule, features, constants, present, grad, state);
+      state[s] = widen(Load(variable.state[s], rows(s)));
+    const Elements elements = {features, grad, present, real};
+    if (signature_.measure_only) {
+      sums_.push_back(MeasureByRule(rule, elements, constants, state));
+      return absl::OkStatus();
+    }
+    UpdateByRule(rule, elements, constants, state);
     for (int s = 0; s < signature_.num_state(); ++s) {
-      TF_RETURN_IF_ERROR(Store(state[s], variable.state[s], rows, s, constants.options));
+      if (shape.num_elements() == 0 && rule.extent(s) != Extent::kVariable) continue;
+      TF_RETURN_IF_ERROR(Store(state[s], variable.state[s], rows(s), s, constants.options));
     }
     return absl::OkStatus();
   }
@@ -120,6 +135,7 @@ class Update {
   XlaOpKernelContext* const context_;
   const Signature& signature_;
   Inputs in_;
+  std::vector<XlaOp> sums_;  // Of each variable so far, if the op only measures.
 };
 
 class UpdateKernel : public Kernel {
