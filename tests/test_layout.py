@@ -17,8 +17,9 @@ LAYERS = [
     ("gen_",),
     ("nn", "optim/"),
     ("optim/algorithms",),
-    ("optim/keras3", "optim/legacy", "optim/v1"),
-    ("optim/custom",),
+    ("optim/keras/",),
+    ("optim/keras3", "optim/keras2", "optim/legacy", "optim/v1"),
+    ("optim/custom", "optim/fuse"),
     ("tools",),
 ]
 

@@ -12,6 +12,7 @@ from tf_ops.python.runtime import keras_names as _keras_names
 from tf_ops.python.runtime import old_paths as _old_paths
 
 if TYPE_CHECKING:
+    from tf_ops import keras2 as keras2
     from tf_ops import layers, losses, nn, optimizers, state_ops, train
     from tf_ops import legacy as legacy
     from tf_ops.python.nn.fuse_head import fuse_head
@@ -36,7 +37,7 @@ __all__ = [
     "train",
 ]
 
-_NAMESPACES = ("layers", "legacy", "losses", "nn", "optimizers", "state_ops", "train")
+_NAMESPACES = ("keras2", "layers", "legacy", "losses", "nn", "optimizers", "state_ops", "train")
 _FUNCTIONS = {
     "compare": "python.tools.compare",
     "explain": "python.tools.explain.report",

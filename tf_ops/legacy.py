@@ -1,6 +1,8 @@
 """Twins of `tf_keras.optimizers.legacy` and of TensorFlow Addons' optimizers, for Keras 2."""
 
-from tf_ops.python.optim.legacy.addons import LAMB, SGDW, AdamW, LazyAdam, RectifiedAdam
+from tf_ops.python.optim.legacy.addons import LAMB, SGDW, AdamW, LazyAdam
+from tf_ops.python.optim.legacy.rectified import AdaBelief, RectifiedAdam
+from tf_ops.python.optim.legacy.standalone import NovoGrad, Yogi
 from tf_ops.python.optim.legacy.twins import (
     SGD,
     Adadelta,
@@ -12,12 +14,16 @@ from tf_ops.python.optim.legacy.twins import (
     RMSprop,
 )
 from tf_ops.python.optim.legacy.twins import stock as _stock
+from tf_ops.python.optim.legacy.weight_decay import extend_with_decoupled_weight_decay
+from tf_ops.python.optim.legacy.wrappers import SWA, Lookahead
 from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = [
     "LAMB",
     "SGD",
     "SGDW",
+    "SWA",
+    "AdaBelief",
     "Adadelta",
     "Adagrad",
     "Adam",
@@ -25,8 +31,12 @@ __all__ = [
     "Adamax",
     "Ftrl",
     "LazyAdam",
+    "Lookahead",
     "Nadam",
+    "NovoGrad",
     "RMSprop",
     "RectifiedAdam",
+    "Yogi",
+    "extend_with_decoupled_weight_decay",
 ]
 __getattr__, __dir__ = from_stock(_stock, globals())

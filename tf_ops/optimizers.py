@@ -4,12 +4,16 @@ import sys
 
 import keras
 
+from tf_ops.python.optim.fuse import fuse
+from tf_ops.python.optim.keras.groups import Group
+from tf_ops.python.optim.keras3.adam_variants import AdaBelief, Adan, AdEMAMix, Yogi
 from tf_ops.python.optim.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
-from tf_ops.python.optim.keras3.fuse import deserialize, fuse, get
-from tf_ops.python.optim.keras3.groups import Group
+from tf_ops.python.optim.keras3.fuse import deserialize, get
 from tf_ops.python.optim.keras3.layerwise import Adafactor, Lamb
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.optim.keras3.muon import Muon
+from tf_ops.python.optim.keras3.normalized import LARS, NovoGrad, StableAdamW
+from tf_ops.python.optim.keras3.prodigy import Prodigy
 from tf_ops.python.optim.keras3.rowwise import RowwiseAdagrad
 from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
 from tf_ops.python.optim.keras3.twins import (
@@ -24,11 +28,16 @@ from tf_ops.python.optim.keras3.twins import (
     Nadam,
     RMSprop,
 )
+from tf_ops.python.optim.keras3.wrappers import SWA, Lookahead
 from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = [
     "LAMB",
+    "LARS",
     "SGD",
+    "SWA",
+    "AdEMAMix",
+    "AdaBelief",
     "AdaBound",
     "Adadelta",
     "Adafactor",
@@ -36,18 +45,24 @@ __all__ = [
     "Adam",
     "AdamW",
     "Adamax",
+    "Adan",
     "Ftrl",
     "Group",
     "Lamb",
     "LazyAdam",
     "Lion",
+    "Lookahead",
     "LossScaleOptimizer",
     "Muon",
     "Nadam",
+    "NovoGrad",
+    "Prodigy",
     "RMSprop",
     "RectifiedAdam",
     "RowwiseAdagrad",
     "ScheduleFreeAdamW",
+    "StableAdamW",
+    "Yogi",
     "deserialize",
     "fuse",
     "get",

@@ -49,6 +49,10 @@ def keras_objects():
 
 def tf_keras_objects():
     yield tf_keras.optimizers.legacy.SGD()
+    for name in ("Nadam", "Adafactor", "Adagrad", "Adadelta", "Adamax"):
+        optimizer = getattr(tf_keras.optimizers, name)()
+        optimizer.exclude_from_weight_decay(var_names=["bias"])
+        yield stepped(optimizer, tf.Variable([[1.0]]))
 
 
 @pytest.mark.parametrize(
@@ -87,4 +91,5 @@ def test_no_other_module_imports_private_packages():
     assert {name for name in users if not name.startswith("gen_")} == {
         "private_keras.py",
         "private_tf.py",
+        "private_tf_keras.py",
     }

@@ -29,6 +29,11 @@ def valid_call(name):
     """The inputs, and the attributes."""
     slices, logits = ones(2, WIDTH), {"logits": ones(2, ROWS), "labels": IDS}
     logits |= {"class_weights": ones(ROWS), "label_smoothing": ones(1)}
+    if name == "ResourceMeasureRule":
+        names = ["lr", "beta1", "beta2", "epsilon", "weight_decay"]
+        inputs = {"var": [var(ROWS, WIDTH)], "slots": [var(ROWS, WIDTH), var()], "grad": [slices]}
+        attributes = {"rule": "novograd", "hyper_names": names, "sparse": [0], "T": tf.float32}
+        return inputs | {"indices": [IDS], "hypers": [ones() for _ in names]}, attributes
     if name.endswith("ApplyRule"):
         inputs = {"var": [var(ROWS, WIDTH)], "slots": [var(ROWS, WIDTH)], "grad": [slices]}
         attributes = {"rule": "adagrad", "hyper_names": ["lr"], "sparse": [0]}

@@ -24,7 +24,6 @@ from tf_ops.python.runtime.library import RULES
 SHAPES = [(), (0,), (3, 0), (1,), (3,), (4,), (7,), (8,), (9,), (15,), (16,), (17,), (2, 3, 5)]
 SHAPES += [(255,), (257,), (2049,), (32_767,), (32_769,), (700, 301)]
 FEW_SHAPES = [(), (0,), (5, 7)]  # XLA has no such edges, and compiles each shape anew.
-ELEMENTWISE = [name for name, rule in RULES.items() if not rule.layerwise]
 OPTIONS = {"grad_scale": 0.5, "clip_value": 0.6, "l2_penalty": 0.2, "decay": 0.1}
 
 
@@ -70,7 +69,7 @@ def check_sparse(backend, rule, shape, count, random, absent_rows, dtype=tf.floa
     hypers = sample_hypers(rule, random) | (options or {})
     state = sample_state(rule, shape, random, dtype, compute_dtype(dtype))
     untrained = random.random(shape[0]) < 0.7
-    for slot in state[1:]:
+    for slot in (each for each in state[1:] if each.shape.rank):
         slot.assign(np.where(untrained.reshape(-1, *[1] * (len(slot.shape) - 1)), 0, slot))
     indices = (random.zipf(1.3, count) * 7919 % shape[0]).astype(random.choice(["int32", "int64"]))
     # Multiples of 1/64 add up exactly, so the test needs no allowance for the order of a sum.
@@ -92,7 +91,7 @@ def test_sweep_equals_the_dense_summed_gradient(backend, rule, random):
     check_sparse(backend, rule, (300, 40), 100, random, "update")
 
 
-@pytest.mark.parametrize("rule", ELEMENTWISE)
+@pytest.mark.parametrize("rule", RULES)
 def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
     check_sparse(backend, rule, (300, 19), 100, random, "skip", options=OPTIONS)
 
@@ -118,6 +117,34 @@ def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
 def test_sparse_loops_at_their_edges(backend, rule, absent_rows, shape, count, dtype, random):
     options = {} if absent_rows == "update" else {"decay": 0.1}
     check_sparse(backend, rule, shape, count, random, absent_rows, dtype, options)
+
+
+@pytest.mark.parametrize("rule", ["novograd", "stable_adamw"])
+@pytest.mark.parametrize(("shape", "count"), [((50, 3), 0), ((1, 17), 300), ((5000, 64), 9000)])
+def test_lazy_sums_cover_the_rows_in_use(backend, rule, shape, count, random):
+    check_sparse(backend, rule, shape, count, random, "skip", options=OPTIONS)
+
+
+def test_measuring_returns_the_sums_and_writes_nothing(backend, random):
+    states = [sample_state("prodigy", shape, random) for shape in [(700, 301), (), (0,), (9, 2)]]
+    grads = [sample(state[0].shape, random) for state in states]
+    grads[-1] = tf.IndexedSlices(grads[-1][:3], tf.constant([4, 0, 4]), tf.constant([9, 2]))
+    rule, before = (
+        Rule("prodigy", sample_hypers("prodigy", random)),
+        tf.nest.map_structure(wide, states),
+    )
+
+    def measure(grads):
+        updates = [step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)]
+        return step.measure(updates, Options(grad_scale=0.5))
+
+    for sums, grad, (var, s, start, *_) in zip(
+        backend.compile(measure)(grads), grads, before, strict=True
+    ):
+        grad = wide(tf.convert_to_tensor(grad)) / 2
+        s = rule.hypers["beta3"] * s + rule.hypers["s_weight"] * grad
+        assert_close(sums, [np.sum(grad * (start - var)), np.abs(s).sum()], ONE_STEP[tf.float32])
+    tf.nest.map_structure(np.testing.assert_array_equal, states, before)
 
 
 def test_one_op_takes_dense_and_sparse_gradients_and_a_value_per_variable(backend, random):

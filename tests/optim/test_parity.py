@@ -9,7 +9,7 @@ import tensorflow as tf
 from support import cases
 from support.cases import every
 from support.reference import MANY_STEPS, assert_close, wide
-from support.training import SHAPES, Training, expected, gradients
+from support.training import Training, expected, gradients
 
 pytestmark = pytest.mark.filterwarnings("ignore:Gradients do not exist", "ignore:.*is dense")
 CLOSE = MANY_STEPS[tf.float32]
@@ -18,9 +18,9 @@ PATTERNS = ["steady", "spikes", "come and go"]
 
 def assert_parity(case, history):
     """In float32, against the twin in float64, where its own rounding plays no part."""
-    ours, wanted = Training(case).train(history).state, expected(case, history)
-    assert len(wanted) == (len(ours) if case.twin else len(SHAPES))
-    for i, (actual, values) in enumerate(zip(ours, wanted, strict=False)):
+    run, wanted = Training(case).train(history), expected(case, history)
+    ours = run.state if case.twin else [*map(wide, run.variables), *run.means]
+    for i, (actual, values) in enumerate(zip(ours, wanted, strict=True)):
         # A scalar has no larger neighbour to give it a scale. Judge it beside its inputs' size, 1.
         pad = [1] if np.size(wide(values)) == 1 else []
         assert_close(
@@ -85,6 +85,18 @@ def test_drawn_values_options_and_gradients(case):
         assert_parity(cases.drawn(case, random), gradients(pattern, random.integers(2**31), 6))
 
 
+@every(
+    case.usual()
+    for case in cases.classes("keras", "keras2", "legacy")
+    if case.twin is None or case.front == "keras2"
+)
+def test_every_back_end(backend, case):
+    history = gradients(steps=4)
+    run = Training(case, compile=backend.compile).train(history)
+    for actual, values in zip(run.variables, expected(case, history), strict=False):
+        assert_close(np.append(wide(actual), 1), np.append(wide(values), 1), CLOSE)
+
+
 # The other twins, and those whose raw op averages by a difference, turn the overflow into NaN.
 SURVIVORS = [
     *(("keras", name) for name in ("RMSprop", "Adadelta", "Adagrad", "Adamax", "Lion")),
@@ -121,7 +133,7 @@ def test_every_order_of_build_restore_and_step_resumes_exactly(case, tmp_path):
                 run.train(history[3:])
             elif action == "traced":
                 run.apply = tf.function(run.apply, autograph=False)
-            elif case.front == "keras":  # The others have no build but a step.
+            elif case.front in ("keras", "keras2"):  # The others have no build but a step.
                 run.optimizer.build(run.variables)
         for actual, values in zip(run.train(history[2:]).variables, wanted, strict=True):
             # Grappler may fold a graph's scalars in another order.

@@ -11,12 +11,14 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
+from support import newer_optimizers as newer
 from support import numpy_optimizers as ref
-from tf_ops import legacy, optimizers, train
+from tf_ops import keras2, legacy, optimizers, train
 
-OURS = {"keras": optimizers, "legacy": legacy, "v1": train}
+OURS = {"keras": optimizers, "keras2": keras2, "legacy": legacy, "v1": train}
 STOCK = {
     "keras": keras.optimizers,
+    "keras2": tf_keras.optimizers,
     "legacy": tf_keras.optimizers.legacy,
     "v1": tf.compat.v1.train,
 }
@@ -65,6 +67,16 @@ VALUES = {
     "exclude_from_weight_decay": (["ias"], []),
     "exclude_from_layer_adaptation": (["kernel"], []),
     "exclude_layers": (["square"], []),
+    "beta_3": (0.8125, 0.0),
+    "activation": ("tanh",),
+    "trust_coefficient": (0.25, 0.0),
+    "d0": (1 / 64,),
+    "d_coef": (24.0,),
+    "growth_rate": (1.03125, 1.0),
+    "sync_period": (4, 1),
+    "slow_step_size": (0.25, 0.0, 1.0),
+    "start_averaging": (2,),
+    "average_period": (3, 1),
     "sign_decay_fn": (lambda step: 1 - tf.cast(step, "float32") / 16,),
 }
 OWN_VALUES = {
@@ -72,6 +84,11 @@ OWN_VALUES = {
     "Adamax": {"beta_2": (*BETA_2, 1.0)},
     "AdaMaxOptimizer": {"beta2": (*BETA_2, 1.0)},
     "AdamWeightDecayOptimizer": {"beta_1": (*BETA_1, 1.0), "beta_2": (*BETA_2, 1.0)},
+    "AdEMAMix": {"beta_3": (0.8125, 0.0, 1.0)},
+    "NovoGrad": {"beta_1": (*BETA_1, 1.0), "beta_2": (*BETA_2, 1.0)},
+    "Adan": {"weight_decay": (4.0, 0.0)},  # Large enough to tell its two kinds apart.
+    "LARS": {"epsilon": (1 / 16, 1.0)},
+    "Prodigy": {"learning_rate": (1.5, 0.0), "epsilon": (1 / 16, 1.0)},
     # Stock divides by these.
     "ScheduleFreeAdamW": {"beta_1": (0.75, 1.0)},
     **{name: {"learning_rate": (1 / 32, 1.0)} for name in ("Ftrl", "FtrlOptimizer")},
@@ -93,12 +110,23 @@ OPTIONS = {
         {"loss_scale_factor": 8.0},
         {"gradient_accumulation_steps": 3},
     ],
+    "keras2": [
+        *CLIPS,
+        EMA,
+        EMA | {"ema_momentum": 0.0, "ema_overwrite_frequency": 1},
+        EMA | {"ema_momentum": 1.0},
+    ],
     "legacy": [*CLIPS, {"decay": 0.125}],
     "v1": [],
 }
-NOT_NUMBERS = {"name", "accum_name", "linear_name", "global_step", "inner_optimizer"}
+NOT_NUMBERS = {"name", "accum_name", "linear_name", "global_step", "inner_optimizer", "optimizer"}
 # They change no number, in stock or here.
-WITHOUT_EFFECT = {"use_locking", "use_own_namescope_for_non_slot_vars", "relative_step"}
+WITHOUT_EFFECT = {
+    "use_locking",
+    "use_own_namescope_for_non_slot_vars",
+    "relative_step",
+    "jit_compile",
+}
 
 REFERENCES = {
     "keras": {
@@ -107,8 +135,24 @@ REFERENCES = {
         "LAMB": ref.lamb,
         "AdaBound": ref.adabound,
         "RowwiseAdagrad": ref.rowwise_adagrad,
+        "AdaBelief": newer.adabelief,
+        "Yogi": newer.yogi,
+        "NovoGrad": newer.novograd,
+        "AdEMAMix": newer.ademamix,
+        "Adan": newer.adan,
+        "LARS": newer.lars,
+        "StableAdamW": newer.stable_adamw,
+        "Prodigy": newer.prodigy,
+        "Lookahead": newer.lookahead,
+        "SWA": newer.swa,
     },
+    "keras2": {"RowwiseAdagrad": ref.rowwise_adagrad},
     "legacy": {
+        "AdaBelief": newer.by_rows(newer.adabelief),
+        "Yogi": newer.by_rows(newer.yogi),
+        "NovoGrad": newer.by_rows(newer.novograd),
+        "Lookahead": newer.by_rows(newer.lookahead),
+        "SWA": newer.by_rows(newer.swa),
         "LazyAdam": ref.lazy_adam,
         "RectifiedAdam": ref.radam,
         "LAMB": ref.lamb,
@@ -189,6 +233,8 @@ class Case:
             extra["global_step"] = global_step
         if "inner_optimizer" in self.parameters:
             extra["inner_optimizer"] = module.Nadam(1 / 32)
+        if "optimizer" in self.parameters:
+            extra["optimizer"] = module.Adam(**vars(newer.INNER))
         return getattr(module, self.name)(**self.arguments, **extra)
 
     def reference(self):

@@ -23,8 +23,8 @@ grads = [
     sample(shape, random),
     tf.IndexedSlices(sample((9000, 67), random), tf.constant(random.zipf(1.2, 9000) % 4000)),
 ]
-for name, info in RULES.items():
-    rule = Rule(name, sample_hypers(name, random), "update" if info.layerwise else "skip")
+for name in RULES:
+    rule = Rule(name, sample_hypers(name, random), "skip")
     states = [sample_state(name, shape, random) for _ in grads]
     step.apply([step.Update(rule, s[0], g, s[1:]) for s, g in zip(states, grads, strict=True)])
     show(name, states[0] + states[1])

@@ -8,10 +8,11 @@ from support.cases import NEWER
 from support.reference import assert_close
 from tf_ops import optimizers
 
+WRAPPERS = ("LossScaleOptimizer", "Lookahead", "SWA")
 CLASSES = {
     name: cls
     for name in optimizers.__all__
-    if hasattr(cls := getattr(optimizers, name), "apply") and name != "LossScaleOptimizer"
+    if hasattr(cls := getattr(optimizers, name), "apply") and name not in WRAPPERS
 }
 TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name) and name not in NEWER]
 SHAPES = {"embeddings": (11, 6), "kernel": (6, 5), "bias": (5,), "filters": (2, 3, 4), "gain": ()}

@@ -19,6 +19,8 @@ class Step:
     state: dict
     t: int
     rows: np.ndarray
+    all: list = ()  # Every variable's in this step. One without a gradient has None for `g`.
+    shared: dict | None = None  # The state that is no variable's.
 
 
 def matches(name, patterns):
@@ -86,8 +88,9 @@ def adabound(x, a):
     return x.w - m * np.clip(adam_rate(x, a) / (np.sqrt(v) + a.epsilon), low, high)
 
 
-def radam(x, a):
-    (m, v), lr, t = moments(x, a), a.learning_rate, x.t
+def rectified(t, a, m, v):
+    """The rate and the direction."""
+    lr = a.learning_rate
     if a.total_steps:
         peak = a.total_steps * a.warmup_proportion
         end = max(a.total_steps, peak + 1)  # In Addons the fall takes at least a step.
@@ -98,6 +101,11 @@ def radam(x, a):
     if rho >= getattr(a, "sma_threshold", 5):
         r = np.sqrt((rho - 4) * (rho - 2) * limit / (limit - 4) / (limit - 2) / rho)
         u = r * u / (np.sqrt(v / (1 - a.beta_2**t)) + a.epsilon)
+    return lr, u
+
+
+def radam(x, a):
+    lr, u = rectified(x.t, a, *moments(x, a))
     return np.where(x.rows, x.w - lr * (u + a.weight_decay * x.w), x.w)
 
 

@@ -6,6 +6,7 @@ A rule's reference is its documented formula, run by NumPy. It shares no code wi
 import numpy as np
 import tensorflow as tf
 
+from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.library import RULES
 
 DTYPES = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
@@ -35,11 +36,14 @@ FUNCTIONS = {
         "where",
         "zeros_like",
         "size",
+        "sum",
+        "tanh",
     )
 } | {
     "row_mean": lambda x: (
         x.sum(tuple(range(1, x.ndim)), keepdims=True) / max(np.prod(x.shape[1:]), 1)
     ),
+    "mean": lambda x: np.sum(x) / max(np.size(x), 1),
     "norm": lambda x: np.sqrt(np.sum(np.square(x))),
     "shrink": lambda x, amount: np.sign(x) * np.maximum(np.abs(x) - amount, 0),
 }
@@ -57,7 +61,7 @@ def assert_close(actual, expected, tolerance, message=""):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=message)
 
 
-def step(rule, state, grad, hypers):
+def step(rule, state, grad, hypers, named=True):
     """The variable and the slots after one step with the options among `hypers`."""
     names = ["var", *RULES[rule].slots]
     scope = {
@@ -66,6 +70,7 @@ def step(rule, state, grad, hypers):
     shapes = [scope[name].shape for name in names]
     for name in names:  # So that a slot with one value for each row broadcasts.
         scope[name] = np.expand_dims(scope[name], tuple(range(scope[name].ndim, len(shapes[0]))))
+    scope["named"] = named
     limit = scope.get("clip_value", np.inf)
     scope["grad"] = np.clip(wide(grad) * scope.get("grad_scale", 1), -limit, limit)
     scope["grad"] = scope["grad"] + 2 * scope.get("l2_penalty", 0) * scope["var"]
@@ -78,13 +83,19 @@ def step(rule, state, grad, hypers):
 def sparse_step(rule, state, values, indices, hypers, absent_rows):
     grad = np.zeros(state[0].shape)
     np.add.at(grad, indices, wide(values))
-    absent = np.setdiff1d(np.arange(len(grad)), indices)
-    after = step(rule, state, grad, hypers)
+    named = np.isin(np.arange(len(grad)), indices)
+    if absent_rows == "skip":  # The other rows play no part, not even in a sum.
+        after = list(map(wide, state))
+        rows = [each[named] if each.ndim else each for each in after]
+        for whole, part in zip(after, step(rule, rows, grad[named], hypers), strict=True):
+            whole[named if whole.ndim else ()] = part
+        return after
+    mask = named.reshape(-1, *[1] * (grad.ndim - 1))
+    after = step(rule, state, grad, hypers, mask)
     if absent_rows == "no_decay":
-        after[0][absent] = step(rule, state, grad, hypers | {"decay": 0})[0][absent]
-    kept = {"skip": len(state), "slots_only": 1}.get(absent_rows, 0)
-    for new, old in zip(after[:kept], state, strict=False):
-        new[absent] = wide(old)[absent]
+        after[0][~named] = step(rule, state, grad, hypers | {"decay": 0}, mask)[0][~named]
+    if absent_rows == "slots_only":
+        after[0][~named] = wide(state[0])[~named]
     return after
 
 
@@ -94,6 +105,8 @@ def sample_hyper(name, random):
         return float(random.integers(1, 40))
     if name == "sma_threshold":
         return 4.5  # Below 4 the rectifier is not a real number.
+    if name in ("rectify", "smooth", "nesterov"):
+        return float(random.integers(2))
     if name == "lr_power":
         return float(random.choice([-0.5, -0.3]))
     return random.uniform(0.1, 0.9)
@@ -105,12 +118,12 @@ def sample_hypers(rule, random):
 
 def sample_state(rule, shape, random, dtype=tf.float32, slot_dtype=None):
     """A variable and slots. Slots are positive, and later ones larger, so variances are too."""
-    own = shape[:1] if RULES[rule].row_slots else shape
-    slots = [random.uniform(i + 0.1, i + 0.9, own) for i in range(len(RULES[rule].slots))]
-    return [
-        tf.Variable(tf.cast(random.normal(size=shape), dtype)),
-        *(tf.Variable(tf.cast(np.asarray(slot), slot_dtype or dtype)) for slot in slots),
-    ]
+    info, slots = RULES[rule], []
+    for i, name in enumerate(info.slots):
+        own = shape[:1] if name in info.row_slots else () if name in info.scalar_slots else shape
+        kind = compute_dtype(dtype) if name in info.wide_slots else slot_dtype or dtype
+        slots.append(tf.cast(np.asarray(random.uniform(i + 0.1, i + 0.9, own)), kind))
+    return list(map(tf.Variable, [tf.cast(random.normal(size=shape), dtype), *slots]))
 
 
 def sample(shape, random, dtype=tf.float32):

@@ -61,6 +61,14 @@ class Training:
             self.apply([to_tensor(grad, self.dtype, self.dense) for grad in grads])
         return self
 
+    @property
+    def means(self):
+        """SWA's. They replace the weights."""
+        if self.case.name != "SWA":
+            return []
+        self.optimizer.assign_average_vars(self.variables)
+        return self.variables
+
     def checkpoint(self):
         parts = {"weights": self.variables, "optimizer": self.optimizer, "step": self.global_step}
         return tf.train.Checkpoint(**parts)
@@ -80,7 +88,7 @@ class Training:
 
 
 def expected(case, history, dtype="float64"):
-    """The twin's whole state or, for a class without a twin, the reference's weights."""
+    """The twin's whole state or, for a class without a twin, the reference's weights and means."""
     if case.twin is None:
         return in_numpy(case, history)
     if case.name == "Muon":  # Stock fails on a float64 matrix.
@@ -109,14 +117,17 @@ def with_sums_due(history, window):
 def in_numpy(case, history):
     weights = {name: wide(value) for name, value in initial_values().items()}
     states, function = {name: {} for name in weights}, case.reference()
+    shared = {}
     for t, grads in enumerate(history, 1):
+        steps = []
         for name, grad in zip(SHAPES, grads, strict=True):
-            if grad is None:
-                continue
-            dense = wide(to_tensor(grad, "float64", dense=True))
-            rows = ref.rows_of(to_tensor(grad, "float64"), SHAPES[name])
-            with np.errstate(divide="ignore", invalid="ignore"):
-                weights[name] = function(
-                    ref.Step(name, weights[name], dense, states[name], t, rows)
-                )
-    return list(weights.values())
+            given = to_tensor(grad, "float64")
+            dense = None if grad is None else wide(tf.convert_to_tensor(given))
+            rows = ref.rows_of(given, SHAPES[name])
+            steps.append(ref.Step(name, weights[name], dense, states[name], t, rows, steps, shared))
+        for step in steps:
+            if step.g is not None or "optimizer" in case.parameters:  # A wrapper sees them all.
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    weights[step.name] = function(step)
+    means = [states[name].get("mean", w) for name, w in weights.items() if case.name == "SWA"]
+    return [*weights.values(), *means]

@@ -3,6 +3,7 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import copy
 import inspect
 import traceback
 from collections.abc import Callable
@@ -218,3 +219,21 @@ def add_dispatch_support(function: Any) -> Any:
 def plain_variable(value: tf.Tensor, shape: Any = None) -> tf.Variable:
     """One that no strategy, and no tf.function, hears of."""
     return resource_variable_ops.ResourceVariable(value, trainable=False, shape=shape)
+
+
+def clone_as(cls: type, optimizer: Any) -> Any:
+    """A v1 optimizer of another class, with copies of this one's slots and counters.
+
+    In a graph it shares them instead, as their values are in a Session.
+    """
+    slots = [slot for named in optimizer._slots.values() for slot in named.values()]
+    state = [*slots, *optimizer._non_slot_dict.values()]
+    shared = [x for x in vars(optimizer).values() if not isinstance(x, dict | list | set)]
+    if not tf.compat.v1.executing_eagerly_outside_functions():
+        keys = [
+            key for named in (optimizer._non_slot_dict, *optimizer._slots.values()) for key in named
+        ]
+        shared += [*state, *keys]
+    clone = copy.deepcopy(optimizer, {id(each): each for each in shared})
+    clone.__class__ = cls
+    return clone

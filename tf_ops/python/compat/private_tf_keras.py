@@ -3,10 +3,12 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import copy
 from typing import Any
 
 import tensorflow as tf
 from tf_keras.optimizers import legacy as stock
+from tf_keras.src.optimizers import utils
 
 # Where each stock optimizer's `_prepare_local` leaves its values, by the rule's name for them.
 # Users' subclasses read and set the same entries, so the twins inherit `_prepare_local`.
@@ -72,3 +74,124 @@ class WholeStep(stock.Optimizer):
             ops = self._take_step(pairs, apply_state)
             with tf.control_dependencies(ops):
                 return self.iterations.assign_add(1, read_value=tf.executing_eagerly())
+
+
+def create_state(optimizer: Any, variables: list[tf.Variable]) -> None:
+    """Of a legacy optimizer."""
+    with tf.name_scope(optimizer._name), tf.init_scope():
+        optimizer._create_all_weights(variables)
+
+
+def share_iterations(wrapper: Any, inner: Any) -> None:
+    """The wrapper takes the inner optimizer's counter if there is one, or gives it its own."""
+    if wrapper._iterations is None and inner._iterations is not None:
+        wrapper._iterations = inner._iterations
+    inner._iterations = wrapper.iterations
+
+
+def track(owner: Any, value: Any, name: str) -> None:
+    owner._track_trackable(value, name)
+
+
+def clone_as(cls: type, optimizer: Any) -> Any:
+    """A legacy optimizer of another class, with copies of this one's variables."""
+    shared = [*optimizer.gradient_transformers, optimizer.gradient_aggregator]
+    shared += [value for value in optimizer._hyper.values() if callable(value)]
+    if not tf.compat.v1.executing_eagerly_outside_functions():  # The values are in a Session.
+        shared += [*optimizer.weights, *optimizer._hyper.values()]
+    clone = copy.deepcopy(optimizer, {id(each): each for each in shared})
+    object.__setattr__(clone, "__class__", cls)
+    return clone
+
+
+# The default optimizers.
+
+# What a subclass may replace to change their step. A fused step would not call these.
+STEP_HOOKS = (
+    "update_step",
+    "_apply_weight_decay",
+    "_clip_gradients",
+    "_deduplicate_sparse_grad",
+    "_distributed_apply_gradients_fn",
+    "_internal_apply_gradients",
+    "_overwrite_model_variables_with_average_value",
+    "_rms",
+    "_update_model_variables_moving_average",
+    "_update_step",
+)
+# Lists with a slot of each variable's shape. Every class has one of them.
+_FULL_SLOTS = ("_velocities", "momentums", "_accumulators", "_accumulated_grads", "_m", "_v")
+
+
+def is_built(optimizer: Any) -> bool:
+    return getattr(optimizer, "_built", False)
+
+
+def uses_dtensor(optimizer: Any) -> bool:
+    return bool(optimizer._mesh or optimizer._run_with_dtensor)
+
+
+def position(optimizer: Any, var: tf.Variable) -> int:
+    try:
+        return optimizer._index_dict[optimizer._var_key(var)]
+    except KeyError:
+        raise KeyError(
+            f"The optimizer cannot recognize variable {var.name}, as it was built for others. "
+            "Call `optimizer.build(variables)` with all of them before the first step."
+        ) from None
+
+
+def count_variables(optimizer: Any) -> int:
+    return len(optimizer._index_dict)
+
+
+def make_learning_rate(optimizer: Any, value: Any) -> None:
+    optimizer._learning_rate = optimizer._build_learning_rate(value)
+
+
+def learning_rate_source(optimizer: Any) -> Any:
+    """The variable or schedule."""
+    return optimizer._learning_rate
+
+
+def refresh_learning_rate(optimizer: Any) -> None:
+    optimizer._compute_current_learning_rate()
+
+
+def decays(optimizer: Any, var: tf.Variable) -> bool:
+    return optimizer._use_weight_decay(var)
+
+
+def copy_exclusions(source: Any, target: Any) -> None:
+    for name in ("_exclude_from_weight_decay", "_exclude_from_weight_decay_names"):
+        if hasattr(source, name):
+            setattr(target, name, list(getattr(source, name)))
+
+
+def build_like(source: Any, target: Any) -> None:
+    """For the same variables. Those are not kept, so slots of their shapes stand in for them."""
+    slots = next(getattr(source, name) for name in _FULL_SLOTS if hasattr(source, name))
+    target.build(list(slots))
+    target._index_dict = dict(source._index_dict)
+
+
+def strategy(optimizer: Any) -> Any:
+    return optimizer._distribution_strategy
+
+
+def nadam_product(optimizer: Any) -> tf.Variable:
+    return optimizer._u_product
+
+
+def replace_nadam_product(optimizer: Any, variable: tf.Variable) -> None:
+    optimizer._u_product = variable
+
+
+def adafactor_factors(optimizer: Any, var: tf.Variable) -> tuple[tf.Variable, tf.Variable]:
+    index = position(optimizer, var)
+    return optimizer._r[index], optimizer._c[index]
+
+
+def drop_missing_gradients(pairs: Any) -> list[Any]:
+    """Warns of each None, and raises if all are."""
+    return list(utils.filter_empty_gradients(pairs))

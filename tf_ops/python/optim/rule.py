@@ -42,7 +42,7 @@ class Rule:
     def slots(self) -> Sequence[str]:
         """The rule's own names for them, in its order."""
         if self.program:
-            return [line.removeprefix("slot ") for line in self.program if line.startswith("slot ")]
+            return [line.split()[1] for line in self.program if line.startswith("slot ")]
         return library.RULES[self.name].slots
 
     def lazy(self) -> "Rule":

@@ -1,7 +1,7 @@
 """The update step that all front ends share: one op per group of like variables."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +41,14 @@ def apply(updates: Sequence[Update], options: Options = NO_OPTIONS) -> list[Writ
     given = [update for update in updates if update.grad is not None]
     with nullcontext() if is_one_op else checked([u.grad for u in given], [u.var for u in given]):
         return [_apply_group(part, len(updates), options) for part in parts]
+
+
+def measure(updates: Sequence[Update], options: Options = NO_OPTIONS) -> tf.Tensor:
+    """For each update a row with the two sums of its rule's read-only pass. Nothing is written."""
+    parts = _cut([_on_each_device(update)[0] for update in updates])
+    sums = [_measure_group(part, len(updates), options) for part in parts]
+    order = [position for part in parts for position, _ in part]
+    return tf.gather(tf.concat(sums, 0), sorted(range(len(order)), key=order.__getitem__))
 
 
 def _cut(updates: Sequence[Update]) -> list[list[tuple[int, Update]]]:
@@ -109,27 +117,60 @@ def _on_each_device(update: Update) -> list[Update]:
 
 
 def _group_key(update: Update) -> tuple[Any, ...]:
-    slot_dtype = update.slots[0].dtype if update.slots else None
     kind = (update.grad is None, update.average is None)
     # XLA would compile the update of all variables again for each new number of slices.
     is_apart = isinstance(update.grad, tf.IndexedSlices) and devices.falls_back(
         update.var.device, not update.rule.program
     )
     apart = id(update.var) if is_apart else None
-    return (update.rule, update.var.device, update.var.dtype, slot_dtype, kind, apart)
+    return (update.rule, update.var.device, update.var.dtype, _slot_dtype(update), kind, apart)
 
 
 def _apply_group(group: Sequence[tuple[int, Update]], total: int, options: Options) -> Write:
+    updates, arguments = [update for _, update in group], _arguments(group, total, options)
+    with tf.device(updates[0].var.device):
+        if private_tf.is_ref(updates[0].var):
+            slots = [slot for update in updates for slot in update.slots]
+            return gen_training_ops.apply_rule([u.var for u in updates], slots, **arguments)
+        averages = [update.average.handle for update in updates if update.average is not None]
+        return _run(gen_training_ops.resource_apply_rule, updates, average=averages, **arguments)
+
+
+def _measure_group(group: Sequence[tuple[int, Update]], total: int, options: Options) -> tf.Tensor:
+    updates, arguments = [update for _, update in group], _arguments(group, total, options)
+    with tf.device(updates[0].var.device):
+        return _run(gen_training_ops.resource_measure_rule, updates, **arguments)
+
+
+def _run(op: Callable[..., Any], updates: Sequence[Update], **arguments: Any) -> Any:
+    first = updates[0]
+    return devices.run(
+        op,
+        first.var.device,
+        not first.rule.program,
+        var=[update.var.handle for update in updates],
+        slots=[slot.handle for update in updates for slot in update.slots],
+        T=first.var.dtype,
+        Tslots=_slot_dtype(first) or tf.float32,
+        **arguments,
+    )
+
+
+def _slot_dtype(update: Update) -> tf.DType | None:
+    """The narrowest, since some slots are never compact."""
+    return min((slot.dtype for slot in update.slots), key=lambda dtype: dtype.size, default=None)
+
+
+def _arguments(group: Sequence[tuple[int, Update]], total: int, options: Options) -> dict[str, Any]:
+    """All of an op's but the variables."""
     positions, updates = zip(*group, strict=True)
     first = updates[0]
-    variables = [update.var for update in updates]
-    slots = [slot for update in updates for slot in update.slots]
     grads = [split(update.grad) for update in updates if update.grad is not None]
     if grads and grads[0][1] is not None and not private_tf.is_ref(first.var):
         grads[0] = devices.padded(*grads[0], first.var.device, not first.rule.program)
     options = first.rule.options | options
     hypers = {**first.rule.hypers, **options.numbers()}
-    arguments = {
+    return {
         "grad": [values for values, _ in grads],
         "indices": [indices for _, indices in grads if indices is not None],
         "sparse": [i for i, (_, indices) in enumerate(grads) if indices is not None],
@@ -140,20 +181,6 @@ def _apply_group(group: Sequence[tuple[int, Update]], total: int, options: Optio
         "program": list(first.rule.program),
         "stochastic": list(options.stochastic),
     }
-    with tf.device(first.var.device):
-        if private_tf.is_ref(first.var):
-            return gen_training_ops.apply_rule(variables, slots, **arguments)
-        return devices.run(
-            gen_training_ops.resource_apply_rule,
-            first.var.device,
-            not first.rule.program,
-            var=[var.handle for var in variables],
-            slots=[slot.handle for slot in slots],
-            average=[update.average.handle for update in updates if update.average is not None],
-            T=first.var.dtype,
-            Tslots=slots[0].dtype if slots else tf.float32,
-            **arguments,
-        )
 
 
 def _to_tensor(value: Hyper, positions: Sequence[int], total: int) -> tf.Tensor:

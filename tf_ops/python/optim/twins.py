@@ -54,9 +54,13 @@ def ours_for(stock: type) -> Any:
     return _OURS.get(stock)
 
 
-def stock_classes(base: type) -> list[type]:
-    """Those under `base` that have a twin."""
-    return [stock for stock in _OURS if issubclass(stock, base)]
+def twin_for(optimizer: object, base: type) -> Any:
+    """Our class for a stock optimizer of the front end that has this base class."""
+    cls = type(optimizer)
+    if cls not in _OURS:
+        names = ", ".join(sorted(stock.__name__ for stock in _OURS if issubclass(stock, base)))
+        raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
+    return _OURS[cls]
 
 
 def is_twin(optimizer: object) -> bool:

@@ -24,6 +24,8 @@ class RuleInfo:
 
     Attributes:
         row_slots: Those of the slots that have one value for each row.
+        scalar_slots: Those that have one for the whole variable.
+        wide_slots: Those that never have 16 bits.
         required: Those of the hyperparameters that have no default.
         layerwise: Whether its step depends on the whole variable.
     """
@@ -33,6 +35,8 @@ class RuleInfo:
     formula: str
     slots: list[str]
     row_slots: list[str]
+    scalar_slots: list[str]
+    wide_slots: list[str]
     hypers: list[str]
     required: list[str]
     layerwise: bool
@@ -60,6 +64,8 @@ def rules(entries: list[Entry]) -> dict[str, RuleInfo]:
             entry["formula"],
             slots=entry["slots"].split(),
             row_slots=entry["row_slots"].split(),
+            scalar_slots=entry["scalar_slots"].split(),
+            wide_slots=entry["wide_slots"].split(),
             hypers=entry["hypers"].split(),
             required=entry["required"].split(),
             layerwise=bool(entry["layerwise"]),

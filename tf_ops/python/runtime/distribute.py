@@ -32,6 +32,14 @@ def with_summed_gradients(
     return replica.merge_call(reduce_and_step, args=(list(grads),))
 
 
+def once_for_all_replicas(step: Callable[..., Any], *args: Any) -> Any:
+    """Calls step(*args), with each argument's values on all replicas, where the strategy allows."""
+    replica = tf.distribute.get_replica_context()
+    if not tf.distribute.has_strategy() or replica is None or not private_tf.needs_merge_call():
+        return step(*args)
+    return replica.merge_call(lambda _, *merged: step(*merged), args=args)
+
+
 def local_values(value: Any) -> Sequence[Any]:
     """The copies of a mirrored variable or gradient that this context may touch."""
     if isinstance(value, tf.distribute.DistributedValues) and _sees_all_replicas():

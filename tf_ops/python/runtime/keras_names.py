@@ -17,6 +17,7 @@ CLASSES = {
     "tf_ops.optimizers": """
         AdaBound Adadelta Adafactor Adagrad Adam AdamW Adamax Ftrl LAMB Lamb LazyAdam Lion
         LossScaleOptimizer Muon Nadam RMSprop RectifiedAdam RowwiseAdagrad SGD ScheduleFreeAdamW
+        AdEMAMix AdaBelief Adan LARS Lookahead NovoGrad Prodigy SWA StableAdamW Yogi
     """.split(),
     "tf_ops.layers": ["EmbedReduce"],
     "tf_ops.losses": ["CategoricalCrossentropy", "SparseCategoricalCrossentropy"],

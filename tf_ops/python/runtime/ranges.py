@@ -31,13 +31,29 @@ BELOW_ONE = Range(lambda x: 0 <= x < 1, "at least 0 and below 1")  # The bias co
 _BY_ARGUMENT = {
     **dict.fromkeys(["learning_rate", "base_lr", "min_lr", "alpha"], FINITE),
     **dict.fromkeys(["weight_decay", "weight_decay_rate"], FINITE),
-    **dict.fromkeys(["beta_1", "beta_2", "beta1", "beta2"], BELOW_ONE),
+    **dict.fromkeys(["beta_1", "beta_2", "beta_3", "beta1", "beta2"], BELOW_ONE),
     **dict.fromkeys(["beta", "momentum", "warmup_proportion"], FRACTION),
     **dict.fromkeys(["epsilon", "final_lr", "gamma", "total_steps"], NOT_NEGATIVE),
-    "initial_accumulator_value": NOT_NEGATIVE,
-    "base": Range(lambda x: 0 < x < math.inf, "positive and finite"),
+    **dict.fromkeys(["initial_accumulator_value", "trust_coefficient"], NOT_NEGATIVE),
+    **dict.fromkeys(["l1_regularization_strength", "l2_regularization_strength"], NOT_NEGATIVE),
+    **dict.fromkeys(
+        ["base", "d0", "d_coef"], Range(lambda x: 0 < x < math.inf, "positive and finite")
+    ),
+    **dict.fromkeys(
+        ["sync_period", "average_period"],
+        Range(lambda x: x >= 1 and x % 1 == 0, "a whole number from 1"),
+    ),
+    "start_averaging": Range(lambda x: x >= 0 and x % 1 == 0, "a whole number from 0"),
+    "slow_step_size": FRACTION,
+    "growth_rate": Range(lambda x: x >= 1, "at least 1"),
     "sma_threshold": Range(lambda x: x >= 4, "at least 4, below which the rectifier is not real"),
 }
+
+
+def one_of(name: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        raise ValueError(f"`{name}` must be {' or '.join(map(repr, choices))}, but is {value!r}.")
+    return value
 
 
 def in_range(**exceptions: Range) -> Callable[[Class], Class]:

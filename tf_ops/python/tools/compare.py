@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -12,61 +11,17 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.nn import fuse_head, losses
 from tf_ops.python.nn.head_layers import CannotFuse
+from tf_ops.python.optim.fuse import is_keras_2
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.fuse import stock_twin, unbuilt_twin
+from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.twins import is_twin
+from tf_ops.python.tools.comparison import HEAD, LAZY, OURS, STOCK, Comparison
 from tf_ops.python.tools.timing import Step, time_in_turns
-
-_STOCK, _OURS, _LAZY, _HEAD = "stock", "tf_ops", "tf_ops, lazy=True", "tf_ops, fuse_head"
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Attributes:
-    seconds: The median time of a training step, by contestant.
-    sparse: The paths of the variables whose gradients arrive as slices.
-    dense_tables: Those of the embedding tables whose gradients do not.
-    batch_size: Of the step that was timed.
-    has_stock_loss_scale: Whether Keras's LossScaleOptimizer was replaced by ours for the timing.
-    stand_in: The stock class that was timed for an optimizer that has no twin.
-    """
-
-    seconds: dict[str, float]
-    sparse: list[str]
-    dense_tables: list[str]
-    batch_size: int
-    has_stock_loss_scale: bool
-    stand_in: str | None = None
-
-    @property
-    def speedup(self) -> float:
-        return self.seconds[_STOCK] / self.seconds[_OURS]
-
-    def __repr__(self) -> str:
-        lines = [
-            f"{name:<18}{time * 1e3:>10.2f} ms a step{self.seconds[_STOCK] / time:>8.2f}x"
-            for name, time in self.seconds.items()
-        ]
-        lines.append(
-            f"Batch of {self.batch_size}. Sparse gradients: {', '.join(self.sparse) or 'none'}"
-        )
-        if self.dense_tables:
-            lines.append(
-                f"Tables with a dense gradient: {', '.join(self.dense_tables)}. The usual causes "
-                "are tied weights and a regularizer."
-            )
-        if self.has_stock_loss_scale:
-            lines.append(
-                "Keras's LossScaleOptimizer adds passes over the gradients. These times need ours: "
-                "compile with tf_ops.optimizers.fuse(model.optimizer)."
-            )
-        if self.stand_in:
-            lines.append(f"Keras lacks this optimizer, so stock is {self.stand_in}, the nearest.")
-        return "\n".join(lines)
 
 
 def compare(
-    model: keras.Model, x: Any, y: Any = None, *, batch_size: int | None = None, seconds: float = 3
+    model: Any, x: Any, y: Any = None, *, batch_size: int | None = None, seconds: float = 3
 ) -> Comparison:
     """Times a compiled model's training step with stock Keras and with tf_ops.
 
@@ -75,16 +30,22 @@ def compare(
     left as they were. All optimizers start afresh.
 
     Args:
-        model: Compiled, with one of our optimizers, or a stock one that has a twin.
+        model: Of Keras 3 or Keras 2, compiled with one of our optimizers or with a stock one that
+            has a twin. For Keras 2, only the optimizer and `lazy=True` are timed.
         x: Inputs as for `fit`. Only the first batch is used.
         y: Targets as for `fit`.
         batch_size: As for `fit`, so 32 by default. Give the one that you train with.
         seconds: About how long to keep timing.
     """
-    if not isinstance(model, keras.Model) or getattr(model, "optimizer", None) is None:
-        raise ValueError("`model` must be a Keras 3 model that was compiled with an optimizer.")
+    is_model = isinstance(model, keras.Model) or is_keras_2(model)
+    if not is_model or getattr(model, "optimizer", None) is None:
+        raise ValueError("`model` must be a Keras model that was compiled with an optimizer.")
     if model.distribute_strategy.num_replicas_in_sync > 1:
         raise ValueError("Compare a model that was made outside a distribution strategy.")
+    if is_keras_2(model):
+        from tf_ops.python.tools import compare_keras2
+
+        return compare_keras2.compare(model, x, y, batch_size, seconds)
     for name, value in vars(model).items():
         if isinstance(value, keras.optimizers.Optimizer) and name != "optimizer":
             raise ValueError(
@@ -105,21 +66,19 @@ def compare(
     stock.apply, our_loss = apply, _loss_twin(model.loss, losses)
     with _restoring(model):
         steps = {
-            _STOCK: _step(model, data, stock, _loss_twin(model.loss, keras.losses)),
-            _OURS: _step(model, data, unbuilt_twin(model.optimizer), our_loss),
+            STOCK: _step(model, data, stock, _loss_twin(model.loss, keras.losses)),
+            OURS: _step(model, data, unbuilt_twin(model.optimizer), our_loss),
         }
         if model.run_eagerly:  # Nothing was traced, so only a step shows the gradients.
-            steps[_STOCK]()
+            steps[STOCK]()
         if sparse and not getattr(model.optimizer, "lazy", False):
             with suppress(ValueError):  # Not every optimizer or option goes with it.
-                steps[_LAZY] = _step(
-                    model, data, unbuilt_twin(model.optimizer, lazy=True), our_loss
-                )
+                steps[LAZY] = _step(model, data, unbuilt_twin(model.optimizer, lazy=True), our_loss)
         with suppress(CannotFuse):
             step = _step(model, data, unbuilt_twin(model.optimizer), our_loss, fused=True)
             if model.run_eagerly:  # Only a step shows whether a subclass's head can be fused.
                 step()
-            steps[_HEAD] = step
+            steps[HEAD] = step
         timings = time_in_turns(steps, seconds)
     tables = [var.path for var in model.trainable_variables if "embedding" in var.name]
     return Comparison(
@@ -133,8 +92,11 @@ def compare(
 
 
 def _stand_in(optimizer: Any, stock: Any) -> str | None:
-    optimizer, stock = (getattr(each, "inner_optimizer", each) for each in (optimizer, stock))
-    lacks_twin = isinstance(optimizer, FusedKeras3) and not is_twin(optimizer)
+    optimizer, stock = (
+        x.inner_optimizer if isinstance(x, keras.optimizers.LossScaleOptimizer) else x
+        for x in (optimizer, stock)
+    )
+    lacks_twin = isinstance(optimizer, FusedKeras3 | Wrapper) and not is_twin(optimizer)
     return type(stock).__name__ if lacks_twin else None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -32,8 +33,13 @@ Powers = tuple[Scalar, Scalar]  # beta1**step and beta2**step, as the front end 
 NO_BIAS_CORRECTION: Powers = (0.0, 0.0)
 
 
-def adam(moments: Moments, powers: Powers, *, amsgrad: bool = False) -> Rule:
+def adam(
+    moments: Moments, powers: Powers, *, amsgrad: bool = False, adaptive_epsilon: bool = False
+) -> Rule:
+    """`adaptive_epsilon` adds epsilon to the corrected root, as the paper's algorithm does."""
     hypers = moments.hypers(beta1_power=powers[0], beta2_power=powers[1])
+    if adaptive_epsilon:
+        hypers["epsilon"] = float64(moments.epsilon) * tf.sqrt(1 - float64(powers[1]))
     return Rule("amsgrad" if amsgrad else "adam", hypers)
 
 
@@ -62,6 +68,51 @@ def radam(moments: Moments, *, step: Scalar, amsgrad: bool, sma_threshold: Scala
     return Rule("radam_amsgrad" if amsgrad else "radam", hypers, "slots_only")
 
 
+def adabelief(
+    moments: Moments, *, step: Scalar, amsgrad: bool, rectify: bool, sma_threshold: Scalar
+) -> Rule:
+    hypers = moments.hypers(step=step, sma_threshold=sma_threshold, rectify=float(rectify))
+    return Rule("adabelief_amsgrad" if amsgrad else "adabelief", hypers)
+
+
+def yogi(
+    moments: Moments, *, step: Scalar, l1: Scalar, l2: Scalar, activation: str, momentum: bool
+) -> Rule:
+    """Without `momentum` there is no slot for it."""
+    own = {"l1": l1, "l2": l2, "smooth": float(activation == "tanh")}
+    return Rule(
+        "yogi" if momentum else "plain_yogi", {**adam(moments, moments.powers(step)).hypers, **own}
+    )
+
+
+def ademamix(moments: Moments, *, step: Scalar, beta3: Scalar, alpha: Scalar) -> Rule:
+    return Rule(
+        "ademamix", {**adam(moments, moments.powers(step)).hypers, "beta3": beta3, "alpha": alpha}
+    )
+
+
+def adan(moments: Moments, *, step: Scalar, beta3: Scalar, weight_decay: Hyper) -> Rule:
+    """The decay is proximal."""
+    return Rule("adan", moments.hypers(beta3=beta3, weight_decay=weight_decay, step=step))
+
+
+def stable_adamw(moments: Moments, *, step: Scalar, weight_decay: Hyper) -> Rule:
+    return Rule(
+        "stable_adamw", {**adam(moments, moments.powers(step)).hypers, "weight_decay": weight_decay}
+    )
+
+
+def novograd(
+    moments: Moments, *, step: Scalar, weight_decay: Hyper, grad_averaging: Any, amsgrad: bool
+) -> Rule:
+    """The first gradient is the whole of both averages."""
+    is_later = tf.cast(float64(step) > 1, tf.float64)
+    damping = is_later * tf.cast(grad_averaging, tf.float64) * float64(moments.beta1)
+    own = {"lr": float64(moments.lr) * (1 - damping), "beta2": is_later * float64(moments.beta2)}
+    hypers = moments.hypers(**own, weight_decay=weight_decay)
+    return Rule("novograd_amsgrad" if amsgrad else "novograd", hypers)
+
+
 def adabound(
     moments: Moments,
     *,
@@ -82,12 +133,15 @@ def lamb(
     moments: Moments,
     powers: Powers,
     *,
-    weight_decay: Scalar = 0.0,
+    weight_decay: Hyper = 0.0,
     decayed: Sequence[bool] = (),
     adapted: Sequence[bool] = (),
 ) -> Rule:
     """The decay is inside the trust ratio. The masks have a value for each variable, or none."""
-    own = {"weight_decay": masked(weight_decay, decayed), "adapt": masked(1.0, adapted)}
+    own = {
+        "weight_decay": masked(weight_decay, decayed) if decayed else weight_decay,
+        "adapt": masked(1.0, adapted),
+    }
     return Rule("lamb", {**adam(moments, powers).hypers, **own})
 
 

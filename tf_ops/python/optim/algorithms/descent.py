@@ -1,5 +1,8 @@
 """Gradient descent, with momentum or by signs."""
 
+from collections.abc import Sequence
+
+from tf_ops.python.optim.options import Hyper, masked
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.types import Scalar
 
@@ -20,6 +23,21 @@ def sgd(*, lr: Scalar, momentum: Scalar | None, nesterov: bool) -> Rule:
         return gradient_descent(lr=lr)
     name = "keras_nesterov_momentum" if nesterov else "keras_momentum"
     return Rule(name, {"lr": lr, "momentum": momentum})
+
+
+def lars(
+    *,
+    lr: Scalar,
+    momentum: Scalar,
+    trust: Scalar,
+    epsilon: Scalar,
+    weight_decay: Hyper,
+    nesterov: bool,
+    adapted: Sequence[bool],
+) -> Rule:
+    hypers = {"lr": lr, "momentum": momentum, "trust": trust, "epsilon": epsilon}
+    flags = {"adapt": masked(1.0, adapted), "nesterov": float(nesterov)}
+    return Rule("lars", {**hypers, **flags, "weight_decay": weight_decay})
 
 
 def proximal_gradient_descent(*, lr: Scalar, l1: Scalar, l2: Scalar) -> Rule:

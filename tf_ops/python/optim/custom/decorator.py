@@ -15,7 +15,7 @@ from tf_ops.python.runtime import keras_names
 class CustomRule:
     """What `rule` makes of a function. Calling it calls that function."""
 
-    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float]) -> None:
+    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float | str]) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"`tf_ops.rule` decorates a plain function, not {function!r}.")
         functools.update_wrapper(self, function)
@@ -25,10 +25,18 @@ class CustomRule:
     @functools.cached_property
     def keras(self) -> Any:
         """A Keras 3 optimizer class. Saved models know it by the function's name."""
-        from tf_ops.python.optim.custom.keras3 import KerasOptimizer, argument_properties
+        from tf_ops.python.optim.custom.keras3 import KerasOptimizer
 
-        cls = self._subclass(KerasOptimizer, "keras", argument_properties(self._definition))
+        cls = self._subclass(KerasOptimizer, "keras", KerasOptimizer._properties(self._definition))
         return register_keras_serializable(package="tf_ops.rules")(cls)
+
+    @functools.cached_property
+    def keras2(self) -> Any:
+        """A `tf_keras.optimizers.Optimizer` class. Use this attribute before you load a model."""
+        from tf_ops.python.optim.custom.keras2 import Keras2Optimizer as Base
+
+        cls = self._subclass(Base, "keras2", Base._properties(self._definition))
+        return Base._saving.register_keras_serializable(package="tf_ops.rules")(cls)
 
     @functools.cached_property
     def v1(self) -> Any:
@@ -52,18 +60,21 @@ class CustomRule:
 
 
 def rule(
-    function: Callable[..., Any] | None = None, /, *, slots: Mapping[str, float] | None = None
+    function: Callable[..., Any] | None = None, /, *, slots: Mapping[str, float | str] | None = None
 ) -> Any:
-    """Makes optimizers of a function that computes one step for one element.
+    """Makes optimizers of a function that computes one step of one variable.
 
     The function is `(var, grad, *slots, *, step, **hyperparameters)`, and returns the new variable
-    and slots. It may use elementwise TensorFlow operations only. `step`, which is optional, counts
-    from 1. A keyword whose value is a bool, a string, a tuple or None is passed as it is, and
-    Python may branch on it.
+    and slots. It may use elementwise TensorFlow operations, and sums, means, maxima and norms over
+    the whole variable. `step`, which is optional, counts from 1. A keyword whose value is a bool, a
+    string, a tuple or None is passed as it is, and Python may branch on it.
+
+    The result's attributes `keras`, `keras2` and `v1` are optimizer classes.
 
     Args:
         function: For `@tf_ops.rule` without parentheses.
-        slots: The initial value of each slot, by its name among the function's arguments.
+        slots: The initial value of each slot, by its name among the function's arguments: a
+            number, or "var" for the weights.
 
     Raises:
         ValueError: With the line of the function that a rule cannot have.

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.optim import step
-from tf_ops.python.optim.custom.trace import error_at, hyper_name, trace
+from tf_ops.python.optim.custom.trace import AT_WEIGHTS, error_at, hyper_name, trace
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.types import Scalar
 
@@ -23,10 +23,11 @@ def with_rate(learning_rate: object, kwargs: dict[str, Any]) -> dict[str, Any]:
 class Definition:
     """Attributes:
     slots: Each slot's initial value, in the order of the function's arguments.
+    at_weights: Those that start at the weights.
     defaults: Of the keyword arguments but `step`. `inspect.Parameter.empty` stands for none.
     """
 
-    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float]) -> None:
+    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float | str]) -> None:
         self.function, self.name = function, function.__name__
         parameters = inspect.signature(function).parameters.values()
         arrays = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
@@ -43,13 +44,23 @@ class Definition:
         if "name" in keywords:
             self._refuse("`name` is the optimizer's name, so it cannot be a hyperparameter.")
         for slot, value in slots.items():
-            if not isinstance(value, numbers.Real):
-                self._refuse(f"The initial value of slot {slot!r} must be a number, not {value!r}.")
-        self.slots = {name: float(slots[name]) for name in arrays[2:]}
+            if not isinstance(value, numbers.Real) and not (
+                isinstance(value, str) and value == AT_WEIGHTS
+            ):
+                self._refuse(
+                    f'The initial value of slot {slot!r} must be a number, or "var" for the '
+                    f"weights, not {value!r}."
+                )
+        self.slots = {name: slots[name] for name in arrays[2:]}
+        self.at_weights = [name for name, value in self.slots.items() if value == AT_WEIGHTS]
         self.defaults = {name: value for name, value in keywords.items() if name != "step"}
         self._counts = "step" in keywords
         self._programs: dict[Any, list[str]] = {}
         self.default_program()  # So that its faults show where it is defined.
+
+    def start(self, slot: str) -> float:
+        """The number that a slot is made with."""
+        return 0.0 if slot in self.at_weights else float(self.slots[slot])
 
     def default_program(self) -> list[str] | None:
         """None for a rule that can be tried only once an optimizer gives it its values."""
@@ -80,7 +91,7 @@ class Definition:
             hypers = [name for name in self.defaults if name not in flags]
             if self._counts:
                 hypers.append("step")
-            lines = trace(self.function, list(self.slots), hypers, flags, dtype)
+            lines = trace(self.function, self.slots, hypers, flags, dtype)
             self._check(lines, hypers)
             self._programs[key] = lines
         return self._programs[key]

@@ -1,157 +1,24 @@
 """The Keras 3 optimizer of a user's rule."""
 
-import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import keras
-import tensorflow as tf
 
-from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
-from tf_ops.python.optim.keras3.base import FusedKeras3, Step
-from tf_ops.python.optim.keras3.groups import Group
-from tf_ops.python.optim.keras3.state import BASE_OPTIONS, OPTIONS
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
-from tf_ops.python.optim.rule import Rule
-from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.optim.custom.arguments import RuleOptimizer
+from tf_ops.python.optim.keras.variables import AnyVariable
+from tf_ops.python.optim.keras3.base import FusedKeras3
+from tf_ops.python.optim.keras3.state import BASE_OPTIONS
 
 
-@dataclass
-class _Arguments:
-    """Hides them from Keras, which would count a variable among them as state."""
-
-    values: dict[str, Any]
-
-
-# Keras's options whose attributes can be the rule's instead, since only our step reads them.
-_YIELDING = ("weight_decay", "clipnorm", "clipvalue", "global_clipnorm")
-
-
-def argument_properties(definition: Definition) -> dict[str, property]:
-    """Lets a Keras optimizer's arguments be read and set as attributes, as stock's can be."""
-
-    def of(name: str) -> property:
-        def put(self: KerasOptimizer, value: Any) -> None:
-            if "_arguments" in vars(self):  # Not while Keras sets its option of this name.
-                self._arguments.values[name] = value
-
-        return property(lambda self: self._arguments.values[name], put)
-
-    return {name: of(name) for name in definition.defaults.keys() - _kept_by_keras()}
-
-
-def _kept_by_keras() -> set[str]:
-    return {*dir(KerasOptimizer), *BASE_OPTIONS, *OPTIONS, "built"} - set(_YIELDING)
-
-
-class KerasOptimizer(FusedKeras3):
-    """Takes the rule's arguments, and Keras's base options where the rule has none of that name.
-
-    `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
-    """
-
-    _definition: Definition
-
-    def __init__(self, learning_rate: Any = OWN_RATE, **kwargs: Any) -> None:
-        kwargs = with_rate(learning_rate, kwargs)
-        values = self._definition.complete(kwargs)
-        if "learning_rate" not in values and {"learning_rate", "weight_decay"} & set(kwargs):
-            raise TypeError(
-                f"The rule {self._definition.name} has no argument `learning_rate`, which Keras's "
-                "`learning_rate` and `weight_decay` need."
-            )
-        rate = values.pop("learning_rate", 1.0)
-        rate = float(rate) if isinstance(rate, numbers.Real) else rate
-        super().__init__(learning_rate=rate, **kwargs)
-        self._arguments = _Arguments(values)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Refuses what the rule would never see."""
-        if "_arguments" in vars(self):
-            rule, arguments = self._definition.name, self._definition.defaults
-            needs_rate = name == "learning_rate" or (name == "weight_decay" and value is not None)
-            if needs_rate and not arguments.keys() & {"learning_rate", name}:
-                raise ValueError(
-                    f"The rule {rule} has no argument `learning_rate`, so setting `{name}` cannot "
-                    "reach it. Name its rate `learning_rate`."
-                )
-            is_hidden = name in self._arguments.values and name in _kept_by_keras()
-            if is_hidden and name != "built" and value is not getattr(self, name):
-                raise ValueError(
-                    f"The attribute `{name}` is Keras's, not the argument of the rule {rule}. "
-                    "Rename the argument, or pass it a variable."
-                )
-        super().__setattr__(name, value)
-
-    @property
-    def learning_rate(self) -> Any:
-        """For a rule without that argument it is a constant, which nothing can assign to."""
-        rate = super().learning_rate
-        return rate if "learning_rate" in self._definition.defaults else tf.constant(1.0)
-
-    @learning_rate.setter
-    def learning_rate(self, value: Any) -> None:
-        FusedKeras3.learning_rate.fset(self, value)
-
-    def _check_group(self, group: Group) -> None:
-        if group.rate_multiplier != 1 and "learning_rate" not in self._definition.defaults:
-            raise ValueError(
-                f"The rule {self._definition.name} has no argument `learning_rate`, which "
-                "`rate_multiplier` needs."
-            )
-
-    def _rule_arguments(self) -> frozenset[str]:
-        return frozenset(self._arguments.values)
-
-    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
-        if "weight_decay" in self._definition.defaults:
-            raise ValueError(
-                "This `weight_decay` is the rule's own, so it holds for all variables."
-            )
-        super().exclude_from_weight_decay(var_list, var_names)
+class KerasOptimizer(RuleOptimizer, FusedKeras3):
+    _saving, _base_options = keras.saving, BASE_OPTIONS
 
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         if not self.built:
             super().build(var_list)
             self._rule_slots = [
                 self.add_optimizer_variables(
-                    var_list, _slot(name), keras.initializers.Constant(value)
+                    var_list, name, keras.initializers.Constant(self._start(name))
                 )
-                for name, value in self._definition.slots.items()
+                for name in self._stored_as.values()
             ]
-
-    @property
-    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
-        return {name: _slot(name) for name in self._definition.slots}
-
-    def _rule(self, step: Step) -> Rule:
-        values = {name: self._now(value) for name, value in self._arguments.values.items()}
-        if "learning_rate" in self._definition.defaults:
-            values["learning_rate"] = step.lr
-        if values.get("weight_decay") is not None and step.group.decay_multiplier != 1:
-            values["weight_decay"] = float64(values["weight_decay"]) * step.group.decay_multiplier
-        return self._definition.rule(values, step.number, step.dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        if "exclusions" in self._arguments.values:
-            raise ValueError("A config has its own key `exclusions`. Rename the rule's argument.")
-        config = super().get_config()
-        if "learning_rate" not in self._definition.defaults:
-            del config["learning_rate"], config["weight_decay"]
-        for name, value in self._arguments.values.items():
-            if tf.is_tensor(unwrap(value)):
-                value = float(tf.convert_to_tensor(unwrap(value)))
-            config[name] = keras.saving.serialize_keras_object(value)
-        return config
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
-        saved = {name: config[name] for name in cls._definition.defaults if name in config}
-        values = keras.saving.deserialize_keras_object(saved, custom_objects)
-        return super().from_config(config | values, custom_objects)
-
-
-def _slot(name: str) -> str:
-    """Apart from Keras's own, such as "average"."""
-    return f"rule_{name}"

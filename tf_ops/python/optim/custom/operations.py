@@ -1,4 +1,4 @@
-"""TensorFlow's elementwise ops, as the instructions of tf_ops/kernels/update/program.h."""
+"""TensorFlow's ops, as the instructions of tf_ops/kernels/update/program.h."""
 
 import functools
 from collections.abc import Callable
@@ -29,6 +29,12 @@ class Program:
             return self("div", self.constant(1), self("sqrt", base))
         return self("pow", base, exponent)
 
+    def size(self) -> int:
+        return self("reduce_sum", self.constant(1))
+
+    def least(self, value: int) -> int:
+        return self("neg", self("reduce_max", self("neg", value)))
+
     def negation(self, truth: int) -> int:
         return self("equal", truth, self.constant(0))
 
@@ -40,6 +46,7 @@ def _same(name: str) -> Callable[..., int]:
 # By the op's type: a function of the program and of the op's inputs.
 OPERATIONS: dict[str, Callable[..., int]] = {
     **{name: _same(name.lower()) for name in "Sqrt Abs Sign Exp Log Tanh Neg".split()},
+    **{name: _same(name.lower()) for name in "Floor Log1p Expm1 Cos Sin Atan2".split()},
     **{name: _same(name.lower()) for name in ("Add", "Sub", "Mul", "Less", "Equal", "Select")},
     "AddV2": _same("add"),
     "RealDiv": _same("div"),
@@ -61,6 +68,12 @@ OPERATIONS: dict[str, Callable[..., int]] = {
     "Reciprocal": lambda p, a: p("div", p.constant(1), a),
     "Rsqrt": lambda p, a: p.power(a, p.constant(-0.5)),
     "DivNoNan": lambda p, a, b: p("select", b, p("div", a, b), p.constant(0)),
+    "FloorMod": _same("mod"),
+    "FloorDiv": lambda p, a, b: p("floor", p("div", a, b)),
+    "Ceil": lambda p, a: p("neg", p("floor", p("neg", a))),
+    "Softplus": lambda p, a: p(
+        "add", p("max", a, p.constant(0)), p("log1p", p("exp", p("neg", p("abs", a))))
+    ),
     "Relu": lambda p, a: p("max", a, p.constant(0)),
     "Sigmoid": lambda p, a: p("div", p.constant(1), p("add", p.constant(1), p("exp", p("neg", a)))),
     "ClipByValue": lambda p, a, low, high: p("max", p("min", a, high), low),
@@ -69,4 +82,19 @@ OPERATIONS: dict[str, Callable[..., int]] = {
     "NotEqual": lambda p, a, b: p.negation(p("equal", a, b)),
     "IsNan": lambda p, a: p.negation(p("equal", a, a)),
     "IsFinite": lambda p, a: p("less", p("abs", a), p.constant(float("inf"))),
+}
+
+# Those over the whole variable, each with what it is for a value that is a scalar already.
+REDUCTIONS: dict[str, tuple[Callable[..., int], Callable[..., int]]] = {
+    "Sum": (_same("reduce_sum"), OPERATIONS["Identity"]),
+    "Mean": (lambda p, a: p("div", p("reduce_sum", a), p.size()), OPERATIONS["Identity"]),
+    "Max": (_same("reduce_max"), OPERATIONS["Identity"]),
+    "Any": (_same("reduce_max"), OPERATIONS["Identity"]),
+    "Min": (Program.least, OPERATIONS["Identity"]),
+    "All": (Program.least, OPERATIONS["Identity"]),
+    "Size": (lambda p, a: p.size(), OPERATIONS["OnesLike"]),
+    "L2Loss": (
+        lambda p, a: p("div", p("reduce_sum", p("mul", a, a)), p.constant(2)),
+        lambda p, a: p("div", p("mul", a, a), p.constant(2)),
+    ),
 }

@@ -5,7 +5,7 @@ import functools
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.optim.custom.operations import OPERATIONS, Program
+from tf_ops.python.optim.custom.operations import OPERATIONS, REDUCTIONS, Program
 from tf_ops.python.runtime import library
 
 _LIBRARIES = (
@@ -33,6 +33,7 @@ _IDENTITY = (
     "ndim",
     "ref",
 )
+AT_WEIGHTS = "var"  # As a slot's initial value.
 _EXACT = (tf.float32, tf.float64, tf.bool)
 
 
@@ -51,7 +52,7 @@ def error_at(file: str, line: int, problem: str) -> RuleError:
 
 def trace(
     function: Any,
-    slots: Sequence[str],
+    slots: Mapping[str, float | str],
     hypers: Sequence[str],
     fixed: dict[str, Any],
     dtype: tf.DType,
@@ -75,13 +76,21 @@ def trace(
         raise _error_in(traceback.extract_tb(error.__traceback__), function, problem) from error
 
     program = Program()
-    declared = [("var",), ("grad",), *(("slot", name) for name in slots)]
+    declared: list[tuple[str, ...]] = [
+        ("var",),
+        ("grad",),
+    ]
+    declared += [
+        ("slot", name, "wide") if start == AT_WEIGHTS else ("slot", name)
+        for name, start in slots.items()
+    ]
     declared += [("hyper", hyper_name(name)) for name in hypers]
     values = {t.name: program(*words) for t, words in zip(traced.inputs, declared, strict=False)}
     captured = {inner.name: outer for outer, inner in traced.graph.captures}
+    whole = _of_the_variables_shape(traced, 2 + len(slots))
     for op in _needed(traced):
         if not op.outputs or op.outputs[0].name not in values:
-            value = _translate(op, program, values, captured)
+            value = _translate(op, program, values, captured, whole)
             if isinstance(value, str):
                 raise _error_in(op.traceback, function, value)
             values[op.outputs[0].name] = value
@@ -95,7 +104,7 @@ def _refuse_shapes(code: CodeType) -> None:
         line = lines.get(instruction.offset) or line
         is_attribute = instruction.opname in ("LOAD_ATTR", "LOAD_METHOD")
         if is_attribute and instruction.argval in ("shape", "get_shape", "ndim"):
-            problem = "A rule sees one element at a time, so it cannot look at a shape."
+            problem = "A rule is the same for every variable, so it cannot look at a shape."
             raise error_at(code.co_filename, line, problem)
 
 
@@ -153,8 +162,24 @@ def _needed(traced: Any) -> list[tf.Operation]:
     return [op for op in ops if op in needed]
 
 
+def _of_the_variables_shape(traced: Any, num_arrays: int) -> set[str]:
+    """The names of those tensors. The others hold one number."""
+    whole = {tensor.name for tensor in traced.inputs[:num_arrays]}
+    for op in traced.graph.get_operations():
+        if op.type not in REDUCTIONS and any(tensor.name in whole for tensor in op.inputs):
+            whole |= {tensor.name for tensor in op.outputs}
+    return whole
+
+
+def _reduces_all_axes(op: tf.Operation) -> bool:
+    """A tensor here has no known rank, so for `axis=None` TensorFlow computes the axes."""
+    return len(op.inputs) == 1 or op.inputs[1].op.type == "Range"
+
+
 def _operands(op: tf.Operation) -> Sequence[tf.Tensor]:
-    """`tf.ones_like` may become a Fill, whose shape does not matter here."""
+    """Without a reduction's axes, or the shape of the Fill that `tf.ones_like` may become."""
+    if op.type in REDUCTIONS:
+        return [_origin(op.inputs[0])]
     if op.type == "Fill" and op.inputs[0].op.type == "Shape":
         return [_origin(op.inputs[1])]
     return [_origin(tensor) for tensor in op.inputs if tensor.dtype != tf.resource]
@@ -168,7 +193,11 @@ def _origin(tensor: tf.Tensor) -> tf.Tensor:
 
 
 def _translate(
-    op: tf.Operation, program: Program, values: dict[str, int], captured: dict[str, Any]
+    op: tf.Operation,
+    program: Program,
+    values: dict[str, int],
+    captured: dict[str, Any],
+    whole: set[str],
 ) -> int | str:
     """The op's value or, if it cannot have one, the reason."""
     operands = [values[tensor.name] for tensor in _operands(op)]
@@ -181,18 +210,30 @@ def _translate(
             return f"A rule is elementwise, so its constants must be scalars (this is for {users})."
         # The shortest decimal is the number that was written: 0.1, not 0.10000000149.
         return program.constant(float(str(number)) if number.dtype == np.float32 else number)
+    if op.type != "Cast" and any(tensor.op.type == "Size" for tensor in op.inputs):
+        return "A rule computes in floats, so cast `tf.size` to one before anything else."
     if op.type == "Fill" and len(operands) == 1:
         return operands[0]
     if op.type == "Cast" and op.outputs[0].dtype in _EXACT:
         to_truth = op.outputs[0].dtype == tf.bool
         return program.negation(program.negation(operands[0])) if to_truth else operands[0]
+    if op.type in REDUCTIONS:
+        of_array, of_scalar = REDUCTIONS[op.type]
+        if op.inputs[0].name not in whole:
+            return of_scalar(program, *operands)
+        if not _reduces_all_axes(op):
+            return f"A rule can take a {op.type} only over the whole variable, without an `axis`."
+        return of_array(program, *operands)
+    if op.type == "Squeeze" and op.inputs[0].name not in whole:  # As at the end of `tf.norm`.
+        return operands[0]
     if op.type in OPERATIONS:
         return OPERATIONS[op.type](program, *operands)
     kind = f"Cast to {op.outputs[0].dtype.name}" if op.type == "Cast" else op.type
     return (
         f"The operation {kind} is not supported in a rule. These are, on floats: arithmetic, "
-        "powers, roots, exp, log, tanh, sigmoid, abs, sign, minimum, maximum, clipping, "
-        "comparisons, logic and where."
+        "%, floor, powers, roots, exp, expm1, log, log1p, softplus, tanh, sigmoid, sin, cos, "
+        "atan2, abs, sign, minimum, maximum, clipping, comparisons, logic and where; and over the "
+        "whole variable, sums, means, maxima, minima and norms."
     )
 
 

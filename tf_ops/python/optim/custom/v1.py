@@ -1,13 +1,17 @@
 """The `tf.compat.v1` optimizer of a user's rule."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
 from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
-from tf_ops.python.runtime.types import Variables
+from tf_ops.python.runtime.types import Gradient, Variables, Write
+
+_STARTED = "has-started"  # No argument can have this name.
 
 
 class V1Optimizer(StandaloneOptimizer):
@@ -33,10 +37,32 @@ class V1Optimizer(StandaloneOptimizer):
         return STEP
 
     def _make_slot(self, var: tf.Variable, slot: str) -> None:
-        initializer = tf.compat.v1.constant_initializer(self._definition.slots[slot])
+        initializer = tf.compat.v1.constant_initializer(self._definition.start(slot))
         self._get_or_make_slot_with_initializer(
             var, initializer, var.shape, var.dtype.base_dtype, slot, self.get_name()
         )
+
+    def _update(self, grads: Sequence[Gradient], variables: Variables) -> list[Write]:
+        """A slot that starts at the weights takes them in its variable's first step."""
+        if not self._definition.at_weights:
+            return super()._update(grads, variables)
+        started = []
+        for var in variables:
+            with tf.init_scope():
+                flag = self.get_slot(var, _STARTED)
+                pairs = [(self.get_slot(var, name), var) for name in self._definition.at_weights]
+            with tf.control_dependencies([start_at_weights(tf.equal(flag, 0), pairs)]):
+                started.append(flag.assign(1))
+        with tf.control_dependencies(started):
+            return super()._update(grads, variables)
+
+    def _create_slots(self, var_list: Variables) -> None:
+        super()._create_slots(var_list)
+        for var in var_list if self._definition.at_weights else ():
+            zero = tf.compat.v1.zeros_initializer()
+            self._get_or_make_slot_with_initializer(
+                var, zero, tf.TensorShape([]), var.dtype.base_dtype, _STARTED, self.get_name()
+            )
 
     def _rule(self, variables: Variables) -> Rule:
         values = {name: self._values[name] for name in self._hypers}

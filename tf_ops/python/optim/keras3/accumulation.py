@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras, private_tf
 from tf_ops.python.optim import step
+from tf_ops.python.optim.keras.constraints import constrain
+from tf_ops.python.optim.keras.update import PreparedUpdate
 from tf_ops.python.optim.keras3 import averaging
-from tf_ops.python.optim.keras3.constraints import constrain
 from tf_ops.python.optim.keras3.pending_rows import PendingRows, has_nonzero, nonzero_rows
-from tf_ops.python.optim.keras3.update import PreparedUpdate
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
@@ -120,7 +120,9 @@ def _update(optimizer: "FusedKeras3", present: list[tf.Variable], tables: list[_
     variables = present + waiting
     sums = _sums(optimizer, variables)
     grads = [slices.get(id(var), total) for var, total in zip(variables, sums, strict=True)]
-    update = PreparedUpdate(optimizer, grads, variables, 1 / optimizer.gradient_accumulation_steps)
+    has_sums = [has_nonzero(gradients.values_of(local_values(g)[0])) for g in grads[len(present) :]]
+    scale, counts = 1 / optimizer.gradient_accumulation_steps, [True] * len(present) + has_sums
+    update = PreparedUpdate(optimizer, grads, variables, scale, counts=counts)
 
     def run(positions: Sequence[int]) -> list[Write]:
         writes = update.run(positions)
@@ -132,9 +134,8 @@ def _update(optimizer: "FusedKeras3", present: list[tf.Variable], tables: list[_
 
     writes = run(range(len(present)))
     for i, var in enumerate(waiting, len(present)):
-        has_sum = has_nonzero(gradients.values_of(local_values(grads[i])[0]))
         tf.cond(
-            has_sum,
+            counts[i],
             functools.partial(run_one, i),
             functools.partial(averaging.advance, optimizer, [var]),
         )

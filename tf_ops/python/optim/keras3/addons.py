@@ -1,27 +1,19 @@
-"""Optimizers that Keras 3 lacks: three from TensorFlow Addons, and AdaBound.
-
-All take Keras's base options as keywords. In the formulas t counts steps from 1, and m and v are
-Adam's moments:
-
-    m = beta_1 * m + (1 - beta_1) * grad
-    v = beta_2 * v + (1 - beta_2) * grad**2
-"""
+"""Optimizers that Keras 3 lacks: three from TensorFlow Addons, and AdaBound."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
-from tf_ops.python.optim.keras3.base import Step
-from tf_ops.python.optim.keras3.exclusions import Exclusions
+from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.keras.rules import moments
+from tf_ops.python.optim.keras.variables import unwrap
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
-from tf_ops.python.optim.keras3.twins import Adam, moments
-from tf_ops.python.optim.keras3.variables import unwrap
+from tf_ops.python.optim.keras3.twins import Adam
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
-from tf_ops.python.runtime.types import Scalar, Setting, Variables
+from tf_ops.python.runtime.types import Scalar, Setting
 
 
 @register
@@ -47,12 +39,6 @@ class LazyAdam(Adam):
 @in_range()
 class RectifiedAdam(Standalone):
     """Rectified Adam (Liu et al., 2020), as TensorFlow Addons had it.
-
-    limit = 2 / (1 - beta_2) - 1
-    length = limit - 2 * t * beta_2**t / (1 - beta_2**t)
-    r = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
-    adaptive = r / (sqrt(v / (1 - beta_2**t)) + epsilon) if length >= sma_threshold else 1
-    var -= learning_rate * (adaptive * m / (1 - beta_1**t) + weight_decay * var)
 
     In rows without a gradient the moments decay, unless `lazy=True`, and the weights stay. With
     `total_steps`, the rate rises from zero over `warmup_proportion` of them and then falls in a
@@ -110,9 +96,6 @@ class RectifiedAdam(Standalone):
 class LAMB(Standalone):
     """LAMB (You et al., 2020), as TensorFlow Addons had it: the decay is inside the trust ratio.
 
-    u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
-    var -= learning_rate * norm(var) / norm(u) * u
-
     The ratio is 1 where either norm is zero, and for variables excluded from layer adaptation. The
     exclusions are patterns as for `exclude_from_weight_decay`, the method; without any from
     adaptation, those from decay count. Rows without a gradient decay and move too.
@@ -120,6 +103,7 @@ class LAMB(Standalone):
 
     _stored_as = adam_slots(keeps_largest=False)
     _elementwise = False
+    _decays_in_rule = True
     _nearest_stock = "Lamb"
 
     def __init__(
@@ -138,25 +122,16 @@ class LAMB(Standalone):
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
         )
         self._set_arguments(beta_1=beta_1, beta_2=beta_2, epsilon=epsilon)
-        self.exclude_from_weight_decay(var_names=exclude_from_weight_decay)
-        if exclude_from_layer_adaptation:
-            self._private.exclusions["adaptation"] = Exclusions(
-                patterns=exclude_from_layer_adaptation
-            )
-
-    def _decay(self, lr: Scalar, variables: Variables) -> None:
-        """It is part of the rule."""
+        self._exclude(exclude_from_weight_decay, exclude_from_layer_adaptation)
 
     def _rule(self, step: Step) -> Rule:
-        exclusions, values = self._private.exclusions, moments(self, step)
-        fixed = exclusions.get("adaptation", exclusions["decay"]).positions
-        decay = 0.0 if self.weight_decay is None else self._weight_decay_now()
+        values = moments(self, step)
+        fixed_by = "adaptation" if "adaptation" in self._private.exclusions else "decay"
         return adam.lamb(
             values,
             values.powers(step.number),
-            weight_decay=decay * step.group.decay_multiplier,
-            decayed=[self._decays(var) for var in step.variables],
-            adapted=[private_keras.position(self, var) not in fixed for var in step.variables],
+            weight_decay=self._rule_decay(step),
+            adapted=self._included(step, fixed_by),
         )
 
 
@@ -164,10 +139,6 @@ class LAMB(Standalone):
 @in_range()
 class AdaBound(Standalone):
     """AdaBound (Luo et al., 2019): Adam whose rates close in on `final_lr`.
-
-    rate = learning_rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) / (sqrt(v) + epsilon)
-    final = final_lr * learning_rate / base_lr
-    var -= clip(rate, final * (1 - 1 / (gamma * t + 1)), final * (1 + 1 / (gamma * t))) * m
 
     `base_lr` defaults to the first `learning_rate`; under a schedule without it, `final` is
     `final_lr`. `amsbound` uses the largest v so far. `weight_decay` is decoupled, as everywhere in

@@ -1,14 +1,11 @@
 """Which variables an option, such as weight decay, leaves out."""
 
-import hashlib
 import re
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import tensorflow as tf
-
-from tf_ops.python.optim.keras3.variables import AnyVariable, key
+from tf_ops.python.optim.keras.variables import AnyVariable, key, layout_of
 
 # Recipes exclude these whether or not the optimizer has them, as under LoRA or in a MultiOptimizer.
 _USUAL_NAMES = ("bias", "gamma", "beta", "scale")
@@ -64,16 +61,6 @@ class Exclusions:
         exclusions.positions, exclusions._layout = set(config["positions"]), config["layout"]
         exclusions._had_variables = config["had_variables"]
         return exclusions
-
-
-def layout_of(variables: Sequence[AnyVariable]) -> str:
-    """A fingerprint. It is not of the paths, which may differ after loading."""
-    described = repr([(var.name, _dims(var.shape)) for var in variables])
-    return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-
-def _dims(shape: Any) -> tuple[int | None, ...] | None:
-    return None if tf.TensorShape(shape).rank is None else tuple(shape)
 
 
 def _search(pattern: str, texts: Sequence[str]) -> set[int]:

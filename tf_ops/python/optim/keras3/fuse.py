@@ -11,26 +11,16 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import twins
+from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.exclusions import Exclusions
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer, is_multi
-from tf_ops.python.optim.keras3.state import BASE_OPTIONS, OPTIONS
-from tf_ops.python.optim.keras3.variables import AnyVariable
+from tf_ops.python.optim.keras3.state import BASE_OPTIONS
+from tf_ops.python.optim.keras3.wrappers import Wrapper
 
 
 def fuse(optimizer: Any, **options: Any) -> Any:
-    """Our twin of a stock Keras optimizer, with its settings and, if it is built, its state.
-
-    Args:
-        optimizer: An instance, a name like `"adam"`, or what `keras.optimizers.serialize` gave.
-            An instance is left as it is. Without options, one that is already ours is returned.
-        options: Any of `lazy`, `groups`, `state_dtype`, `stochastic_rounding` and `rounding_seed`.
-    """
-    unknown = options.keys() - {*OPTIONS, "groups"}
-    if unknown:
-        raise TypeError(
-            f"`fuse` has no option `{min(unknown)}`. It has: groups, {', '.join(OPTIONS)}."
-        )
+    """`tf_ops.optimizers.fuse`, for Keras 3."""
     optimizer = keras.optimizers.get(optimizer)
     if optimizer is None:
         raise TypeError("Expected an optimizer, its name or its config, but received None.")
@@ -67,7 +57,7 @@ def _twin_if_any(optimizer: Any) -> Any:
 
 
 def _is_ours(optimizer: Any) -> bool:
-    if isinstance(optimizer, LossScaleOptimizer):
+    if isinstance(optimizer, LossScaleOptimizer | Wrapper):
         return _is_ours(optimizer.inner_optimizer)
     if is_multi(optimizer):
         return bool(optimizer.optimizers) and all(map(_is_ours, optimizer.optimizers))
@@ -79,6 +69,8 @@ def stock_twin(optimizer: Any) -> Any:
 
     For one of ours that has no twin, it is of the nearest stock class, with the base options.
     """
+    if isinstance(optimizer, Wrapper):
+        return stock_twin(optimizer.inner_optimizer)
     if hasattr(optimizer, "inner_optimizer"):
         inner, scale = stock_twin(optimizer.inner_optimizer), optimizer.initial_scale
         return keras.optimizers.LossScaleOptimizer(inner, scale, optimizer.dynamic_growth_steps)
@@ -121,12 +113,13 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
         return LossScaleOptimizer(
             inner, optimizer.initial_scale, optimizer.dynamic_growth_steps, name=optimizer.name
         )
+    if isinstance(optimizer, Wrapper):
+        return optimizer._around(unbuilt_twin(optimizer.inner_optimizer, **changes))
     if cls is getattr(keras.optimizers, "MultiOptimizer", None):
         return _map_members(optimizer, lambda each: unbuilt_twin(each, **changes))
-    ours = twins.ours_for(cls)
-    if not isinstance(optimizer, FusedKeras3) and ours is None:
-        names = ", ".join(sorted(stock.__name__ for stock in twins.stock_classes(keras.Optimizer)))
-        raise TypeError(f"{cls.__module__}.{cls.__name__} has no twin. These have: {names}.")
+    ours = (
+        None if isinstance(optimizer, FusedKeras3) else twins.twin_for(optimizer, keras.Optimizer)
+    )
     config = _config(optimizer)
     if config.pop("variable_groups", None):  # Only the groups themselves know single variables.
         config["groups"] = optimizer._private.grouping.groups

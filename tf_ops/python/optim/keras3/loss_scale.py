@@ -10,9 +10,11 @@ from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import clipping
+from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
 from tf_ops.python.optim.keras3.base import FusedKeras3
-from tf_ops.python.optim.keras3.variables import AnyVariable
+from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, warn
 from tf_ops.python.runtime.dtypes import float64
@@ -74,12 +76,22 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
         config = dict(config)
         return cls(deserialize(config.pop("inner_optimizer"), custom_objects), **config)
 
+    def _unwrapped(self) -> tuple[list[Wrapper], Any]:
+        """The wrappers inside, such as Lookahead, from the outermost; and what those hold."""
+        wrappers, inner = [], self.inner_optimizer
+        while isinstance(inner, Wrapper):
+            wrappers.append(inner)
+            inner = inner.inner_optimizer
+        return wrappers, inner
+
     def _can_fuse(self) -> bool:
-        inner = self.inner_optimizer
+        wrappers, inner = self._unwrapped()
         members = inner.optimizers if is_multi(inner) else [inner]
         others = [each for each in members if not isinstance(each, FusedKeras3)]
         hooks = overridden(self, private_keras.LOSS_SCALE_HOOKS)
-        hooks += [hook for each in (inner, *members) for hook in overridden(each, ["apply"])]
+        hooks += [
+            hook for each in (*wrappers, inner, *members) for hook in overridden(each, ["apply"])
+        ]
         if others:
             problem = f"{type(others[0]).__name__} is not ours (see tf_ops.optimizers.fuse)"
         elif hooks:
@@ -92,7 +104,7 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
     def _shares(
         self, grads: Sequence[Gradient | None], variables: Sequence[AnyVariable] | None
     ) -> list[_Share]:
-        inner = self.inner_optimizer
+        _, inner = self._unwrapped()
         if not is_multi(inner):
             return [_Share(inner, *pairs.existing(inner, grads, variables))]
         grads, variables = pairs.pair_up(inner, grads, variables)
@@ -113,15 +125,18 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
         scale, good_steps = self.dynamic_scale.value, self.step_counter.value
 
         def update() -> None:
-            start = 0
+            wrappers, inner = self._unwrapped()
+            entered, start = [(wrapper, wrapper._enter()) for wrapper in wrappers], 0
             for share in shares:
                 own = slice(start, start + len(share.grads))
                 fused_step.take_scaled(
                     share.optimizer, grads[own], variables[own], unscale, squares[own]
                 )
                 start = own.stop
-            if is_multi(self.inner_optimizer):
-                private_keras.calls(self.inner_optimizer).value.assign_add(1, read_value=False)
+            if is_multi(inner):
+                private_keras.calls(inner).value.assign_add(1, read_value=False)
+            for wrapper, before in reversed(entered):
+                wrapper._leave(before)
 
         with checked(grads, variables):
             unscale = 1 / float64(scale)
@@ -132,6 +147,9 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
             grow = finite & tf.equal(float64(count), float64(self.dynamic_growth_steps))
             scale.assign(scale * tf.where(grow, 2.0, tf.where(finite, 1.0, 0.5)))
             good_steps.assign(tf.where(grow, tf.zeros_like(count), count))
+
+
+document(LossScaleOptimizer, "optimizers")
 
 
 def is_multi(optimizer: Any) -> bool:

@@ -12,10 +12,11 @@ from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.optim import step
 from tf_ops.python.optim.algorithms import adam, descent
-from tf_ops.python.optim.keras3 import rounding
-from tf_ops.python.optim.keras3.base import FusedKeras3, Step
-from tf_ops.python.optim.keras3.dense_gradient import effective, remaining
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras import rounding
+from tf_ops.python.optim.keras.dense_gradient import effective, remaining
+from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, PerVariable
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update

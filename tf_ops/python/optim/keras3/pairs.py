@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras3 import dense_tables
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras import dense_tables
+from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.runtime.dtypes import compute_dtype, takes
 from tf_ops.python.runtime.types import Gradient
 

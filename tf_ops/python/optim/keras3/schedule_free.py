@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
-from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.optim.algorithms import adam
-from tf_ops.python.optim.keras3.base import FusedKeras3, Step
+from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.keras.update import PreparedUpdate
+from tf_ops.python.optim.keras.variables import AnyVariable
+from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.state import copy_of
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.twins import twin_of
 from tf_ops.python.runtime.keras_names import register
@@ -80,21 +79,8 @@ class ScheduleFreeAdamW(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         self._momentums = [z for (z,), _ in slots]
         self._velocities = [v for _, (v,) in slots]
 
-    def _begin_update(self) -> None:
-        """z starts at the weights of the first step, which need not be those of the build."""
-        trained = [var for var in self._built_variables() if self._has_slot(var, "momentum")]
-        pairs = [(self._slot(var, "momentum"), var) for var in trained]
-        is_first = tf.equal(unwrap(self.iterations), 0)
-
-        def start() -> None:
-            for z, var in pairs:
-                z.assign(tf.cast(var, z.dtype))
-
-        if private_tf.in_xla():  # There a branch would copy the slots, while this joins the update.
-            for z, var in pairs:
-                z.assign(tf.where(is_first, tf.cast(var, z.dtype), z))
-        else:
-            tf.cond(is_first, start, lambda: None)
+    def _begin_update(self, update: PreparedUpdate) -> None:
+        self._start_at_weights(["momentum"])
 
     def _rule(self, step: Step) -> Rule:
         lr = step.rounded(step.lr) if self.warmup_steps > 0 else step.lr

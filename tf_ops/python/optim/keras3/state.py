@@ -1,7 +1,6 @@
 """The arguments, slots and config that all our Keras 3 optimizers share."""
 
 import inspect
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,124 +8,62 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras3 import averaging, rounding
+from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.fused import Fused
+from tf_ops.python.optim.keras.groups import Group
+from tf_ops.python.optim.keras.settings import Private
+from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
+from tf_ops.python.optim.keras3 import averaging
 from tf_ops.python.optim.keras3.exclusions import Exclusions
-from tf_ops.python.optim.keras3.groups import Group, Grouping
-from tf_ops.python.optim.keras3.variables import AnyVariable, key, unwrap
 from tf_ops.python.runtime.distribute import local_values
+from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import Scalar, Setting, Variables
 
-OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")  # Those that stock lacks.
 BASE_OPTIONS = frozenset(
     inspect.signature(keras.optimizers.SGD).parameters.keys()
     & inspect.signature(keras.optimizers.Lion).parameters.keys()  # What two unlike ones both take.
 )
-_OPTIONS_DOC = """
-Beside Keras's base options, it takes these keywords:
-    lazy: Only the rows in a sparse gradient change. Not for optimizers that measure whole
-        variables, nor with `use_ema`.
-    groups: A list of `Group`s, which give some variables other settings.
-    state_dtype: "bfloat16" halves the slots, which then round stochastically.
-    stochastic_rounding: Whether bfloat16 weights round so, which lets small updates add up.
-    rounding_seed: Another seed gives other noise for both.
-"""
 
 
-class _Private:
-    """What Keras and tf.train.Checkpoint must not track, lest saved state differ from stock's."""
+class _Private(Private):
+    """Its slots are by the id of the tf.Variable."""
 
-    def __init__(self) -> None:
-        self.slots: dict[tuple[int, str], Any] = {}  # By the variable's id and the slot's name.
-        self.arguments: list[str] = []  # Those that no stock class takes care of.
-        self.grouping = Grouping()
+    def __init__(self, groups: Sequence[Group] | None) -> None:
+        super().__init__(groups)
         self.pending_rows: dict[int, Any] = {}  # For accumulation, by the variable's id.
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
 
 
-class OptimizerState(private_keras.DecayHooks):
-    """Adds `OPTIONS` to Keras's base options."""
+class OptimizerState(Fused, private_keras.DecayHooks):
+    """How Keras 3 keeps what `Fused` needs."""
 
     built: bool
-    lazy: bool
-    state_dtype: str | None
-    stochastic_rounding: bool
-    rounding_seed: int
     _private: _Private
-    _elementwise = True
+    _private_class = _Private
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """A twin's signature is stock's, so only its docstring can show our options to `help`."""
         super().__init_subclass__(**kwargs)
-        if cls.__doc__:
-            cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n{_OPTIONS_DOC}"
+        document(cls, "optimizers")
 
-    def __init__(
-        self,
-        *args: Any,
-        lazy: bool = False,
-        state_dtype: Any = None,
-        stochastic_rounding: bool = False,
-        rounding_seed: int = 0,
-        groups: Sequence[Group] | None = None,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         if keras.backend.backend() != "tensorflow":
             raise RuntimeError(
                 f"tf_ops needs Keras's TensorFlow backend, not {keras.backend.backend()!r}. "
                 "Set KERAS_BACKEND=tensorflow."
             )
-        if not isinstance(rounding_seed, numbers.Real) or rounding_seed % 1 != 0:
-            raise ValueError(f"`rounding_seed` must be a whole number, but is {rounding_seed!r}.")
         super().__init__(*args, **kwargs)
-        self.lazy = lazy
-        self.state_dtype = rounding.check_state_dtype(state_dtype)
-        self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
-        self._private = _Private()
-        self._private.grouping = Grouping(groups)
-        if lazy or any(group.lazy for group in self._private.grouping.groups):
-            if not self._elementwise:
-                raise ValueError(
-                    f"{type(self).__name__} works on whole variables, so it has no `lazy=True`."
-                )
-            if self.use_ema:
-                raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
-        for group in self._private.grouping.groups:
-            self._check_group(group)
 
-    def _check_group(self, group: Group) -> None:
-        """Refuses a setting that this class could not honour."""
+    def _position(self, variable: AnyVariable) -> int:
+        return private_keras.position(self, variable)
 
-    def _group(self, variable: AnyVariable) -> Group:
-        return self._private.grouping.at(private_keras.position(self, variable))
-
-    def _is_lazy(self, variable: AnyVariable) -> bool:
-        own = self._group(variable).lazy
-        return self.lazy if own is None else own
-
-    def _set_arguments(self, **arguments: object) -> None:
-        """Keeps those that no stock class takes care of, as attributes and for the config."""
-        self._private.arguments += arguments
-        for name, value in arguments.items():
-            setattr(self, name, value)
-
-    def _rule_arguments(self) -> frozenset[str]:
-        """The names that a user's rule has taken for its own arguments."""
-        return frozenset()
-
-    def _option(self, name: str) -> Any:
-        """One of Keras's options for clipping and decay."""
-        return None if name in self._rule_arguments() else getattr(self, name)
+    def _constraint(self, var: tf.Variable) -> Any:
+        return self._keras_variable(var).constraint
 
     def _now(self, value: Setting) -> Scalar:
-        """This step's value of a number, a variable, a schedule or a callable."""
         if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
             return value(private_keras.calls(self).value)
         return unwrap(value() if callable(value) else value)
-
-    def _scheduled(self, lr: Scalar) -> Scalar:
-        """This step's rate, for a class that has a schedule of its own."""
-        return lr
 
     def _keras_variable(self, variable: AnyVariable) -> AnyVariable:
         """What the optimizer was built with, given any handle on it."""
@@ -150,15 +87,27 @@ class OptimizerState(private_keras.DecayHooks):
     def add_variable_from_reference(
         self, reference_variable: AnyVariable, name: str | None = None, initializer: Any = "zeros"
     ) -> Any:
-        if name == "average":  # What reads it before the first step then gets the weights.
+        if name in ("average", *self._starts_at_weights):
+            # What reads it before the first step then gets the weights.
             initializer = copy_of(reference_variable)
-        self._private.slot_dtype = rounding.slot_dtype(self.state_dtype, reference_variable, name)
+        self._private.slot_dtype = self._compact_dtype(reference_variable, name)
         try:
             slot = super().add_variable_from_reference(reference_variable, name, initializer)
         finally:
             self._private.slot_dtype = None
         self._private.slots[id(unwrap(reference_variable)), name or ""] = slot
         return slot
+
+    def _add_small_slot(
+        self, variable: AnyVariable, name: str, shape: Any, initializer: Any = "zeros"
+    ) -> Any:
+        """One with fewer axes than its variable. It has the dtype of the arithmetic."""
+        slot = slot_beside(self, variable, name, shape, initializer)
+        self._private.slots[id(unwrap(variable)), name] = slot
+        return slot
+
+    def _with_slot(self, name: str) -> list[tf.Variable]:
+        return [var for var in self._built_variables() if self._has_slot(var, name)]
 
     def _slot(self, var: tf.Variable, name: str) -> tf.Variable:
         return self._private.slots[id(var), name].value
@@ -170,8 +119,7 @@ class OptimizerState(private_keras.DecayHooks):
         return private_keras.position(self, variable) in self._private.exclusions["decay"].positions
 
     def build(self, variables: Sequence[AnyVariable]) -> None:
-        if self.stochastic_rounding and any(var.dtype == "float16" for var in variables):
-            raise ValueError("`stochastic_rounding=True` is for bfloat16 weights, not float16.")
+        self._check_variables(variables)
         super().build(variables)
         for option, exclusions in self._private.exclusions.items():
             exclusions.resolve(variables, option)
@@ -200,37 +148,35 @@ class OptimizerState(private_keras.DecayHooks):
         self._private.exclusions["decay"] = Exclusions(map(key, var_list or []), var_names)
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config() | {
-            name: getattr(self, name) for name in self._private.arguments
-        }
-        if callable(self.weight_decay):
-            config["weight_decay"] = keras.saving.serialize_keras_object(self.weight_decay)
-        # Only where they are in use, so that stock can read the config otherwise.
+        config = super().get_config()
+        for name in ("weight_decay", *self._private.arguments):
+            if callable(config[name]):
+                config[name] = keras.saving.serialize_keras_object(config[name])
         exclusions = {option: each.to_config() for option, each in self._private.exclusions.items()}
-        if exclusions == {"decay": Exclusions().to_config()}:
-            exclusions = {}
-        extras = {name: getattr(self, name) for name in OPTIONS} | {"exclusions": exclusions}
-        if self._private.grouping.groups:
-            extras["variable_groups"] = self._private.grouping.to_config()
-        return config | {name: value for name, value in extras.items() if value}
+        is_in_use = exclusions != {"decay": Exclusions().to_config()}
+        return config | ({"exclusions": exclusions} if is_in_use else {})
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
         exclusions = config.pop("exclusions", {})
-        if isinstance(config.get("weight_decay"), dict):
-            config["weight_decay"] = keras.saving.deserialize_keras_object(
-                config["weight_decay"], custom_objects
-            )
-        grouping = config.pop("variable_groups", None)
-        if grouping:
-            config["groups"] = Grouping.groups_in(grouping)
+        for name, value in config.items():
+            if isinstance(value, dict) and "class_name" in value:  # A schedule.
+                config[name] = keras.saving.deserialize_keras_object(value, custom_objects)
         optimizer = super().from_config(config, custom_objects)
-        if grouping:
-            optimizer._private.grouping.restore(grouping)
         for option, saved in exclusions.items():
             optimizer._private.exclusions[option] = Exclusions.from_config(saved)
         return optimizer
+
+
+def slot_beside(
+    optimizer: keras.Optimizer, variable: AnyVariable, name: str, shape: Any, initializer: Any
+) -> Any:
+    """On the variable's device, in the dtype of the arithmetic."""
+    var, path = unwrap(variable), getattr(variable, "path", variable.name)
+    name = f"{path.replace('/', '_').replace(':', '_')}_{name}"
+    with tf.distribute.get_strategy().extended.colocate_vars_with(var):
+        return optimizer.add_variable(shape, initializer, compute_dtype(var.dtype).name, name=name)
 
 
 def copy_of(variable: AnyVariable) -> Any:

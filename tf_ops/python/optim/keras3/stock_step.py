@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.twins import needs_stock_step
 from tf_ops.python.runtime import warn
 from tf_ops.python.runtime.errors import ArgumentError
@@ -41,9 +41,6 @@ def is_needed_for(optimizer: "FusedKeras3", variables: Sequence[AnyVariable]) ->
 
 
 def _require_plain_options(optimizer: "FusedKeras3", obstacle: str) -> None:
-    if optimizer._private.grouping.groups:
-        raise ArgumentError.saying(f"`groups` needs the fused step, {obstacle}.")
-    for option in ("lazy", "state_dtype", "stochastic_rounding"):
-        value = getattr(optimizer, option)
-        if value:
-            raise ArgumentError.saying(f"`{option}={value!r}` needs the fused step, {obstacle}.")
+    option = optimizer._option_in_use()
+    if option:
+        raise ArgumentError.saying(f"`{option}` needs the fused step, {obstacle}.")

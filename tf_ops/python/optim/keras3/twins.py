@@ -1,7 +1,4 @@
-"""The twins of Keras 3's elementwise optimizers. Each inherits its arguments from stock.
-
-All also take the options of `OptimizerState`, such as `lazy=True`.
-"""
+"""The twins of Keras 3's elementwise optimizers. Each inherits its arguments from stock."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,18 +8,15 @@ import tensorflow as tf
 from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.algorithms import adam, adaptive, descent
-from tf_ops.python.optim.keras3.base import FusedKeras3, Step
-from tf_ops.python.optim.keras3.groups import Group
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.algorithms import descent
+from tf_ops.python.optim.keras import rules
+from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.keras.update import PreparedUpdate
+from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.twins import twin_of
 from tf_ops.python.runtime.keras_names import register
-
-
-def moments(optimizer: FusedKeras3, step: Step) -> adam.Moments:
-    """For a class whose arguments have the names of Adam's."""
-    return adam.Moments(step.lr, optimizer.beta_1, optimizer.beta_2, optimizer.epsilon)
 
 
 @register
@@ -30,9 +24,7 @@ def moments(optimizer: FusedKeras3, step: Step) -> adam.Moments:
 class Adam(stock.Adam, FusedKeras3):
     """`keras.optimizers.Adam`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, step: Step) -> Rule:
-        powers = step.powers(self.beta_1, self.beta_2)
-        return adam.adam(moments(self, step), powers, amsgrad=self.amsgrad)
+    _rule = rules.adam
 
 
 @register
@@ -50,16 +42,7 @@ class RMSprop(stock.RMSprop, FusedKeras3):
     """`keras.optimizers.RMSprop`, fused. With `lazy=True` only rows with a gradient change."""
 
     _stored_as = {"ms": "velocity", "mg": "average_gradient", "mom": "momentum"}
-
-    def _rule(self, step: Step) -> Rule:
-        momentum = self.momentum if self.momentum > 0 else None
-        return adaptive.rmsprop(
-            lr=step.lr,
-            rho=self.rho,
-            epsilon=self.epsilon,
-            momentum=momentum,
-            centered=self.centered,
-        )
+    _rule = rules.rmsprop
 
 
 @register
@@ -85,9 +68,7 @@ class Adagrad(stock.Adagrad, FusedKeras3):
 
     _stored_as = {"accum": "accumulator"}
     _zero_gradient_changes_nothing = True
-
-    def _rule(self, step: Step) -> Rule:
-        return adaptive.keras_adagrad(lr=step.lr, epsilon=self.epsilon)
+    _rule = rules.adagrad
 
 
 @register
@@ -96,9 +77,7 @@ class Adadelta(stock.Adadelta, FusedKeras3):
     """`keras.optimizers.Adadelta`, fused. With `lazy=True` only rows with a gradient change."""
 
     _stored_as = {"accum": "accumulated_grad", "accum_update": "accumulated_delta_var"}
-
-    def _rule(self, step: Step) -> Rule:
-        return adaptive.adadelta(lr=step.lr, rho=self.rho, epsilon=self.epsilon)
+    _rule = rules.adadelta
 
 
 @register
@@ -107,10 +86,7 @@ class Adamax(stock.Adamax, FusedKeras3):
     """`keras.optimizers.Adamax`, fused. With `lazy=True` only rows with a gradient change."""
 
     _stored_as = {"m": "momentum", "v": "norm"}
-
-    def _rule(self, step: Step) -> Rule:
-        (power,) = step.powers(self.beta_1)
-        return adam.adamax(moments(self, step), beta1_power=power)
+    _rule = rules.adamax
 
 
 @register
@@ -142,21 +118,13 @@ class Nadam(stock.Nadam, FusedKeras3):
     def _next_product(self, product: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         return product * (self.beta_1 * (1 - 0.5 * 0.96**step))
 
-    def _begin_update(self) -> None:
+    def _begin_update(self, update: PreparedUpdate) -> None:
         product = private_keras.nadam_product(self).value
         number = tf.cast(unwrap(self.iterations) + 1, product.dtype)
         product.assign(self._next_product(product, number))
 
     def _rule(self, step: Step) -> Rule:
-        beta1, beta2 = step.rounded(self.beta_1), step.rounded(self.beta_2)
-        number, base = step.rounded(step.number), step.rounded(0.96)
-        return adam.nadam(
-            adam.Moments(step.lr, beta1, beta2, self.epsilon),
-            beta2_power=beta2**number,
-            mu=beta1 * (1 - 0.5 * base**number),
-            mu_next=beta1 * (1 - 0.5 * base ** (number + 1)),
-            mu_product=private_keras.nadam_product(self).value,
-        )
+        return rules.nadam(self, step, private_keras.nadam_product(self).value)
 
 
 @register
@@ -164,9 +132,7 @@ class Nadam(stock.Nadam, FusedKeras3):
 class Lion(stock.Lion, FusedKeras3):
     """`keras.optimizers.Lion`, fused. With `lazy=True` only rows with a gradient change."""
 
-    def _rule(self, step: Step) -> Rule:
-        beta1, beta2 = step.rounded(self.beta_1), step.rounded(self.beta_2)
-        return descent.lion(lr=step.lr, beta1=beta1, beta2=beta2)
+    _rule = rules.lion
 
 
 @register
@@ -179,16 +145,5 @@ class Ftrl(stock.Ftrl, FusedKeras3):
 
     _stored_as = {"accum": "accumulator", "linear": "linear"}
 
-    def _check_group(self, group: Group) -> None:
-        if group.rate_multiplier == 0:
-            raise ValueError("Ftrl divides by its rate, so `rate_multiplier` cannot be 0.")
-
-    def _rule(self, step: Step) -> Rule:
-        return adaptive.ftrl(
-            lr=step.lr,
-            lr_power=self.learning_rate_power,
-            l1=self.l1_regularization_strength,
-            l2=self.l2_regularization_strength,
-            l2_shrinkage=self.l2_shrinkage_regularization_strength,
-            beta=self.beta,
-        )
+    _check_group = rules.check_ftrl_group
+    _rule = rules.ftrl

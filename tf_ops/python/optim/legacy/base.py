@@ -10,6 +10,7 @@ import tf_keras
 from tf_ops.python.compat.private_tf_keras import WholeStep
 from tf_ops.python.optim import clipping, step
 from tf_ops.python.optim.constraints import constrain
+from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update, checked
@@ -26,26 +27,12 @@ register = tf_keras.saving.register_keras_serializable(package="tf_ops.legacy")
 Values = dict[str, Any]  # What `_prepare_local` made for one device and dtype.
 
 
-class FusedLegacy(WholeStep):
-    """A subclass calls its algorithm in `_rule`, and creates that rule's slots as usual.
+class WideState(tf_keras.optimizers.legacy.Optimizer):
+    """Gives 16-bit variables float32 slots."""
 
-    Each hook updates its one variable at once. `apply_gradients` instead updates all variables in
-    one op, unless a user's subclass has replaced a hook.
-    """
-
-    _follows_stock = False
-    _stored_as: Mapping[str, str] = {}  # Keras's name for each slot that the rule names otherwise.
-
-    def _rule(self, values: Values, variables: Variables) -> Rule:
-        raise NotImplementedError
-
-    # 16-bit variables get float32 hyperparameters and slots.
-
-    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
-        key = var_device, compute_dtype(var_dtype)
-        state = {key: apply_state[var_device, var_dtype]}
-        super()._prepare_local(*key, state)
-        apply_state[var_device, var_dtype] = state[key]
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        document(cls, "legacy")
 
     def add_weight(
         self, name: str, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any
@@ -60,6 +47,27 @@ class FusedLegacy(WholeStep):
             return super().add_slot(var, slot_name, initializer, shape)
         with tf.variable_creator_scope(_create_in_float32):
             return super().add_slot(var, slot_name, initializer, shape)
+
+
+class FusedLegacy(WideState, WholeStep):
+    """A subclass calls its algorithm in `_rule`, and creates that rule's slots as usual.
+
+    Each hook updates its one variable at once. `apply_gradients` instead updates all variables in
+    one op, unless a user's subclass has replaced a hook.
+    """
+
+    _follows_stock = False
+    _stored_as: Mapping[str, str] = {}  # Keras's name for each slot that the rule names otherwise.
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        raise NotImplementedError
+
+    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
+        """16-bit variables get float32 hyperparameters."""
+        key = var_device, compute_dtype(var_dtype)
+        state = {key: apply_state[var_device, var_dtype]}
+        super()._prepare_local(*key, state)
+        apply_state[var_device, var_dtype] = state[key]
 
     # The hooks for one variable.
 

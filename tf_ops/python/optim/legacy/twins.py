@@ -42,6 +42,7 @@ class RMSprop(FusedLegacy, stock.RMSprop):
     """`tf_keras.optimizers.legacy.RMSprop`, fused.
 
     Rows without a gradient do not change, except that without momentum their averages decay.
+    Without momentum, epsilon stands outside the root.
     """
 
     _stored_as = {"ms": "rms", "mom": "momentum"}

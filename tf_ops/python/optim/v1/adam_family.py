@@ -25,8 +25,6 @@ from tf_ops.python.runtime.types import Setting, Variables
 class LazyAdamOptimizer(AdamOptimizer):
     """Adam in which rows without a gradient do not change, nor do their moments. No weight decay.
 
-    var -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + epsilon)
-
     t counts the optimizer's steps, not the row's. Checkpoints are Adam's.
     """
 
@@ -38,9 +36,6 @@ class LazyAdamOptimizer(AdamOptimizer):
 class NadamOptimizer(AdamOptimizer):
     """Adam with Nesterov momentum. No weight decay.
 
-    ahead = beta1 * m + (1 - beta1) * grad
-    var -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * ahead / (sqrt(v) + epsilon)
-
     In rows without a gradient the moments decay and the weights stay. Checkpoints are Adam's.
     """
 
@@ -50,11 +45,7 @@ class NadamOptimizer(AdamOptimizer):
 
 @in_range()
 class AMSGradOptimizer(AdamOptimizer):
-    """Adam over the largest v so far. No weight decay. Rows without a gradient move too.
-
-    vhat = maximum(vhat, v)
-    var -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(vhat) + epsilon)
-    """
+    """Adam over the largest v so far. No weight decay. Rows without a gradient move too."""
 
     def __init__(
         self,
@@ -78,11 +69,7 @@ class AMSGradOptimizer(AdamOptimizer):
 
 @in_range(beta2=FRACTION)
 class AdaMaxOptimizer(StandaloneOptimizer):
-    """Adam with the infinity norm. No weight decay. Rows without a gradient do not change.
-
-    v = maximum(beta2 * v, abs(grad))
-    var -= learning_rate / (1 - beta1**t) * m / (v + epsilon)
-    """
+    """Adam with the infinity norm. No weight decay. Rows without a gradient do not change."""
 
     def __init__(
         self,
@@ -116,10 +103,6 @@ class AdaMaxOptimizer(StandaloneOptimizer):
 @in_range()
 class AdaBoundOptimizer(StandaloneOptimizer):
     """Adam whose rates close in on `final_lr`. No weight decay. Rows without a gradient move too.
-
-    rate = learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) / (sqrt(v) + epsilon)
-    low, high = final_lr * (1 - 1 / (gamma * t + 1)), final_lr * (1 + 1 / (gamma * t))
-    var -= clip(rate, low, high) * m
 
     `amsbound` uses the largest v so far. If `learning_rate` follows a schedule, give its first
     value as `base_lr`, and `final_lr` then follows in proportion.
@@ -161,12 +144,6 @@ class AdaBoundOptimizer(StandaloneOptimizer):
 @in_range()
 class RAdamOptimizer(StandaloneOptimizer):
     """Rectified Adam.
-
-    limit = 2 / (1 - beta2) - 1
-    length = limit - 2 * t * beta2**t / (1 - beta2**t)
-    r = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
-    u = m / (1 - beta1**t), and once length >= 5, times r / (sqrt(v / (1 - beta2**t)) + epsilon)
-    var -= learning_rate * (u + weight_decay * var)
 
     In rows without a gradient the moments decay; the weights neither move nor decay. With
     `total_steps`, the rate rises from zero over `warmup_proportion` of them and then falls in a

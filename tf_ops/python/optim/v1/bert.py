@@ -32,10 +32,6 @@ class _BertStyleOptimizer(StandaloneOptimizer):
 class AdamWeightDecayOptimizer(_BertStyleOptimizer):
     """BERT's Adam, which has no bias correction. Rows without a gradient decay and move too.
 
-    m = beta_1 * m + (1 - beta_1) * grad
-    v = beta_2 * v + (1 - beta_2) * grad**2
-    var -= learning_rate * (m / (sqrt(v) + epsilon) + weight_decay_rate * var)
-
     `exclude_from_weight_decay` holds regular expressions, searched in variables' names. Like the
     original, this never increments `global_step`: BERT's training code does so itself.
     """
@@ -72,11 +68,6 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
 @in_range(beta_1=FRACTION, beta_2=FRACTION)
 class LAMBOptimizer(_BertStyleOptimizer):
     """LAMB. The decay is inside the trust ratio. Rows without a gradient decay and move too.
-
-    With Adam's moments m and v, and t counting steps from 1:
-
-    u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay_rate * var
-    var -= learning_rate * norm(var) / norm(u) * u
 
     The ratio is 1 where either norm is zero, and for variables excluded from layer adaptation. The
     exclusions are regular expressions, searched in variables' names; without any from adaptation,

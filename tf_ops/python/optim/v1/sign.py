@@ -44,11 +44,7 @@ class _SignOptimizer(StandaloneOptimizer):
 
 @in_range()
 class AddSignOptimizer(_SignOptimizer):
-    """AddSign. No weight decay. In rows without a gradient m decays and the weights stay.
-
-    m = beta * m + (1 - beta) * grad
-    var -= learning_rate * (alpha + sign_decay_fn(global_step) * sign(grad) * sign(m)) * grad
-    """
+    """AddSign. No weight decay. In rows without a gradient m decays and the weights stay."""
 
     def __init__(
         self,
@@ -67,11 +63,7 @@ class AddSignOptimizer(_SignOptimizer):
 
 @in_range()
 class PowerSignOptimizer(_SignOptimizer):
-    """PowerSign. No weight decay. In rows without a gradient m decays and the weights stay.
-
-    m = beta * m + (1 - beta) * grad
-    var -= learning_rate * base**(sign_decay_fn(global_step) * sign(grad) * sign(m)) * grad
-    """
+    """PowerSign. No weight decay. In rows without a gradient m decays and the weights stay."""
 
     def __init__(
         self,

@@ -13,7 +13,8 @@ from tf_ops.python.runtime.errors import UsageError
 
 # What a user may write before a name, for each of our namespaces.
 _HINTS = {
-    "legacy": "legacy|tf_keras|tfa|addons",
+    "legacy": "legacy|tfa|addons",
+    "keras2": "keras2|tf_keras",
     "raw_ops": "raw_ops|gen_|TfOps",
     "train": r"train\b",
     "optimizers": "optimizers",
@@ -45,7 +46,7 @@ class Subject:
 def subjects() -> list[Subject]:
     """Those that a bare name is more likely to mean come first."""
     namespaces = ["nn", "state_ops", "optimizers", "losses", "layers", "train"]
-    namespaces += ["legacy"] if importlib.util.find_spec("tf_keras") else []
+    namespaces += ["legacy", "keras2"] if importlib.util.find_spec("tf_keras") else []
     found = [
         Subject(space, name) for space in namespaces for name in getattr(tf_ops, space).__all__
     ]

@@ -69,6 +69,7 @@ def _runs(public: Any) -> Iterable[tuple[str, Callable[[], None]]]:
 def _optimizer_steps(cls: Any) -> Iterator[tuple[str, Callable[[], None]]]:
     """With the defaults, with each flag turned, and both again with momentum."""
     samples = {"global_step": tf.Variable(0, dtype=tf.int64), "inner_optimizer": Adam()}
+    samples["optimizer"] = "adam"
     parameters = inspect.signature(cls).parameters.values()
     named = [p for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
     required = {p.name: samples.get(p.name, 0.5) for p in named if p.default is p.empty}
@@ -87,6 +88,9 @@ def _step(optimizer: Any) -> Callable[[], None]:
         with warnings.catch_warnings():  # Of exclusions that these variables do not match.
             warnings.simplefilter("ignore")
             optimizer.build(variables)
+
+    elif hasattr(optimizer, "build"):
+        optimizer.build(variables)
 
     def run() -> None:
         optimizer.apply_gradients([(tf.ones_like(var), var) for var in variables])

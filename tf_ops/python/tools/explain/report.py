@@ -26,6 +26,8 @@ _STOCK_KERNELS = {
     "Softmax": "xent_op.cc",
 }
 
+_ADAM = {"train": "AdamOptimizer", "legacy": "Adam"}
+
 # What each of the op's options adds to a rule.
 _BEFORE_THE_RULE = {
     "grad_scale": "grad *= grad_scale  # From loss scaling, accumulation and clipping by norm.",
@@ -77,7 +79,7 @@ def _with_settings(value: Any) -> Any:
 def _of_subject(subject: Subject, optimizer: Any, others: list[Subject]) -> Explanation:
     chain, uses = _behind(subject, optimizer)
     documented = subject.namespace not in ("raw_ops", "rule")
-    formula = _formula(uses, subject.namespace == "optimizers")
+    formula = _formula(uses, subject.namespace in ("optimizers", "keras2"))
     headers = dict.fromkeys(library.RULES[rule].place.path for rule in uses.rules)
     sections = {
         "What it does": _summary(subject.value) if documented else "",
@@ -156,13 +158,8 @@ def _behind(subject: Subject, optimizer: Any) -> tuple[list[Any], probes.Uses]:
     value = subject.value
     chain = [("class" if inspect.isclass(value) else "function", subject.name, _place_of(value))]
     if subject.name == "extend_with_decoupled_weight_decay":
-        value = value(tf.compat.v1.train.AdamOptimizer)
-    if subject.name in (
-        "fuse",
-        "get",
-        "deserialize",
-        "Group",
-    ):  # They make something, and run nothing.
+        value = value(getattr(_stock_namespace(subject.namespace), _ADAM[subject.namespace]))
+    if subject.name in ("fuse", "get", "deserialize", "Group"):  # They run nothing.
         return chain, probes.Uses()
     uses = probes.uses(optimizer or value)
     if uses.rules or uses.programs:
@@ -187,7 +184,12 @@ def _wrapper(op: str) -> Any:
 
 
 def _summary(documented: Any) -> str:
-    return inspect.cleandoc(documented.__doc__ or "").partition("\nArgs:")[0].strip()
+    return (
+        inspect.cleandoc(documented.__doc__ or "")
+        .partition("\nArgs:")[0]
+        .partition("\nFormula,")[0]
+        .strip()
+    )
 
 
 def _stock_files(subject: Subject) -> list[str]:
@@ -211,10 +213,10 @@ def _stock_files(subject: Subject) -> list[str]:
 
 
 def _stock_namespace(namespace: str) -> Any:
-    if namespace == "legacy":
+    if namespace in ("legacy", "keras2"):
         import tf_keras
 
-        return tf_keras.optimizers.legacy
+        return tf_keras.optimizers.legacy if namespace == "legacy" else tf_keras.optimizers
     v1 = tf.compat.v1
     return {"nn": tf.nn, "state_ops": v1, "train": v1.train}.get(namespace) or getattr(
         keras, namespace, None

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
-from tf_ops.python.optim.keras3.variables import AnyVariable
+from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.runtime import gradients, warn
 from tf_ops.python.runtime.types import Gradient
 
 if TYPE_CHECKING:
-    from tf_ops.python.optim.keras3.base import FusedKeras3
+    from tf_ops.python.optim.keras.fused import Fused
 
 
 def warn_if_lazy(
-    optimizer: "FusedKeras3", grads: Sequence[Gradient], variables: Sequence[AnyVariable]
+    optimizer: "Fused", grads: Sequence[Gradient], variables: Sequence[AnyVariable]
 ) -> None:
     if not optimizer.lazy and not optimizer._private.grouping.groups:
         return

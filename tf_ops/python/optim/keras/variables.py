@@ -1,6 +1,7 @@
 """Keras's variables, and the tf.Variables inside them."""
 
-from collections.abc import Hashable
+import hashlib
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import keras
@@ -18,3 +19,13 @@ def unwrap(variable: Any) -> Any:
 
 def key(variable: AnyVariable) -> Hashable:
     return private_tf.variable_key(unwrap(variable))
+
+
+def layout_of(variables: Sequence[AnyVariable]) -> str:
+    """A fingerprint. It is not of the paths, which may differ after loading."""
+    described = repr([(var.name, _dims(var.shape)) for var in variables])
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _dims(shape: Any) -> tuple[int | None, ...] | None:
+    return None if tf.TensorShape(shape).rank is None else tuple(shape)

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.python.optim.keras3.exclusions import layout_of
-from tf_ops.python.optim.keras3.variables import AnyVariable, key
+from tf_ops.python.compat.private_tf import is_sharded
+from tf_ops.python.optim.keras.variables import AnyVariable, key, layout_of
 from tf_ops.python.runtime.ranges import FINITE
 
 _SETTINGS = ("rate_multiplier", "decay_multiplier", "l2", "lazy")
@@ -65,9 +65,8 @@ class Group:
 
     def _variables(self) -> list[AnyVariable]:
         """A layer has them only once it is built."""
-        return [
-            var for each in self.match for var in ([each] if _is_variable(each) else each.weights)
-        ]
+        found = [var for x in self.match for var in ([x] if _is_variable(x) else x.weights)]
+        return [shard for var in found for shard in (var.variables if is_sharded(var) else [var])]
 
     def _matches(self, variables: Sequence[AnyVariable]) -> list[bool]:
         if isinstance(self.match, str):
@@ -122,6 +121,10 @@ class Grouping:
                     stacklevel=2,
                 )
 
+    @property
+    def is_resolved(self) -> bool:
+        return not self.groups or bool(self._members)
+
     def at(self, position: int) -> Group:
         number = self._members[position] if self.groups else -1
         return UNGROUPED if number < 0 else self.groups[number]
@@ -152,7 +155,7 @@ class Grouping:
 
 
 def _is_variable(value: object) -> bool:
-    return isinstance(value, keras.Variable | tf.Variable)
+    return isinstance(value, keras.Variable | tf.Variable) or is_sharded(value)
 
 
 def _path(variable: AnyVariable) -> str:

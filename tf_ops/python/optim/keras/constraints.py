@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import keras
 import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
@@ -14,21 +13,20 @@ from tf_ops.python.optim.step import Update
 from tf_ops.python.runtime import devices, gradients, warn
 from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.overrides import package_of
 from tf_ops.python.runtime.types import Gradient, Variables
 
 if TYPE_CHECKING:
-    from tf_ops.python.optim.keras3.base import FusedKeras3
+    from tf_ops.python.optim.keras.fused import Fused
 
 
-def constrain(
-    optimizer: "FusedKeras3", variables: Variables, grads: Sequence[Gradient | None]
-) -> None:
+def constrain(optimizer: "Fused", variables: Variables, grads: Sequence[Gradient | None]) -> None:
     """Of a lazy variable with a sparse gradient, only the rows that it names are constrained.
 
     A gradient of None stands for a call that only accumulated, and so changed no row.
     """
     for var, grad in zip(variables, grads, strict=True):
-        constraint = optimizer._keras_variable(var).constraint
+        constraint = optimizer._constraint(var)
         if constraint is None:
             continue
         if optimizer._is_lazy(var) and grad is None:
@@ -48,11 +46,12 @@ def constrain(
 
 
 def _is_rowwise(constraint: object, rank: int | None) -> bool:
-    """A subclass might do anything."""
-    stock = keras.constraints
-    if type(constraint) is stock.NonNeg:
+    """For the classes of either Keras. A subclass might do anything."""
+    is_stock = package_of(type(constraint)) in ("keras", "tf_keras")
+    name = type(constraint).__name__ if is_stock else None
+    if name == "NonNeg":
         return True
-    if type(constraint) not in (stock.MaxNorm, stock.MinMaxNorm, stock.UnitNorm) or not rank:
+    if name not in ("MaxNorm", "MinMaxNorm", "UnitNorm") or not rank:
         return False
     axes = constraint.axis  # type: ignore[attr-defined]
     return axes is not None and all(axis % rank != 0 for axis in tf.nest.flatten(axes))

@@ -3,16 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras3.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.variables import unwrap
 from tf_ops.python.optim.options import NO_OPTIONS, Options, PerVariable, Rounded
 from tf_ops.python.runtime.types import Variables
-
-# These are not the rule's, and hold sums whose small terms matter.
-_ALWAYS_WIDE = ("average", "gradient_accumulator")
 
 
 def check_state_dtype(dtype: Any) -> str | None:
@@ -26,12 +21,6 @@ def check_state_dtype(dtype: Any) -> str | None:
     return None if name == "float32" else name
 
 
-def slot_dtype(state_dtype: str | None, variable: AnyVariable, slot: str | None) -> str | None:
-    if state_dtype and variable.dtype == "float64":
-        raise ValueError(f"`state_dtype={state_dtype!r}` cannot go with float64 `{variable.name}`.")
-    return None if slot in _ALWAYS_WIDE else state_dtype
-
-
 def options(
     parts: Sequence[Rounded], seed: int, positions: Sequence[int], count: tf.Variable
 ) -> Options:
@@ -41,7 +30,7 @@ def options(
     return Options(stochastic=tuple(parts), rounding_seed=PerVariable(seeds), rounding_step=count)
 
 
-def options_for(optimizer: keras.Optimizer, variables: Variables) -> Options:
+def options_for(optimizer: Any, variables: Variables) -> Options:
     parts: list[Rounded] = []
     if optimizer.stochastic_rounding:
         parts.append("var")
@@ -49,5 +38,5 @@ def options_for(optimizer: keras.Optimizer, variables: Variables) -> Options:
         parts.append("slots")
     if not parts:
         return NO_OPTIONS
-    positions = [private_keras.position(optimizer, var) for var in variables]
+    positions = [optimizer._position(var) for var in variables]
     return options(parts, optimizer.rounding_seed, positions, unwrap(optimizer.iterations))

@@ -1,0 +1,1 @@
+"""The parts of optimizers' docstrings that front ends share, each written once."""

@@ -1,0 +1,223 @@
+"""Optimizers that wrap another, and keep an average of the weights that it leaves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_ops.python.compat import private_keras
+from tf_ops.python.optim.algorithms import averages
+from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
+from tf_ops.python.optim.keras3.state import copy_of, slot_beside
+from tf_ops.python.optim.starts import start_at_weights
+from tf_ops.python.runtime import distribute
+from tf_ops.python.runtime.keras_names import register
+from tf_ops.python.runtime.ranges import in_range
+from tf_ops.python.runtime.threads import one_at_a_time
+from tf_ops.python.runtime.types import Gradient
+
+
+def _of_inner(name: str) -> property:
+    def put(self: "Wrapper", value: Any) -> None:
+        if "inner_optimizer" in vars(self):  # Not while Keras's constructor sets its default.
+            setattr(self.inner_optimizer, name, value)
+
+    return property(lambda self: getattr(self.inner_optimizer, name), put)
+
+
+class Wrapper(keras.optimizers.Optimizer):
+    """All settings are the inner optimizer's. Only the steps that it does not skip count."""
+
+    built: bool
+    learning_rate = _of_inner("learning_rate")
+    iterations = _of_inner("iterations")
+    loss_scale_factor = _of_inner("loss_scale_factor")
+    _slot_name: str
+    _arguments: tuple[str, ...]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        document(cls, "optimizers")
+
+    def __init__(self, optimizer: Any, name: str | None) -> None:
+        from tf_ops.python.optim.keras3.fuse import get  # Which needs this class.
+
+        super().__init__(learning_rate=0.0, name=name)
+        self.inner_optimizer = get(optimizer)
+        if not isinstance(self.inner_optimizer, keras.optimizers.Optimizer):
+            raise TypeError(
+                f"`optimizer` must be a Keras 3 optimizer or its name, not {optimizer!r}."
+            )
+
+    def build(self, var_list: Sequence[AnyVariable]) -> None:
+        if self.built:
+            return
+        if not self.inner_optimizer.built:
+            self.inner_optimizer.build(var_list)
+        super().build(var_list)
+        self._averages = [
+            slot_beside(self, var, self._slot_name, var.shape, copy_of(var))
+            for var in self._averaged()
+        ]
+
+    @property
+    def variables(self) -> list[Any]:
+        return super().variables + self.inner_optimizer.variables
+
+    def apply(
+        self,
+        grads: Sequence[Gradient | None],
+        trainable_variables: Sequence[AnyVariable] | None = None,
+    ) -> None:
+        """As `keras.optimizers.Optimizer.apply`."""
+        if len(grads) == 0:
+            return
+        with one_at_a_time(self):
+            if not self.built and trainable_variables is not None:
+                with private_keras.name_scope(self):
+                    self.build(list(trainable_variables))
+            if not self.built:
+                raise ValueError("Pass `trainable_variables`, or build the optimizer first.")
+            before = distribute.once_for_all_replicas(self._enter)
+            self.inner_optimizer.apply(grads, trainable_variables)
+            distribute.once_for_all_replicas(lambda: self._leave(before))
+
+    def _enter(self) -> tf.Tensor:
+        """Before the inner optimizer's call, once for all replicas. Returns what `_leave` takes."""
+        return tf.identity(unwrap(self.iterations))
+
+    def _leave(self, before: tf.Tensor) -> None:
+        steps = tf.identity(unwrap(self.iterations))
+        tf.cond((steps > before) & self._is_due(steps), self._average, lambda: None)
+        private_keras.calls(self).value.assign_add(1, read_value=False)
+
+    def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _average(self) -> None:
+        raise NotImplementedError
+
+    def _averaged(self) -> list[AnyVariable]:
+        return [
+            var
+            for var in private_keras.built_variables(self)
+            if tf.as_dtype(var.dtype).is_floating
+            and not getattr(var, "overwrite_with_gradient", False)
+        ]
+
+    def _pairs(self) -> averages.Pairs:
+        pairs = zip(self._averages, self._averaged(), strict=True)
+        return [(average.value, unwrap(var)) for average, var in pairs]
+
+    def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
+        return self.inner_optimizer.scale_loss(loss)
+
+    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
+        self.inner_optimizer.exclude_from_weight_decay(var_list, var_names)
+
+    def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
+        self.inner_optimizer.finalize_variable_values(var_list)
+
+    def _around(self, optimizer: Any) -> "Wrapper":
+        """A fresh one with these settings."""
+        return type(self)(
+            optimizer, name=self.name, **{k: getattr(self, k) for k in self._arguments}
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        config = {"name": self.name, "optimizer": keras.optimizers.serialize(self.inner_optimizer)}
+        return config | {name: getattr(self, name) for name in self._arguments}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        inner = keras.optimizers.deserialize(config["optimizer"], custom_objects)
+        return cls(**config | {"optimizer": inner})
+
+
+@register
+@in_range()
+class Lookahead(Wrapper):
+    """Lets another optimizer run ahead for a few steps, and then takes part of that way.
+
+    Each such step back visits every row, also around a lazy optimizer.
+    """
+
+    _slot_name = "slow"
+    _arguments = ("sync_period", "slow_step_size")
+
+    def __init__(
+        self,
+        optimizer: Any,
+        sync_period: int = 6,
+        slow_step_size: float = 0.5,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(optimizer, name)
+        self.sync_period, self.slow_step_size = int(sync_period), slow_step_size
+
+    def _enter(self) -> tf.Tensor:
+        start_at_weights(tf.equal(private_keras.calls(self).value, 0), self._pairs())
+        return super()._enter()
+
+    def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
+        return averages.is_sync_due(steps, self.sync_period)
+
+    def _average(self) -> None:
+        averages.sync(self._pairs(), unwrap(self.slow_step_size))
+        for variable in self._averaged():
+            for copy in distribute.local_values(unwrap(variable)) if variable.constraint else ():
+                copy.assign(variable.constraint(copy))
+
+
+@register
+@in_range()
+class SWA(Wrapper):
+    """Stochastic weight averaging: the plain mean of snapshots of another optimizer's weights.
+
+    As with `use_ema`, the end of `fit` gives the model the means. In your own loop, call
+    `assign_average_vars`. Batch normalization's statistics then need a pass over the data.
+    """
+
+    _slot_name = "average"
+    _arguments = ("start_averaging", "average_period")
+
+    def __init__(
+        self,
+        optimizer: Any,
+        start_averaging: int = 0,
+        average_period: int = 10,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(optimizer, name)
+        self.start_averaging, self.average_period = int(start_averaging), int(average_period)
+
+    def build(self, var_list: Sequence[AnyVariable]) -> None:
+        if not self.built:
+            super().build(var_list)
+            self._snapshots = self.add_variable((), dtype="int64", name="snapshots")
+
+    def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
+        return averages.is_snapshot_due(steps, self.start_averaging, self.average_period)
+
+    def _average(self) -> None:
+        averages.add_snapshot(self._pairs(), tf.identity(self._snapshots.value))
+        self._snapshots.value.assign_add(1)
+
+    def assign_average_vars(self, var_list: Sequence[AnyVariable]) -> None:
+        """Sets those of the variables that it averages to their means, if there is a snapshot."""
+        if not self.built:
+            return
+        chosen = set(map(key, var_list))
+
+        def assign() -> None:
+            for average, var in self._pairs():
+                if key(var) in chosen:
+                    var.assign(tf.cast(average, var.dtype))
+
+        tf.cond(self._snapshots.value > 0, assign, lambda: None)
+
+    def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
+        super().finalize_variable_values(var_list)
+        self.assign_average_vars(var_list)

@@ -1,0 +1,155 @@
+"""Decoupled weight decay as TensorFlow Addons had it, for any legacy optimizer."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+from tf_keras.optimizers import schedules
+from tf_keras.optimizers.legacy import Optimizer
+
+from tf_ops.python.optim import step
+from tf_ops.python.optim.decay_choice import DecayVarList, unmatched
+from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
+from tf_ops.python.optim.legacy.base import FusedLegacy, Values
+from tf_ops.python.optim.options import masked
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.twins import RESOURCE_HOOKS, ours_for
+from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.overrides import overridden
+from tf_ops.python.runtime.ranges import FINITE
+from tf_ops.python.runtime.types import Gradient, Setting, Variables
+
+
+class WithDecay(Optimizer):
+    """Has the hyperparameter `weight_decay`, which may be a schedule, as `values["wd_t"]`."""
+
+    _more_hypers: tuple[str, ...] = ()
+    _more_arguments: tuple[str, ...] = ()
+
+    def _set_weight_decay(self, weight_decay: Setting) -> None:
+        if isinstance(weight_decay, dict):
+            weight_decay = schedules.deserialize(weight_decay)
+        self._set_hyper("weight_decay", weight_decay)
+
+    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
+        super()._prepare_local(var_device, var_dtype, apply_state)
+        decay = self._get_hyper("weight_decay")
+        if isinstance(decay, schedules.LearningRateSchedule):
+            decay = decay(self.iterations)
+        apply_state[var_device, var_dtype]["wd_t"] = tf.cast(decay, compute_dtype(var_dtype))
+
+    def get_config(self) -> dict[str, Any]:
+        hypers = ("weight_decay", *self._more_hypers)
+        config = super().get_config() | {
+            name: self._serialize_hyperparameter(name) for name in hypers
+        }
+        return config | {name: getattr(self, name) for name in self._more_arguments}
+
+
+class _DecoupledDecay(WithDecay):
+    _more_arguments = ("exclude_from_weight_decay",)
+
+    def __init__(self, weight_decay: Setting, *args: Any, **kwargs: Any) -> None:
+        FINITE.check("weight_decay", weight_decay)
+        exclusions = kwargs.pop("exclude_from_weight_decay", None)
+        super().__init__(*args, **kwargs)
+        self._set_weight_decay(weight_decay)
+        self.exclude_from_weight_decay = exclusions
+        self._decay_list = DecayVarList()
+
+    def minimize(
+        self,
+        loss: Any,
+        var_list: Any,
+        grad_loss: Any = None,
+        name: str | None = None,
+        decay_var_list: Variables | None = None,
+        tape: tf.GradientTape | None = None,
+    ) -> Any:
+        """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
+        with self._decay_list.given(self, decay_var_list or None):
+            return super().minimize(loss, var_list, grad_loss, name, tape)
+
+    def apply_gradients(  # type: ignore[override]
+        self,
+        grads_and_vars: Iterable[Any],
+        name: str | None = None,
+        decay_var_list: Variables | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
+        with self._decay_list.given(self, decay_var_list or None):
+            return super().apply_gradients(grads_and_vars, name, **kwargs)
+
+    def _decayed(self, variables: Variables) -> list[bool]:
+        if self._decay_list.keys is None:
+            return unmatched((var.name for var in variables), self.exclude_from_weight_decay)
+        return [self._decay_list.allows(var) for var in variables]
+
+
+class FusedDecay(_DecoupledDecay):
+    """Decays in the same pass as the rule."""
+
+    def _rule(self, values: Values, variables: Variables) -> Rule:
+        decay = masked(values["wd_t"], self._decayed(variables))
+        return super()._rule(values, variables).decaying_named_rows(decay)
+
+
+class _SeparateDecay(_DecoupledDecay):
+    """Decays in an op of its own, before each of the base class's hooks."""
+
+    def _decay_first(self, grad: Gradient, var: tf.Variable, hook: Any, apply_state: Any) -> Any:
+        """The context for the hook, and the keywords that it takes."""
+        key = var.device, var.dtype.base_dtype
+        values = (apply_state or {}).get(key) or self._fallback_apply_state(*key)
+        rule = Rule("keep").decaying(values["wd_t"]).lazy()
+        writes = step.apply([step.Update(rule, var, grad)]) if self._decayed([var])[0] else []
+        takes_state = "apply_state" in inspect.signature(hook).parameters
+        return tf.control_dependencies(writes), {"apply_state": apply_state} if takes_state else {}
+
+    def _resource_apply_dense(
+        self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
+    ) -> Any:
+        hook = super()._resource_apply_dense
+        context, keywords = self._decay_first(grad, var, hook, apply_state)
+        with context:
+            return hook(grad, var, **keywords)
+
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
+    ) -> Any:
+        hook = super()._resource_apply_sparse
+        context, keywords = self._decay_first(
+            tf.IndexedSlices(grad, indices), var, hook, apply_state
+        )
+        with context:
+            return hook(grad, var, indices, **keywords)
+
+    def _resource_apply_sparse_duplicate_indices(self, *args: Any, **kwargs: Any) -> Any:
+        """Some classes have a short cut here, which would pass by the hook above."""
+        return Optimizer._resource_apply_sparse_duplicate_indices(self, *args, **kwargs)
+
+
+def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
+    """A subclass of a legacy Keras 2 optimizer that decays the weights before each step.
+
+    var -= weight_decay * var
+
+    The learning rate plays no part in this. Rows without a gradient do not decay. The new class
+    takes `weight_decay` as its first argument and `exclude_from_weight_decay` as a keyword, and its
+    `minimize` and `apply_gradients` take `decay_var_list`. A stock class is replaced by its twin.
+    To load a model, pass the new class in `custom_objects`.
+    """
+    if not (isinstance(base_optimizer, type) and issubclass(base_optimizer, Optimizer)):
+        raise TypeError(
+            f"Expected a subclass of tf_keras.optimizers.legacy.Optimizer: {base_optimizer!r}"
+        )
+    base = ours_for(base_optimizer) or base_optimizer
+    if issubclass(base, WithDecay):
+        raise TypeError(f"{base.__name__} has weight decay of its own.")
+    if "optimizer" in inspect.signature(base).parameters:
+        raise TypeError(f"{base.__name__} wraps an optimizer. Extend the class of that one.")
+    fused = issubclass(base, FusedLegacy) and not overridden(base, RESOURCE_HOOKS)
+    bases = (FusedDecay if fused else _SeparateDecay, base)
+    return type("OptimizerWithDecoupledWeightDecay", bases, {"__module__": __name__})

@@ -1,0 +1,195 @@
+"""TensorFlow Addons' Lookahead and SWA, with its arguments, slots and checkpoint keys."""
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+import tf_keras
+
+from tf_ops.python.compat import private_tf_keras
+from tf_ops.python.optim.algorithms import averages
+from tf_ops.python.optim.constraints import constrain
+from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
+from tf_ops.python.optim.legacy.base import WideState, register
+from tf_ops.python.optim.twins import ours_for
+from tf_ops.python.runtime import distribute
+from tf_ops.python.runtime.ranges import in_range
+from tf_ops.python.runtime.threads import one_at_a_time
+from tf_ops.python.runtime.types import Gradient, Variables, Write
+
+
+class _Wrapper(WideState):
+    """The inner optimizer takes its whole step, with its own clipping. The two share a counter."""
+
+    _slot_name: str
+    _inner_key: str  # In checkpoints.
+    _arguments: tuple[str, ...]
+
+    def __init__(self, optimizer: Any, name: str, **kwargs: Any) -> None:
+        super().__init__(name, **kwargs)
+        if isinstance(optimizer, str):
+            stock = type(tf_keras.optimizers.get(optimizer, use_legacy_optimizer=True))
+            optimizer = (ours_for(stock) or stock)()
+        if not isinstance(optimizer, tf_keras.optimizers.legacy.Optimizer):
+            raise TypeError(
+                f"`optimizer` must be a legacy Keras 2 optimizer or its name, not {optimizer!r}."
+            )
+        self._optimizer = optimizer
+        private_tf_keras.track(self, optimizer, self._inner_key)
+
+    @property
+    def learning_rate(self) -> Any:
+        return self._optimizer.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, value: Any) -> None:
+        self._optimizer.learning_rate = value
+
+    lr = learning_rate
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        return super().weights + self._optimizer.weights
+
+    def variables(self) -> list[tf.Variable]:
+        return self.weights
+
+    def _create_slots(self, var_list: Variables) -> None:
+        private_tf_keras.share_iterations(self, self._optimizer)
+        private_tf_keras.create_state(self._optimizer, list(var_list))
+        for var in var_list:
+            self.add_slot(var, self._slot_name, self._initial_value(var))
+
+    def _initial_value(self, var: tf.Variable) -> Any:
+        return "zeros"
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
+        name: str | None = None,
+        experimental_aggregate_gradients: bool = True,
+        **kwargs: Any,
+    ) -> Any:
+        """As `tf_keras.optimizers.legacy.Optimizer.apply_gradients`."""
+        pairs = private_tf_keras.drop_missing_gradients(grads_and_vars)
+        variables, aggregates = [var for _, var in pairs], experimental_aggregate_gradients
+        with one_at_a_time(self):
+            private_tf_keras.create_state(self, variables)
+            if self._has_transforms():
+                if aggregates and tf.distribute.get_strategy().num_replicas_in_sync > 1:
+                    pairs, aggregates = self._aggregate_gradients(pairs), False
+                pairs = self._transform_gradients(pairs)
+            done = self._optimizer.apply_gradients(
+                pairs, name, experimental_aggregate_gradients=aggregates, **kwargs
+            )
+            if not pairs:
+                return done
+            return distribute.once_for_all_replicas(
+                lambda step: self._finish(step, variables), done
+            )
+
+    def _has_transforms(self) -> bool:
+        limits = self.clipnorm, self.global_clipnorm, self.clipvalue
+        return any(each is not None for each in limits) or bool(self.gradient_transformers)
+
+    def _finish(self, step: Any, variables: list[tf.Variable]) -> Any:
+        def average() -> tf.Tensor:
+            pairs = [(self.get_slot(var, self._slot_name), var) for var in variables]
+            with tf.control_dependencies(self._average(pairs, steps)):
+                return tf.constant(True)
+
+        with tf.control_dependencies(
+            [] if tf.executing_eagerly() else distribute.local_values(step)
+        ):
+            steps = tf.identity(self.iterations)
+            return tf.group(tf.cond(self._is_due(steps), average, lambda: tf.constant(False)))
+
+    def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _average(self, pairs: averages.Pairs, steps: tf.Tensor) -> list[Write]:
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in self._arguments}
+        return (
+            super().get_config()
+            | own
+            | {"optimizer": tf_keras.optimizers.serialize(self._optimizer)}
+        )
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        inner = tf_keras.optimizers.deserialize(config["optimizer"], custom_objects)
+        return cls(**config | {"optimizer": inner})
+
+
+@register
+@in_range()
+class Lookahead(_Wrapper):
+    """Lets another optimizer run ahead for a few steps, and then takes part of that way."""
+
+    _slot_name, _inner_key = "slow", "lh_base_optimizer"
+    _arguments = ("sync_period", "slow_step_size")
+
+    def __init__(
+        self,
+        optimizer: Any,
+        sync_period: int = 6,
+        slow_step_size: float = 0.5,
+        name: str = "Lookahead",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(optimizer, name, **kwargs)
+        self.sync_period, self.slow_step_size = int(sync_period), slow_step_size
+
+    def _initial_value(self, var: tf.Variable) -> Any:
+        return var
+
+    def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
+        return averages.is_sync_due(steps, self.sync_period)
+
+    def _average(self, pairs: averages.Pairs, steps: tf.Tensor) -> list[Write]:
+        return constrain([var for _, var in pairs], averages.sync(pairs, self.slow_step_size))
+
+
+@register
+@in_range()
+class SWA(_Wrapper):
+    """Stochastic weight averaging: the plain mean of snapshots of another optimizer's weights.
+
+    Call `assign_average_vars` after training. Batch normalization's statistics then need a pass
+    over the data.
+    """
+
+    _slot_name, _inner_key = "average", "awg_optimizer"
+    _arguments = ("start_averaging", "average_period")
+
+    def __init__(
+        self,
+        optimizer: Any,
+        start_averaging: int = 0,
+        average_period: int = 10,
+        name: str = "SWA",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(optimizer, name, **kwargs)
+        self.start_averaging, self.average_period = int(start_averaging), int(average_period)
+
+    def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
+        return averages.is_snapshot_due(steps, self.start_averaging, self.average_period)
+
+    def _average(self, pairs: averages.Pairs, steps: tf.Tensor) -> list[Write]:
+        return averages.add_snapshot(
+            pairs, (steps - 1 - self.start_averaging) // self.average_period
+        )
+
+    def assign_average_vars(self, var_list: Variables) -> Any:
+        """Sets those of the variables that it trains to their means, if there is a snapshot."""
+        has_snapshot, writes = self.iterations > self.start_averaging, []
+        for var in var_list:
+            with contextlib.suppress(KeyError):
+                mean = tf.cast(self.get_slot(var, "average"), var.dtype)
+                writes.append(var.assign(tf.where(has_snapshot, mean, var)))
+        return tf.group(writes)
