@@ -18,7 +18,7 @@ NATIVE := gpu-check gpu-simulate thread-check arm-check
 cuda_toolkit = @set -f; wanted=$$($(if $(1),TF_OPS_CUDA=$(1)) $(BIN)/python build_support/cuda.py requirements) \
   && { test -z "$$wanted" || $(PIP) $$wanted; }
 
-.PHONY: build demo test fallback-check stress install-check wheel bench lint format clean $(NATIVE)
+.PHONY: build demo test fallback-check stress install-check wheel bench peer-check lint format clean $(NATIVE)
 
 build: $(VENV)/installed
 	$(call cuda_toolkit)
@@ -56,6 +56,14 @@ bench: build $(VENV)/tools
 	-$(PIP) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
 	-$(PIP) fbgemm-gpu-cpu==1.8.0
 	$(BIN)/python -m tf_ops bench $(ARGS)
+
+# In a folder of their own, and without what only their other parts need.
+PEERS := $(abspath build/peers)
+peer-check: build $(VENV)/tools
+	$(PIP) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
+	test -d $(PEERS) || $(PIP) --no-deps --target $(PEERS) tensorflow-addons==0.23.0 typeguard==2.13.3 \
+	  optax==0.2.9 jax jaxlib scipy timm==1.0.32 torch-optimi==0.3.3 prodigyopt==1.1.2
+	PYTHONPATH=$(PEERS) TF_USE_LEGACY_KERAS=1 $(PYTEST) -m peers tests/peers $(ARGS)
 
 $(NATIVE):
 	@$(QUIET_MAKE) -f tests/native/native.mk $@

@@ -1,4 +1,4 @@
-"""Every optimizer's docstring has the formula, the arguments, an example that runs, and the paper."""
+"""Every optimizer's docstring has the formula, arguments, an example that runs, and the paper."""
 
 import doctest
 import re

@@ -151,8 +151,8 @@ REFERENCES = {
         "AdaBelief": newer.by_rows(newer.adabelief),
         "Yogi": newer.by_rows(newer.yogi),
         "NovoGrad": newer.by_rows(newer.novograd),
-        "Lookahead": newer.by_rows(newer.lookahead),
-        "SWA": newer.by_rows(newer.swa),
+        "Lookahead": newer.lookahead,
+        "SWA": newer.swa,
         "LazyAdam": ref.lazy_adam,
         "RectifiedAdam": ref.radam,
         "LAMB": ref.lamb,
@@ -288,7 +288,11 @@ def drawn(case, random):
         choice = random.random()
         if choice < 0.15 and others:
             changes[name] = others[random.integers(len(others))]
-        elif isinstance(usual, float) and name not in ("sma_threshold", "initial_scale"):
+        elif isinstance(usual, float) and name not in (
+            "sma_threshold",
+            "initial_scale",
+            "growth_rate",
+        ):
             changes[name] = float(np.float32(usual * random.uniform(0.6, 1.1)))
         else:
             changes[name] = usual

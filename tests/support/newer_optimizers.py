@@ -15,7 +15,7 @@ INNER = SimpleNamespace(learning_rate=1 / 32, beta_1=0.75, beta_2=0.875, epsilon
 
 def by_rows(function):
     """As TensorFlow Addons, which treats the rows that a sparse gradient does not name apart."""
-    return lambda x, a: x.w if x.g is None else function(x, a, x.rows)
+    return lambda x, a: function(x, a, x.rows)
 
 
 def norm(x):
@@ -128,14 +128,14 @@ def _inner_step(x):
     return x.w - ref.adam_rate(x, INNER) * m / (np.sqrt(v) + INNER.epsilon)
 
 
-def lookahead(x, a, rows=True):
+def lookahead(x, a):
     slow, w = x.state.setdefault("slow", x.w), _inner_step(x)
     if x.t % a.sync_period == 0:
         w = x.state["slow"] = slow + a.slow_step_size * (w - slow)
     return w
 
 
-def swa(x, a, rows=True):
+def swa(x, a):
     w, (earlier, rest) = _inner_step(x), divmod(x.t - 1 - a.start_averaging, a.average_period)
     if earlier >= 0 and rest == 0:
         x.state["mean"] = (earlier * x.state.get("mean", 0) + w) / (earlier + 1)

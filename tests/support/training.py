@@ -43,6 +43,8 @@ class Training:
     def __init__(self, case, stock=False, dtype="float32", compile=lambda function: function):
         self.case, self.dtype = case, dtype
         self.dense = stock and case.front == "keras"  # Stock Keras is right only for those.
+        if stock and case.name == "Lion" and not any("clip" in name for name in case.arguments):
+            self.dense = True  # For slices, Keras 2's divides by beta_1 and then cancels.
         make = keras.Variable if case.front == "keras" else tf.Variable
         self.variables = [
             make(np.asarray(value, dtype), name=name, dtype=dtype)

@@ -197,8 +197,9 @@ def test_parser_survives_random_programs():
         var, slot = (tf.Variable(tf.ones([130])) for _ in range(2))
         try:
             raw_ops.ResourceApplyRule(
-                var=[var.handle], slots=[slot.handle], average=[], grad=[tf.ones([130])], indices=[],
-                hypers=[0.5], hyper_names=["h"], T=tf.float32, rule="fuzzed", program=lines,
+                var=[var.handle], slots=[slot.handle], average=[], grad=[tf.ones([130])],
+                indices=[], hypers=[0.5], hyper_names=["h"],
+                T=tf.float32, rule="fuzzed", program=lines,
             )  # fmt: skip
             outcomes.append(True)
         except tf.errors.InvalidArgumentError as error:

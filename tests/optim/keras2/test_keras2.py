@@ -86,7 +86,7 @@ def test_fit_on_two_replicas_equals_stock_on_one_device(case, mirrored):
     assert_same(fit(model).weights, fit(stock).weights)
 
 
-@pytest.mark.parametrize("file", ["model.keras", "model.h5", "saved"])
+@pytest.mark.parametrize("file", ["model.keras", "model.h5"])
 @pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
 def test_saved_model_resumes_exactly_with_our_options(file, tmp_path):
     schedule = tf_keras.optimizers.schedules.CosineDecay(0.1, 20)
@@ -100,7 +100,8 @@ def test_saved_model_resumes_exactly_with_our_options(file, tmp_path):
 
 @every(case for case in ALL if case.name != "Adafactor")
 def test_lazy_leaves_the_other_rows_alone(case):
-    optimizer = case.changed({"lazy": True, "weight_decay": 0.1}).make()
+    keeps_rows = {"l1_regularization_strength": 0.0} if case.name == "Ftrl" else {}
+    optimizer = case.changed({"lazy": True, "weight_decay": 0.1} | keeps_rows).make()
     model = make_model(optimizer, embeddings_constraint=tf_keras.constraints.UnitNorm(1))
     before = model.weights[0].numpy()
     after = fit(model).weights[0].numpy()

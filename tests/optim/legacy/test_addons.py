@@ -46,6 +46,7 @@ def test_wrapper_and_inner_optimizer_may_each_clip(clip):
     assert np.abs(weights_after(legacy.Lookahead(stock.SGD(0.1), 3)) - inside).max() > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
 @pytest.mark.parametrize("wrapper", [legacy.Lookahead, legacy.SWA])
 def test_fit_on_two_replicas_and_in_a_saved_model(wrapper, mirrored, tmp_path):
     def make():
@@ -66,8 +67,8 @@ def test_fit_on_two_replicas_and_in_a_saved_model(wrapper, mirrored, tmp_path):
         replicated = make()
     model = make()
     assert_close(fit(replicated), fit(model), CLOSE)
-    model.save(tmp_path / "saved")
-    assert_close(fit(tf_keras.models.load_model(tmp_path / "saved")), fit(model), 0)
+    model.save(tmp_path / "model.h5")
+    assert_close(fit(tf_keras.models.load_model(tmp_path / "model.h5")), fit(model), 0)
 
 
 def test_lookahead_in_a_v1_graph():

@@ -23,12 +23,12 @@ def _seconds(step: Step) -> float:
     return time.perf_counter() - start
 
 
-def time_in_turns(steps: dict[str, Step], seconds: float) -> dict[str, Timing]:
+def time_in_turns(steps: dict[str, Step], seconds: float, min_rounds: int = 7) -> dict[str, Timing]:
     """In turns, so that a change in the machine's speed hits all alike."""
-    min_rounds, turn = 7, 0.02
+    turn = min(0.02, seconds)
     first = {name: _seconds(step) for name, step in steps.items()}
-    for step in steps.values():
-        step()
+    if sum(map(_seconds, steps.values())) > 5:  # Steps that long vary less.
+        min_rounds = min(min_rounds, 3)
     gc.collect()
     times: dict[str, list[float]] = {name: [] for name in steps}
     deadline, rounds = time.perf_counter() + seconds, 0

@@ -10,7 +10,7 @@ from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS
 
 
-class KerasOptimizer(RuleOptimizer, FusedKeras3):
+class KerasOptimizer(RuleOptimizer, FusedKeras3):  # type: ignore[misc]
     _saving, _base_options = keras.saving, BASE_OPTIONS
 
     def build(self, var_list: Sequence[AnyVariable]) -> None:

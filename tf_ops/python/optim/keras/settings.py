@@ -26,6 +26,10 @@ class Settings:
     """It goes before a front end's base class, and takes `OPTIONS` and `groups` as keywords."""
 
     use_ema: bool
+    lazy: bool
+    state_dtype: str | None
+    stochastic_rounding: bool
+    rounding_seed: int
     _private_class: type[Private] = Private
     _elementwise = True  # Otherwise it refuses `lazy`.
     _starts_at_weights: Collection[str] = ()  # Slots. These never have 16 bits.

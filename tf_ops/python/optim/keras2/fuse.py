@@ -65,6 +65,10 @@ def get(identifier: Any, **kwargs: Any) -> Any:
 
 def deserialize(config: Any, custom_objects: Any = None, **kwargs: Any) -> Any:
     """As `tf_keras.optimizers.deserialize`, but it gives our twin, if there is one."""
+    name, settings = config["class_name"], config["config"]
+    ours = twins.ours_for(getattr(tf_keras.optimizers, name, object))
+    if ours and settings.get("is_legacy_optimizer") is False:  # Stock does not know all its own.
+        return ours.from_config(settings, custom_objects)
     return _twin_if_any(tf_keras.optimizers.deserialize(config, custom_objects, **kwargs))
 
 

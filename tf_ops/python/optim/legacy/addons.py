@@ -37,7 +37,7 @@ class LazyAdam(Adam):
 
 @register
 @in_range()
-class AdamW(FusedDecay, Adam):
+class AdamW(FusedDecay, Adam):  # type: ignore[misc]
     """Adam after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
     Rows without a gradient do not decay, but Adam's momentum moves them. The keyword
@@ -62,7 +62,7 @@ class AdamW(FusedDecay, Adam):
 
 @register
 @in_range()
-class SGDW(FusedDecay, SGD):
+class SGDW(FusedDecay, SGD):  # type: ignore[misc]
     """SGD after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
     Rows without a gradient do not change. The keyword `exclude_from_weight_decay` takes regular

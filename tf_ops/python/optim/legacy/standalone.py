@@ -117,6 +117,13 @@ class NovoGrad(WithDecay, FusedLegacy):
         self._set_weight_decay(weight_decay)
         self.epsilon, self.amsgrad = epsilon or tf_keras.backend.epsilon(), amsgrad
 
+    def add_weight(
+        self, name: str, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """A flag that a checkpoint has restored ahead would be taken for a float."""
+        dtype = tf.bool if name == "grad_averaging" else dtype
+        return super().add_weight(name, shape, dtype, *args, **kwargs)
+
     def _create_slots(self, var_list: Variables) -> None:
         for name in ("m", "v", "vhat") if self.amsgrad else ("m", "v"):
             for var in var_list:
@@ -128,7 +135,9 @@ class NovoGrad(WithDecay, FusedLegacy):
 
     def _rule(self, values: Values, variables: Variables) -> Rule:
         return adam.novograd(
-            adam.Moments(values["lr_t"], *map(self._get_hyper, ("beta_1", "beta_2")), self.epsilon),
+            adam.Moments(
+                values["lr_t"], self._get_hyper("beta_1"), self._get_hyper("beta_2"), self.epsilon
+            ),
             step=self.iterations + 1,
             weight_decay=values["wd_t"],
             grad_averaging=self._get_hyper("grad_averaging"),

@@ -71,7 +71,7 @@ class _DecoupledDecay(WithDecay):
         with self._decay_list.given(self, decay_var_list or None):
             return super().minimize(loss, var_list, grad_loss, name, tape)
 
-    def apply_gradients(  # type: ignore[override]
+    def apply_gradients(
         self,
         grads_and_vars: Iterable[Any],
         name: str | None = None,
@@ -99,36 +99,27 @@ class FusedDecay(_DecoupledDecay):
 class _SeparateDecay(_DecoupledDecay):
     """Decays in an op of its own, before each of the base class's hooks."""
 
-    def _decay_first(self, grad: Gradient, var: tf.Variable, hook: Any, apply_state: Any) -> Any:
-        """The context for the hook, and the keywords that it takes."""
+    def _after_decay(self, grad: Gradient, var: tf.Variable, apply_state: Any) -> Any:
+        """The context for the base class's hook."""
         key = var.device, var.dtype.base_dtype
         values = (apply_state or {}).get(key) or self._fallback_apply_state(*key)
         rule = Rule("keep").decaying(values["wd_t"]).lazy()
-        writes = step.apply([step.Update(rule, var, grad)]) if self._decayed([var])[0] else []
-        takes_state = "apply_state" in inspect.signature(hook).parameters
-        return tf.control_dependencies(writes), {"apply_state": apply_state} if takes_state else {}
+        updates = [step.Update(rule, var, grad)] if self._decayed([var])[0] else []
+        return tf.control_dependencies(step.apply(updates))
 
     def _resource_apply_dense(
         self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
     ) -> Any:
         hook = super()._resource_apply_dense
-        context, keywords = self._decay_first(grad, var, hook, apply_state)
-        with context:
-            return hook(grad, var, **keywords)
+        takes_state = "apply_state" in inspect.signature(hook).parameters
+        with self._after_decay(grad, var, apply_state):
+            return hook(grad, var, apply_state=apply_state) if takes_state else hook(grad, var)
 
-    def _resource_apply_sparse(
-        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor, **kwargs: Any
     ) -> Any:
-        hook = super()._resource_apply_sparse
-        context, keywords = self._decay_first(
-            tf.IndexedSlices(grad, indices), var, hook, apply_state
-        )
-        with context:
-            return hook(grad, var, indices, **keywords)
-
-    def _resource_apply_sparse_duplicate_indices(self, *args: Any, **kwargs: Any) -> Any:
-        """Some classes have a short cut here, which would pass by the hook above."""
-        return Optimizer._resource_apply_sparse_duplicate_indices(self, *args, **kwargs)
+        with self._after_decay(tf.IndexedSlices(grad, indices), handle, kwargs.get("apply_state")):
+            return super()._resource_apply_sparse_duplicate_indices(grad, handle, indices, **kwargs)
 
 
 def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops.python.compat import private_tf_keras
+from tf_ops.python.compat.private_tf import variable_key
 from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
@@ -17,6 +18,13 @@ from tf_ops.python.runtime import distribute
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Gradient, Variables, Write
+
+
+class _Seen:
+    """The variables of all calls so far, which checkpoints must not track."""
+
+    def __init__(self) -> None:
+        self.variables: dict[Any, tf.Variable] = {}
 
 
 class _Wrapper(WideState):
@@ -35,7 +43,7 @@ class _Wrapper(WideState):
             raise TypeError(
                 f"`optimizer` must be a legacy Keras 2 optimizer or its name, not {optimizer!r}."
             )
-        self._optimizer = optimizer
+        self._optimizer, self._seen = optimizer, _Seen()
         private_tf_keras.track(self, optimizer, self._inner_key)
 
     @property
@@ -59,10 +67,8 @@ class _Wrapper(WideState):
         private_tf_keras.share_iterations(self, self._optimizer)
         private_tf_keras.create_state(self._optimizer, list(var_list))
         for var in var_list:
-            self.add_slot(var, self._slot_name, self._initial_value(var))
-
-    def _initial_value(self, var: tf.Variable) -> Any:
-        return "zeros"
+            self.add_slot(var, self._slot_name, var)
+            self._seen.variables[variable_key(var)] = var
 
     def apply_gradients(
         self,
@@ -72,10 +78,10 @@ class _Wrapper(WideState):
         **kwargs: Any,
     ) -> Any:
         """As `tf_keras.optimizers.legacy.Optimizer.apply_gradients`."""
-        pairs = private_tf_keras.drop_missing_gradients(grads_and_vars)
-        variables, aggregates = [var for _, var in pairs], experimental_aggregate_gradients
+        given, aggregates = list(grads_and_vars), experimental_aggregate_gradients
+        pairs = private_tf_keras.drop_missing_gradients(given)
         with one_at_a_time(self):
-            private_tf_keras.create_state(self, variables)
+            private_tf_keras.create_state(self, [var for _, var in given])
             if self._has_transforms():
                 if aggregates and tf.distribute.get_strategy().num_replicas_in_sync > 1:
                     pairs, aggregates = self._aggregate_gradients(pairs), False
@@ -85,15 +91,16 @@ class _Wrapper(WideState):
             )
             if not pairs:
                 return done
-            return distribute.once_for_all_replicas(
-                lambda step: self._finish(step, variables), done
-            )
+            return distribute.once_for_all_replicas(self._finish, done)
 
     def _has_transforms(self) -> bool:
         limits = self.clipnorm, self.global_clipnorm, self.clipvalue
         return any(each is not None for each in limits) or bool(self.gradient_transformers)
 
-    def _finish(self, step: Any, variables: list[tf.Variable]) -> Any:
+    def _finish(self, step: Any) -> Any:
+        """Also for a variable that has no gradient in this step."""
+        variables = self._seen.variables.values()
+
         def average() -> tf.Tensor:
             pairs = [(self.get_slot(var, self._slot_name), var) for var in variables]
             with tf.control_dependencies(self._average(pairs, steps)):
@@ -143,9 +150,6 @@ class Lookahead(_Wrapper):
     ) -> None:
         super().__init__(optimizer, name, **kwargs)
         self.sync_period, self.slow_step_size = int(sync_period), slow_step_size
-
-    def _initial_value(self, var: tf.Variable) -> Any:
-        return var
 
     def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
         return averages.is_sync_due(steps, self.sync_period)

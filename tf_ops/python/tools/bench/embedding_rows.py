@@ -12,12 +12,12 @@ import tensorflow as tf
 
 from tf_ops import layers, nn, optimizers
 from tf_ops.python.tools.bench import fit_rows, models, torch_peers, workloads
-from tf_ops.python.tools.bench.row import OURS, TENTH, Row
+from tf_ops.python.tools.bench.row import OURS, TENTH, WITHOUT, Row
+from tf_ops.python.tools.bench.sizes import size
 from tf_ops.python.tools.timing import Step
 
-TABLES, ROWS, WIDTH, BATCH, BAG = 8, 200_000, 64, 2048, 20
+TABLES, ROWS, WIDTH, BATCH, BAG = size((8, 200_000, 64, 2048, 20), (2, 50, 8, 4, 3))
 STOCK_LOOKUP = "stock lookup"  # Before our optimizer.
-WITHOUT = "ours, without"
 HAS_KERAS_RS = importlib.util.find_spec("keras_rs") is not None
 
 

@@ -12,7 +12,8 @@ import tf_ops
 from tf_ops import optimizers
 from tf_ops.python.tools.bench import models, workloads
 from tf_ops.python.tools.bench.corpus import Corpus
-from tf_ops.python.tools.bench.row import OURS, TENTH, Row
+from tf_ops.python.tools.bench.row import OURS, TENTH, WITHOUT, Row
+from tf_ops.python.tools.bench.sizes import size
 from tf_ops.python.tools.timing import Step
 
 
@@ -33,20 +34,36 @@ def fit_step(
 
 
 def recommender(
-    make: Callable[[], Any], rows: int = 1_000_000, constraint: Any = None, **compile_arguments: Any
+    make: Callable[[], Any],
+    rows: int | None = models.RECOMMENDER_ROWS,
+    constraint: Any = None,
+    trained: bool = False,
+    **compile_arguments: Any,
 ) -> Step:
-    """The ids always come from the first million rows."""
-    batch = models.RECOMMENDER_BATCH
-    ids = workloads.zipf_ids(1_000_000, (64 * batch, models.RECOMMENDER_IDS)).astype("int32")
-    data = ids, (ids[:, :1] % 2).astype("float32")
-    return fit_step(
-        models.recommender(rows, constraint=constraint),
-        data,
-        batch,
-        optimizer=make(),
-        loss="mse",
-        **compile_arguments,
+    """The ids always come from the first million rows. If `trained`, all rows have momentum."""
+    batch, optimizer = models.RECOMMENDER_BATCH, make()
+    shape = (64 * batch, models.RECOMMENDER_IDS)
+    ids = workloads.zipf_ids(models.RECOMMENDER_ROWS, shape).astype("int32")
+    data = (
+        ids if rows else workloads.normal((*shape, 32)).numpy(),
+        (ids[:, :1] % 2).astype("float32"),
     )
+    model = models.recommender(rows, constraint=constraint)
+    if trained:
+        optimizer.apply([workloads.normal(w.shape) for w in model.weights], model.weights)
+    return fit_step(model, data, batch, optimizer=optimizer, loss="mse", **compile_arguments)
+
+
+def recommenders(make: Callable[[], Any], trained: bool = False) -> dict[str, Step]:
+    return {
+        OURS: recommender(make, trained=trained),
+        "Keras": recommender(keras.optimizers.Adam, trained=trained),
+        "Keras XLA": recommender(keras.optimizers.Adam, trained=trained, jit_compile=True),
+    }
+
+
+def lazy_recommenders() -> dict[str, Step]:
+    return recommenders(lazy_adam) | {WITHOUT: recommender(lazy_adam, None)}
 
 
 def classifier(make: Callable[[], keras.Model], data: Any, batch: int) -> dict[str, Step]:
@@ -74,6 +91,7 @@ def transformer() -> dict[str, Step]:
 
 
 def language_model(batch: int, length: int, width: int = 768) -> dict[str, Step]:
+    length, width = size((length, width), (4, 64))
     tokens = workloads.zipf_ids(models.GPT2_VOCABULARY, (16 * batch, length + 1)).astype("int32")
     return {
         name: fit_step(
@@ -105,21 +123,20 @@ def rows() -> Iterator[Row]:
     yield Row("fit, language model, 8 x 256", partial(language_model, 8, 256), {}, memory_share=0.8)
     yield Row("fit, transformer", transformer, {})
     yield Row("fit, convolutional net", convolutional_net, {})
-    for label, make, target in (("", optimizers.Adam, 5), (" with lazy=True", lazy_adam, 30)):
-        yield Row(
-            f"fit{label}, recommender",
-            lambda make=make: {  # type: ignore[misc]
-                OURS: recommender(make),
-                "Keras": recommender(keras.optimizers.Adam),
-                "Keras XLA": recommender(keras.optimizers.Adam, jit_compile=True),
-            },
-            {"Keras": target},
-        )
+    yield Row("fit, recommender", partial(recommenders, optimizers.Adam), {})
+    yield Row(
+        "fit, recommender, every row trained",
+        partial(recommenders, optimizers.Adam, trained=True),
+        {},
+        traffic=24 * 32 * models.RECOMMENDER_ROWS,
+        bandwidth_share=0.85,
+    )
+    yield Row("fit with lazy=True, recommender", lazy_recommenders, {WITHOUT: 1 / 1.33})
     for label, make in (("lazy=True", lazy_adam), ("Adagrad", optimizers.Adagrad)):
         yield Row(
             f"fit with {label} and ten times the rows, recommender",
             lambda make=make: {  # type: ignore[misc]
-                OURS: recommender(make, 10_000_000),
+                OURS: recommender(make, 10 * models.RECOMMENDER_ROWS),
                 TENTH: recommender(make),
             },
             {TENTH: 1 / 1.5},

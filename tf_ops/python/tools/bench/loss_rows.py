@@ -8,8 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_ops import losses, nn
-from tf_ops.python.tools.bench import torch_peers, workloads
+from tf_ops.python.tools.bench import models, torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, TENTH, Row
+from tf_ops.python.tools.bench.sizes import size
 from tf_ops.python.tools.timing import Step
 
 _PLAIN = "matmul, tf.nn"
@@ -31,6 +32,7 @@ def labels_for(rows: int, classes: int) -> tf.Tensor:
 
 
 def sparse(rows: int, classes: int) -> dict[str, Step]:
+    rows, classes = size((rows, classes), (4, 10))
     logits, labels = 50 * workloads.normal((rows, classes)), labels_for(rows, classes)
     stock = partial(tf.nn.sparse_softmax_cross_entropy_with_logits, labels)
     return {
@@ -41,7 +43,8 @@ def sparse(rows: int, classes: int) -> dict[str, Step]:
 
 
 def keras_losses() -> dict[str, Step]:
-    logits, labels = 50 * workloads.normal((2048, 32_000)), labels_for(2048, 32_000)
+    shape = size((2048, 32_000), (4, 10))
+    logits, labels = 50 * workloads.normal(shape), labels_for(*shape)
     peers = (
         (OURS, losses, False),
         ("Keras", keras.losses, False),
@@ -61,9 +64,10 @@ def more_rows() -> dict[str, Step]:
 
 def head(tokens: int, width: int, ignored: float = 0) -> dict[str, Step]:
     """Against a tied table of GPT-2's vocabulary."""
-    inputs = workloads.normal((tokens, width)), workloads.normal((50_257, width))
+    tokens = size(tokens, 8)
+    inputs = workloads.normal((tokens, width)), workloads.normal((models.GPT2_VOCABULARY, width))
     keep = tf.random.stateless_uniform([tokens], [0, 1]) >= ignored
-    labels = tf.where(keep, labels_for(tokens, 50_257), -100)
+    labels = tf.where(keep, labels_for(tokens, models.GPT2_VOCABULARY), -100)
 
     def ours(features: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
         return nn.linear_cross_entropy(

@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from tf_ops.python.tools.bench import memory
 from tf_ops.python.tools.bench.row import OURS, Row
+from tf_ops.python.tools.bench.sizes import size
 from tf_ops.python.tools.timing import Step, time_in_turns
 
-_STREAM, _STREAM_ELEMENTS = "stream", 100_000_000
+_STREAM, _STREAM_ELEMENTS = "stream", size(100_000_000, 1000)
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,17 @@ def measure(row: Row, seconds: float) -> Result:
     keras.backend.clear_session()
     steps = row.contestants()
     # A shared machine's bandwidth changes by the second, so it is timed in the same turns.
-    times = time_in_turns(steps | ({_STREAM: _stream()} if row.traffic else {}), seconds)
+    times = time_in_turns(
+        steps | ({_STREAM: _stream()} if row.traffic else {}), seconds, size(7, 1)
+    )
     peaks = {
         name: memory.unpooled_peak_bytes(row.name, name)
         if row.memory_share
         else memory.extra_peak_bytes(step)
         for name, step in steps.items()
     }
+    rate = row.traffic and row.traffic / times[OURS].median
+    bandwidth = row.traffic and 12 * _STREAM_ELEMENTS / times[_STREAM].median
     contestants = {}
     for name in steps:
         ratio, targets = times[name].median / times[OURS].median, {}
@@ -62,9 +67,10 @@ def measure(row: Row, seconds: float) -> Result:
             targets[f"{row.memory_share:.0%} of its memory"] = met
         if name == OURS and row.memory_limit:
             targets[f"{row.memory_limit / 1e6:.3g} MB"] = peaks[OURS] < row.memory_limit
+        if name == OURS and row.bandwidth_share and rate and bandwidth:
+            targets[f"{row.bandwidth_share:.0%} of the bandwidth"] = (
+                rate >= row.bandwidth_share * bandwidth
+            )
         figures = times[name].median, times[name].first, peaks[name], ratio, targets
         contestants[name] = Figures(*figures)
-    if not row.traffic:
-        return Result(row.name, contestants, None, None)
-    bandwidth = 12 * _STREAM_ELEMENTS / times[_STREAM].median
-    return Result(row.name, contestants, row.traffic / times[OURS].median, bandwidth)
+    return Result(row.name, contestants, rate, bandwidth)

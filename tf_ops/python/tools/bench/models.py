@@ -5,6 +5,7 @@ from typing import Any
 import keras
 
 from tf_ops.python.tools.bench.corpus import CONTEXT
+from tf_ops.python.tools.bench.sizes import size
 
 NEXT_TOKEN_BATCH = 128
 
@@ -24,17 +25,22 @@ def next_token(vocabulary_size: int, seed: int = 0) -> keras.Model:
     )
 
 
-RECOMMENDER_BATCH = 1024
+RECOMMENDER_ROWS, RECOMMENDER_BATCH = size(1_000_000, 500), size(1024, 8)
 RECOMMENDER_IDS = 8
 
 
-def recommender(rows: int = 1_000_000, seed: int = 0, constraint: Any = None) -> keras.Model:
-    """One score from eight ids."""
+def recommender(
+    rows: int | None = RECOMMENDER_ROWS, seed: int = 0, constraint: Any = None
+) -> keras.Model:
+    """One score from eight ids or, without `rows`, from what the table would give for them."""
     keras.utils.set_random_seed(seed)
+    first = [keras.Input([RECOMMENDER_IDS, 32])]
+    if rows:
+        table = keras.layers.Embedding(rows, 32, embeddings_constraint=constraint)
+        first = [keras.Input([RECOMMENDER_IDS], dtype="int32"), table]
     return keras.Sequential(
         [
-            keras.Input([RECOMMENDER_IDS], dtype="int32"),
-            keras.layers.Embedding(rows, 32, embeddings_constraint=constraint),
+            *first,
             keras.layers.Flatten(),
             *(keras.layers.Dense(units, activation="relu") for units in (256, 128, 32)),
             keras.layers.Dense(1),
@@ -42,13 +48,14 @@ def recommender(rows: int = 1_000_000, seed: int = 0, constraint: Any = None) ->
     )
 
 
-DLRM_BATCH, DLRM_NUMBERS = 1024, 13
+DLRM_BATCH, DLRM_NUMBERS = size(1024, 8), 13
 # 214 ids an example, in tables of 3.3 million rows in all.
 DLRM_BAGS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1]
 DLRM_ROWS = [
     400_000, 39_060, 17_295, 7424, 20_265, 3, 7122, 1543, 63, 400_000, 400_000, 400_000, 10, 2209,
     11_938, 155, 4, 976, 14, 400_000, 400_000, 400_000, 400_000, 12_973, 108, 36,
 ]  # fmt: skip
+DLRM_BAGS, DLRM_ROWS = size((DLRM_BAGS, DLRM_ROWS), ([3, 1], [50, 7]))
 
 
 def dlrm(table: Any, form: str, **table_options: Any) -> keras.Model:
@@ -91,7 +98,7 @@ def transformer(vocabulary_size: int = 8000, length: int = 64, width: int = 256)
     layers = keras.layers
     tokens = keras.Input([length], dtype="int32")
     x = layers.Embedding(vocabulary_size, width)(tokens)
-    for _ in range(4):
+    for _ in range(size(4, 1)):
         y = layers.LayerNormalization()(x)
         x = x + layers.MultiHeadAttention(4, width // 4)(y, y, use_causal_mask=True)
         y = layers.LayerNormalization()(x)
@@ -99,10 +106,10 @@ def transformer(vocabulary_size: int = 8000, length: int = 64, width: int = 256)
     return keras.Model(tokens, layers.Dense(vocabulary_size)(x))
 
 
-GPT2_VOCABULARY = 50_257
+GPT2_VOCABULARY = size(50_257, 300)
 
 
-def language_model(length: int, width: int = 768, blocks: int = 6) -> keras.Model:
+def language_model(length: int, width: int = 768) -> keras.Model:
     """DistilGPT-2's shapes, with its tied head."""
     layers = keras.layers
     table, tokens = (
@@ -111,7 +118,7 @@ def language_model(length: int, width: int = 768, blocks: int = 6) -> keras.Mode
     )
     x = table(tokens)
     x = x + layers.Embedding(1024, width)(keras.ops.cumsum(keras.ops.ones_like(tokens), 1) - 1)
-    for _ in range(blocks):
+    for _ in range(size(6, 1)):
         y = layers.LayerNormalization()(x)
         x = x + layers.MultiHeadAttention(width // 64, 64)(y, y, use_causal_mask=True)
         y = layers.LayerNormalization()(x)

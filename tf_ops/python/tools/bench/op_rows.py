@@ -10,6 +10,7 @@ import tf_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.tools.bench import torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, Row
+from tf_ops.python.tools.bench.sizes import size
 from tf_ops.python.tools.timing import Step
 
 _WIDTH = 64
@@ -42,7 +43,7 @@ def both_raw_ops(
 
 def sized(name: str, elements: int) -> dict[str, Step]:
     """A sparse op gets a gradient of that size, for a table four times as large."""
-    count = elements // _WIDTH
+    count = size(elements // _WIDTH, 4)
     rows = 4 * count if "Sparse" in name else count
     indices = tf.constant(workloads.zipf_ids(rows, (count,))) if "Sparse" in name else None
     return both_raw_ops(name, (rows, _WIDTH), workloads.normal((count, _WIDTH)), indices)

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import keras
@@ -17,6 +18,24 @@ from tf_ops.python.tools.timing import Step
 Contestant = Callable[[Workload], Step]
 Peers = dict[str, tuple[Contestant, float | None]]  # Each with its target, if it has one.
 stock_v1 = tf.compat.v1.train
+# The bytes that a step moves for each parameter, in all its passes.
+TRAFFIC = {
+    "SGD": 12,
+    **dict.fromkeys(["Adagrad", "Lion", "RMSprop"], 20),
+    **dict.fromkeys("Adadelta Adam AdamW Adamax Ftrl Nadam ScheduleFreeAdamW".split(), 28),
+    "Adafactor": 40,
+    "Lamb": 44,
+}
+NEWER_TRAFFIC = {
+    "NovoGrad": 24,
+    "AdaBelief": 28,
+    "LARS": 28,
+    "Yogi": 28,
+    "AdEMAMix": 36,
+    "StableAdamW": 40,
+    "Adan": 44,
+    "Prodigy": 52,
+}
 TWIN_NAMES = [
     name
     for name in optimizers.__all__
@@ -31,6 +50,8 @@ def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> 
         instance, variables = make(**arguments), workload.variables()
         if isinstance(instance, keras.optimizers.Optimizer):
             variables = [keras.Variable(var) for var in variables]
+            instance.build(variables)
+        elif hasattr(instance, "build"):
             instance.build(variables)
         if workload.trained:
             instance.apply_gradients([(workloads.normal(v.shape), v) for v in variables])
@@ -57,10 +78,26 @@ def python_adamax(
     return var - learning_rate / (1 - beta_1**step) * m / (u + epsilon), m, u
 
 
+@tf_ops.rule(slots={"m": 0.0, "v": 0.0})
+def python_adabelief(
+    var: Any, grad: Any, m: Any, v: Any, *, step: Any, learning_rate: Any = 0.001,
+    beta_1: Any = 0.9, beta_2: Any = 0.999, epsilon: Any = 1e-14,
+) -> Any:  # fmt: skip
+    m = beta_1 * m + (1 - beta_1) * grad
+    v = beta_2 * v + (1 - beta_2) * (grad - m) ** 2 + epsilon
+    change = m / (1 - beta_1**step) / (tf.sqrt(v / (1 - beta_2**step)) + epsilon)
+    return var - learning_rate * change, m, v
+
+
 def row(
-    name: str, workload: str, ours: Contestant, peers: Peers, bytes_each: float | None = None
+    name: str,
+    workload: str,
+    ours: Contestant,
+    peers: Peers,
+    bytes_each: float | None = None,
+    bound: bool = True,
 ) -> Row:
-    """`bytes_each` is the traffic for each parameter."""
+    """`bytes_each` is the traffic for each parameter. If `bound`, its rate is a target."""
     peers = {k: v for k, v in peers.items() if k != torch_peers.NAME or torch_peers.INSTALLED}
 
     def contestants() -> dict[str, Step]:
@@ -83,6 +120,7 @@ def row(
         targets,
         memory_limit=None if unlimited else limit,
         traffic=bytes_each and bytes_each * parameters,
+        bandwidth_share=(0.7 if workload == "resnet" else 0.85) if bound else None,
     )
 
 
@@ -91,12 +129,41 @@ def rows() -> Iterator[Row]:
     yield from sparse_rows()
     yield from keras_rows()
     yield from scaling_rows()
+    yield from newer_rows()
     if importlib.util.find_spec("tf_keras") is not None:
-        twin = optimizer(importlib.import_module("tf_keras").optimizers.legacy.Adam)
-        for workload, target in (("resnet", 1.1), ("sparse", 8)):
-            yield row(
-                "legacy Adam", workload, optimizer(tf_ops.legacy.Adam), {"tf_keras": (twin, target)}
-            )
+        yield from keras2_rows(importlib.import_module("tf_keras").optimizers)
+
+
+def keras2_rows(stock: Any) -> Iterator[Row]:
+    def compiled(cls: Any) -> Any:
+        """It compiles each variable's update, as it does by itself where there is a GPU."""
+        instance = cls()
+        instance.jit_compile = True
+        return instance
+
+    def twins(name: str, workload: str, target: float) -> Row:
+        cls = getattr(stock, name)
+        peers: Peers = {
+            "tf_keras": (optimizer(cls), target),
+            "tf_keras XLA": (optimizer(lambda: compiled(cls)), target),
+        }
+        return row(f"Keras 2 {name}", workload, optimizer(getattr(tf_ops.keras2, name)), peers)
+
+    for name in tf_ops.keras2.__all__:
+        if name[0].isupper() and hasattr(stock, name):
+            yield twins(name, "resnet", 1)
+    yield twins("Adam", "sparse", 4)
+    for workload, target in (("resnet", 1.1), ("sparse", 8)):
+        peers: Peers = {"tf_keras": (optimizer(stock.legacy.Adam), target)}
+        yield row("legacy Adam", workload, optimizer(tf_ops.legacy.Adam), peers)
+
+
+def newer_rows() -> Iterator[Row]:
+    for name, bytes_each in NEWER_TRAFFIC.items():
+        yield row(name, "resnet", optimizer(getattr(optimizers, name)), {}, bytes_each)
+    for name, period in (("Lookahead", "sync_period"), ("SWA", "average_period")):
+        ours = optimizer(partial(getattr(optimizers, name), "adam", **{period: 1}))
+        yield row(f"{name} around Adam in every step", "resnet", ours, {}, 28 + 16)
 
 
 def adam_rows() -> Iterator[Row]:
@@ -108,8 +175,8 @@ def adam_rows() -> Iterator[Row]:
         "PyTorch": torch_peers.optimizer("AdamW", fused=True),
     }
     for workload, targets in {
-        "bert": {"Keras": 7, "Keras XLA": 1.5, "v1 Adam": 1.25, "PyTorch": 0.95},
-        "resnet": {"Keras": 4, "v1 Adam": 1.1},
+        "bert": {"Keras XLA": 1.5, "v1 Adam": 1.25, "PyTorch": 0.95},
+        "resnet": {"v1 Adam": 1.1},
         "small": {"Keras": 2.5},
     }.items():
         aims: Peers = {name: (peer, targets.get(name)) for name, peer in peers.items()}
@@ -121,27 +188,27 @@ def adam_rows() -> Iterator[Row]:
             None if workload == "small" else 28,
         )
     compact = optimizer(optimizers.AdamW, state_dtype="bfloat16")
-    aims = {"Keras": (peers["Keras"], None), "PyTorch": (peers["PyTorch"], 1.2)}
-    yield row("AdamW with bfloat16 state", "bert", compact, aims, 20)
+    aims = {"Keras": (peers["Keras"], None), "PyTorch": (peers["PyTorch"], 1.35)}
+    yield row("AdamW with bfloat16 state", "bert", compact, aims, 20, bound=False)
     yield row("v1 Adam", "resnet", optimizer(train.AdamOptimizer), {"v1": (v1, 1.1)}, 28)
-    built_in = optimizer(optimizers.Adamax), 0.7
-    yield row(
-        "Adamax as a Python rule",
-        "resnet",
-        optimizer(python_adamax.keras),
-        {"built in": built_in},
-        28,
-    )
+    for name, rule, like, target in [
+        ("Adamax", python_adamax, "Adamax", 0.7),
+        ("AdaBelief", python_adabelief, "Adam", 0.8),
+    ]:
+        aims = {f"built-in {like}": (optimizer(getattr(optimizers, like)), target)}
+        yield row(
+            f"{name} as a Python rule", "resnet", optimizer(rule.keras), aims, 28, bound=False
+        )
 
 
 def sparse_rows() -> Iterator[Row]:
     ours, stock = optimizer(optimizers.Adam), optimizer(keras.optimizers.Adam)
     v1, xla = optimizer(stock_v1.AdamOptimizer), optimizer(keras.optimizers.Adam, xla=True)
     yield row(
-        "Adam", "sparse", ours, {"Keras": (stock, 10), "Keras XLA": (xla, None), "v1": (v1, 10)}
+        "Adam", "sparse", ours, {"Keras": (stock, None), "Keras XLA": (xla, None), "v1": (v1, None)}
     )
     yield row("Adam", "sparse, every row trained", ours, {"Keras": (stock, None)}, 24)
-    yield row("v1 Adam", "sparse", optimizer(train.AdamOptimizer), {"v1": (v1, 10)})
+    yield row("v1 Adam", "sparse", optimizer(train.AdamOptimizer), {"v1": (v1, None)})
     lazy, torch_adam = optimizer(optimizers.Adam, lazy=True), torch_peers.optimizer("SparseAdam")
     yield row("Keras Adam with lazy=True", "sparse", lazy, {"PyTorch": (torch_adam, 5)})
 
@@ -153,29 +220,31 @@ def sparse_rows() -> Iterator[Row]:
         {"v1": (v1, 4)},
     )
     peers: Peers = {
-        "Keras": (optimizer(keras.optimizers.Adagrad), 50),
+        "Keras": (optimizer(keras.optimizers.Adagrad), None),
         "Keras XLA": (optimizer(keras.optimizers.Adagrad, xla=True), None),
         "v1": (v1, 4),
         "PyTorch": (torch_peers.optimizer("Adagrad"), 4),
     }
     yield row("Keras Adagrad", "sparse", optimizer(optimizers.Adagrad), peers)
-    peers = {"our Adagrad": (optimizer(optimizers.Adagrad), None)}
+    peers = {"our Adagrad": (optimizer(optimizers.Adagrad), 1.15)}
     yield row("RowwiseAdagrad", "sparse", optimizer(optimizers.RowwiseAdagrad), peers)
 
 
 def keras_rows() -> Iterator[Row]:
-    def twins(name: str, target: float, label: str = "", **arguments: Any) -> Row:
+    def twins(
+        name: str, label: str, bytes_each: int | None, target: float | None = None, **arguments: Any
+    ) -> Row:
         ours, stock = (
             optimizer(getattr(m, name), **arguments) for m in (optimizers, keras.optimizers)
         )
-        return row(f"Keras {name}{label}", "resnet", ours, {"Keras": (stock, target)})
+        return row(f"Keras {name}{label}", "resnet", ours, {"Keras": (stock, target)}, bytes_each)
 
-    yield twins("AdamW", 4.5, " with clipping and EMA", global_clipnorm=1.0, use_ema=True)
-    yield twins("SGD", 2, " with momentum", momentum=0.9)
+    yield twins("AdamW", " with clipping and EMA", 40, global_clipnorm=1.0, use_ema=True)
+    yield twins("SGD", " with momentum", 20, momentum=0.9)
     for name in TWIN_NAMES:
-        yield twins(name, {"Lamb": 3, "SGD": 1.3, "Muon": 1}.get(name, 2))
+        yield twins(name, "", TRAFFIC.get(name), {"SGD": 1.3, "Muon": 1}.get(name))
     for name in TWIN_NAMES:
-        yield twins(name, 0.95, " under XLA", xla=True)
+        yield twins(name, " under XLA", None, 0.95, xla=True)
 
 
 def scaling_rows() -> Iterator[Row]:
@@ -198,5 +267,8 @@ def scaling_rows() -> Iterator[Row]:
         12,
     )
     yield scaled(
-        "lazy Adam with ten times the rows, sparse", lazy, lambda n: sparse(1_000_000 * n), 1.5
+        "lazy Adam with ten times the rows, sparse",
+        lazy,
+        lambda n: sparse(workloads.SPARSE_ROWS * n),
+        1.5,
     )

@@ -7,6 +7,7 @@ from tf_ops.python.tools.timing import Step
 
 OURS = "tf_ops"
 TENTH = "ours, a tenth"  # The peer in a row on scaling.
+WITHOUT = "ours, without"  # The same step without the part that the row is about.
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Row:
     brief: One of many like rows, which get a tenth of the time each.
     memory_share: How much of each peer's extra peak memory ours may take.
     memory_limit: How many bytes of extra peak memory ours may take.
-    traffic: The bytes that our step must move to and from memory.
+    traffic: The bytes that our step must move to and from memory, in all its passes.
+        bandwidth_share: How much of the memory's bandwidth that must come to.
     """
 
     name: str
@@ -28,3 +30,4 @@ class Row:
     memory_share: float | None = None
     memory_limit: float | None = None
     traffic: float | None = None
+    bandwidth_share: float | None = None

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import platform
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,6 +35,16 @@ def all_rows() -> list[Row]:
     ]
 
 
+def processor() -> str:
+    """Its name and, since virtual machines shorten that, its family and model."""
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    if "model name" not in fields:
+        return platform.machine()
+    return (
+        f"{fields['model name']} (family {fields.get('cpu family')}, model {fields.get('model')})"
+    )
+
+
 def run(
     patterns: Sequence[str], seconds: float, json_file: Path | None, chart: Path | None
 ) -> None:
@@ -49,7 +61,7 @@ def run(
     if chart:
         charts.check_available()
     setting = (
-        f"TensorFlow {tf.__version__}, Keras {keras.__version__}, {library.ISA}, "
+        f"{processor()}, TensorFlow {tf.__version__}, Keras {keras.__version__}, {library.ISA}, "
         f"{library.num_threads()} threads{'' if torch_peers.INSTALLED else ', no PyTorch'}"
     )
     print(f"{setting}.\nMedian step, first step, extra peak memory, and time over ours.")
@@ -58,7 +70,11 @@ def run(
         results.append(measure(row, seconds / 10 if row.brief else seconds))
         show(results[-1])
         if json_file:  # After each row, so that an interrupted run keeps its figures.
-            report = {"setting": setting, "rows": [dataclasses.asdict(each) for each in results]}
+            report = {
+                "processor": processor(),
+                "setting": setting,
+                "rows": [dataclasses.asdict(each) for each in results],
+            }
             json_file.write_text(json.dumps(report, indent=1))
     verdicts = [met for r in results for c in r.contestants.values() for met in c.targets.values()]
     print(f"\nTargets met: {sum(verdicts)} of {len(verdicts)}.")

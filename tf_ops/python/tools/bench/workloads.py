@@ -8,9 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.runtime.types import Gradient
+from tf_ops.python.tools.bench.sizes import size
 
 Shape = tuple[int, ...]
-SPARSE_IDS, SPARSE_WIDTH = 65_536, 64
+SPARSE_ROWS, SPARSE_IDS, SPARSE_WIDTH = size(1_000_000, 500), size(65_536, 64), 64
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ def normal(shape: Shape) -> tf.Tensor:
 
 
 def dense(shapes: list[Shape]) -> Workload:
+    shapes = size(shapes, [(8, 4), (4,)])
     return Workload(shapes, [normal(shape) for shape in shapes])
 
 
@@ -45,8 +47,8 @@ def bert() -> list[Shape]:
 def resnet() -> list[Shape]:
     """ResNet-50: 161 weights, 25.6 M parameters."""
 
-    def convolution(size: int, inputs: int, outputs: int) -> list[Shape]:
-        return [(size, size, inputs, outputs), (outputs,), (outputs,)]
+    def convolution(side: int, inputs: int, outputs: int) -> list[Shape]:
+        return [(side, side, inputs, outputs), (outputs,), (outputs,)]
 
     shapes, channels = convolution(7, 3, 64), 64
     for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
@@ -69,9 +71,9 @@ def zipf_ids(rows: int, shape: Shape, seed: int = 0) -> np.ndarray:
     return random.choice(random.permutation(rows), shape, p=weights / weights.sum())
 
 
-def sparse(rows: int = 1_000_000, ids: int = SPARSE_IDS) -> Workload:
+def sparse(rows: int = SPARSE_ROWS, ids: int = SPARSE_IDS) -> Workload:
     """One table. The ids always come from its first million rows."""
-    indices, shape = tf.constant(zipf_ids(min(rows, 1_000_000), (ids,))), (rows, SPARSE_WIDTH)
+    indices, shape = tf.constant(zipf_ids(min(rows, SPARSE_ROWS), (ids,))), (rows, SPARSE_WIDTH)
     return Workload(
         [shape], [tf.IndexedSlices(normal((ids, SPARSE_WIDTH)), indices, tf.constant(shape))]
     )
@@ -79,7 +81,7 @@ def sparse(rows: int = 1_000_000, ids: int = SPARSE_IDS) -> Workload:
 
 def parameters(name: str) -> int:
     shapes: dict[str, list[Shape]] = {"bert": bert(), "resnet": resnet(), "small": [(250, 33, 32)]}
-    return sum(map(math.prod, shapes.get(name, [(1_000_000, SPARSE_WIDTH)])))
+    return sum(map(math.prod, shapes.get(name, [(SPARSE_ROWS, SPARSE_WIDTH)])))
 
 
 BY_NAME: dict[str, Callable[[], Workload]] = {
