@@ -79,6 +79,7 @@ class Parser {
     for (const int value : program_.update.outputs) Keep(value);
     for (Program::Sweep& pass : program_.passes) ChooseInstructions(pass);
     ChooseInstructions(program_.update);
+    for (size_t s = 0; s <= rule_.slots.size(); ++s) program_.in_place.push_back(MayOverwrite(s));
     return std::move(program_);
   }
 
@@ -167,6 +168,18 @@ class Parser {
       for (const int operand : each->operands) sweep.uses[operand] = true;
     }
     std::reverse(sweep.each.begin(), sweep.each.end());
+  }
+
+  bool MayOverwrite(int s) const {
+    const std::vector<int>& outputs = program_.update.outputs;
+    const int old = s == 0 ? program_.var : program_.slots[s - 1];
+    const auto count = [&](int value) { return std::count(outputs.begin(), outputs.end(), value); };
+    bool is_made = false;
+    for (const auto& [operation, result, operands] : program_.update.each) {
+      if (is_made && std::count(operands, operands + 3, old) > 0) return false;
+      is_made |= result == outputs[s];
+    }
+    return is_made && count(outputs[s]) == 1 && count(old) == 0;
   }
 
   RuleInfo& rule_;

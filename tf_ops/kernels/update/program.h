@@ -111,6 +111,8 @@ struct Program {
   std::vector<Instruction> once;  // To run first.
   std::vector<Sweep> passes;
   Sweep update;
+  // For each of its outputs, whether the instruction that makes it may overwrite the old value.
+  std::vector<bool> in_place;
   std::vector<bool> varies;  // For each value, whether elements differ in it.
 
   template <typename V>

@@ -1,4 +1,5 @@
 // A Program over runs of elements. Each instruction covers a whole tile before the next begins.
+// Where no conversion or option lies between, it reads and writes the arrays themselves.
 #pragma once
 
 #include "tf_ops/kernels/cpu/simd/vec.h"
@@ -59,9 +60,24 @@ class Interpreter {
     for (const auto& [value, number] : program_.constants) Fill(value, number);
     for (size_t i = 0; i < program_.terms.size(); ++i)
       Fill(program_.terms[i], operands.constants->terms[i]);
-    const auto uses = [&](int value) { return value >= 0 && sweep_.uses[value]; };
-    reads_[0] = !totals || uses(program_.var) || operands.features.l2;
-    for (int s = 0; s < num_slots_; ++s) reads_[1 + s] = uses(program_.slots[s]);
+    const Features features = operands.features;
+    for (int s = 0; s <= num_slots_; ++s) {
+      Port& port = ports_[s];
+      const int input = s == 0 ? program_.var : program_.slots[s - 1];
+      const bool is_native = operands.state[s].format.type == kTypeOf<T>;
+      port.data = static_cast<T*>(operands.state[s].data);
+      port.input = input < 0 ? kUnused : input;
+      port.output = totals ? kUnused : sweep_.outputs[s];
+      port.reads = input >= 0 && sweep_.uses[input];
+      port.reads_directly = is_native && (s > 0 || !features.decay);
+      // An old value that another array is to get must outlast this one's store.
+      for (int other = 0; !totals && other <= num_slots_; ++other)
+        port.reads_directly &= other == s || sweep_.outputs[other] != input;
+      port.writes_directly = is_native && !totals && program_.in_place[s];
+    }
+    ports_[0].writes_directly &=
+        !features.average && features.absent_rows != AbsentRows::kSlotsOnly;
+    for (const Program::Instruction& instruction : sweep_.each) Buffer(instruction.result);
   }
 
   TF_OPS_INLINE void Visit(const Run<T>* runs, int count) {
@@ -85,33 +101,43 @@ class Interpreter {
 
  private:
   using V = Vec<T>;
-  static constexpr int64_t kTile = Prefetcher::kTileBytes / sizeof(T), kVectors = kTile / V::kLanes;
+  static constexpr int64_t kTile = Prefetcher::kTileBytes / sizeof(T);
+  static constexpr int kUnused = kMaxInstructions;  // Takes an input that the program ignores.
+
+  // How an array of the state meets the program.
+  struct Port {
+    T* data;
+    int input, output;
+    bool reads, reads_directly, writes_directly;
+  };
 
   TF_OPS_INLINE void Fill(int value, T number) {
     if (!sweep_.uses[value]) return;
-    for (V& vector : values_[value]) vector = number;
+    T* const buffer = Buffer(value);
+    for (int i = 0; i < kTile; i += V::kLanes) V(number).Store(buffer + i);
   }
+
+  // Puts a value in its own buffer.
+  TF_OPS_INLINE T* Buffer(int value) { return places_[value] = buffers_[value]; }
 
   TF_OPS_INLINE void Stream(Run<T> run) {
     prefetcher_.Clear();
     if (run.grad) prefetcher_.Add(run.grad, kTile * sizeof(T));
     for (int s = 0; s <= num_slots_ + (!totals_ && operands_.features.average); ++s) {
       const Array array = operands_.state[s].array();
-      if (s > num_slots_ || reads_[s])
+      if (s > num_slots_ || ports_[s].reads || (s == 0 && !totals_))
         prefetcher_.Add((array + run.offset).data, kTile * SizeOf(array.type));
     }
     const int turns = sweep_.each.size() + 2;
     lines_a_turn_ = (prefetcher_.count() + turns - 1) / turns;
   }
 
-  // Calls body(j, position, lanes) for the j-th vector of a tile.
+  // Calls body(i, position, lanes) for the vector at each i of a tile.
   template <typename Body>
   TF_OPS_INLINE static void Along(Run<T> tile, Body body) {
-    ForEachVec<T>(tile.size, [&](int64_t i, int lanes)
-                                 TF_OPS_BODY { body(i / V::kLanes, tile.offset + i, lanes); });
+    ForEachVec<T>(tile.size,
+                  [&](int64_t i, int lanes) TF_OPS_BODY { body(i, tile.offset + i, lanes); });
   }
-
-  TF_OPS_INLINE V* Input(int value) { return values_[value < 0 ? kMaxInstructions : value]; }
 
   TF_OPS_INLINE void VisitTile(Run<T> tile) {
     int line = 0;
@@ -121,19 +147,24 @@ class Interpreter {
     };
     prefetch();
     Load(tile);
-    const int count = (tile.size + V::kLanes - 1) / V::kLanes;
     for (const Program::Instruction& instruction : sweep_.each) {
       prefetch();
-      const V *a = values_[instruction.operands[0]], *b = values_[instruction.operands[1]],
-              *c = values_[instruction.operands[2]];
-      V* result = values_[instruction.result];
-      WithOperation<V>(
-          instruction.operation,
-          [&](auto function) TF_OPS_BODY {
-#pragma GCC unroll 8
-            for (int i = 0; i < count; ++i) result[i] = function(a[i], b[i], c[i]);
-          },
-          [&](auto function) TF_OPS_BODY { Slowly(function, a, b, count, result); });
+      const T *a = places_[instruction.operands[0]], *b = places_[instruction.operands[1]],
+              *c = places_[instruction.operands[2]];
+      T* const result = places_[instruction.result];
+      const auto unrolled = [&](auto function) TF_OPS_BODY {
+        if (__builtin_constant_p(tile.size)) {
+#pragma GCC unroll 16
+          for (int i = 0; i < kTile; i += V::kLanes)
+            function(V::Load(a + i), V::Load(b + i), V::Load(c + i)).Store(result + i);
+        } else {
+          for (int i = 0; i < tile.size; i += V::kLanes)
+            function(V::Load(a + i), V::Load(b + i), V::Load(c + i)).Store(result + i);
+        }
+      };
+      WithOperation<V>(instruction.operation, unrolled, [&](auto function) TF_OPS_BODY {
+        Slowly(function, a, b, tile.size, result);
+      });
     }
     prefetch();
     totals_ ? Reduce(tile) : Store(tile);
@@ -141,59 +172,78 @@ class Interpreter {
 
   // For an operation that is too long to unroll or to inline.
   template <typename Function>
-  __attribute__((noinline, flatten)) static void Slowly(Function function, const V* a, const V* b,
-                                                        int count, V* result) {
-    for (int i = 0; i < count; ++i) result[i] = function(a[i], b[i], b[i]);
+  __attribute__((noinline, flatten)) static void Slowly(Function function, const T* a, const T* b,
+                                                        int size, T* result) {
+    for (int i = 0; i < size; i += V::kLanes)
+      function(V::Load(a + i), V::Load(b + i), V(0)).Store(result + i);
   }
 
+  // Instructions take whole vectors, so a tile that is cut short goes through the buffers.
   TF_OPS_INLINE void Load(Run<T> tile) {
-    const bool present = tile.grad != nullptr, reads_var = reads_[0];
-    const Elements<T, kMixed> var(operands_, 0);
-    V *const vars = Input(program_.var), *const grads = Input(program_.grad);
-    Along(tile, [&](int j, int64_t at, int lanes) TF_OPS_BODY {
-      const V value = reads_var ? var.Load(at, lanes) : V(0);
-      grads[j] =
-          transforms_.Gradient(present ? V::Load(tile.grad + j * V::kLanes, lanes) : V(0), value);
-      vars[j] = transforms_.Decayed(present, value);
-    });
-    for (int s = 0; s < num_slots_; ++s) {
-      if (!reads_[1 + s]) continue;
-      const Elements<T, kMixed> slot(operands_, 1 + s);
-      V* const values = Input(program_.slots[s]);
-      Along(tile,
-            [&](int j, int64_t at, int lanes) TF_OPS_BODY { values[j] = slot.Load(at, lanes); });
+    const bool is_whole = tile.size == kTile, present = tile.grad != nullptr;
+    const Features features = operands_.features;
+    const int grad = program_.grad < 0 ? kUnused : program_.grad;
+    if (is_whole && present && !features.scale && !features.clip && !features.l2) {
+      places_[grad] = const_cast<T*>(tile.grad);
+    } else {
+      const Elements<T, kMixed> var(operands_, 0);
+      T* const grads = Buffer(grad);
+      Along(tile, [&](int i, int64_t at, int lanes) TF_OPS_BODY {
+        const V given = present ? V::Load(tile.grad + i, lanes) : V(0);
+        transforms_.Gradient(given, features.l2 ? var.Load(at, lanes) : V(0)).Store(grads + i);
+      });
+    }
+    for (int s = 0; s <= num_slots_; ++s) {
+      const Port port = ports_[s];
+      if (port.writes_directly)
+        places_[port.output] = is_whole ? port.data + tile.offset : buffers_[port.output];
+      if (!port.reads) continue;
+      if (is_whole && port.reads_directly) {
+        places_[port.input] = port.data + tile.offset;
+        continue;
+      }
+      const Elements<T, kMixed> array(operands_, s);
+      T* const values = Buffer(port.input);
+      Along(tile, [&](int i, int64_t at, int lanes) TF_OPS_BODY {
+        const V value = array.Load(at, lanes);
+        (s == 0 ? transforms_.Decayed(present, value) : value).Store(values + i);
+      });
     }
   }
 
   TF_OPS_INLINE void Reduce(Run<T> tile) {
     for (size_t r = 0; r < sweep_.outputs.size(); ++r) {
       const Reduction reduction = reductions_[r];
-      const V *const values = values_[sweep_.outputs[r]], neutral = Neutral<V>(reduction);
+      const T* const values = places_[sweep_.outputs[r]];
+      const V neutral = Neutral<V>(reduction);
       V partial = neutral;
-      Along(tile, [&](int j, int64_t, int lanes) TF_OPS_BODY {
-        partial = Merge(reduction, partial, FirstLanes(values[j], lanes, neutral));
+      Along(tile, [&](int i, int64_t, int lanes) TF_OPS_BODY {
+        partial = Merge(reduction, partial, FirstLanes(V::Load(values + i), lanes, neutral));
       });
       partials_[r] = Merge(reduction, partials_[r], partial);
     }
   }
 
   TF_OPS_INLINE void Store(Run<T> tile) {
-    const Elements<T, kMixed> var(operands_, 0);
-    const Elements<T, false> average(operands_, 1 + num_slots_);
-    const bool has_average = operands_.features.average;
-    const V* const vars = values_[sweep_.outputs[0]];
-    Along(tile, [&](int j, int64_t at, int lanes) TF_OPS_BODY {
-      V value = vars[j], mean = has_average ? average.Load(at, lanes) : V(0);
-      transforms_.Finish(tile.grad != nullptr, var.Load(at, lanes), value, mean);
-      var.Store(value, at, lanes);
-      if (has_average) average.Store(mean, at, lanes);
-    });
+    const auto is_stored = [&](int s) { return tile.size == kTile && ports_[s].writes_directly; };
+    if (!is_stored(0)) {
+      const Elements<T, kMixed> var(operands_, 0);
+      const Elements<T, false> average(operands_, 1 + num_slots_);
+      const bool has_average = operands_.features.average;
+      const T* const vars = places_[ports_[0].output];
+      Along(tile, [&](int i, int64_t at, int lanes) TF_OPS_BODY {
+        V value = V::Load(vars + i), mean = has_average ? average.Load(at, lanes) : V(0);
+        transforms_.Finish(tile.grad != nullptr, var.Load(at, lanes), value, mean);
+        var.Store(value, at, lanes);
+        if (has_average) average.Store(mean, at, lanes);
+      });
+    }
     for (int s = 1; s <= num_slots_; ++s) {
-      if (sweep_.outputs[s] == program_.slots[s - 1]) continue;
+      if (is_stored(s) || ports_[s].output == ports_[s].input) continue;
       const Elements<T, kMixed> slot(operands_, s);
-      const V* const values = values_[sweep_.outputs[s]];
-      Along(tile,
-            [&](int j, int64_t at, int lanes) TF_OPS_BODY { slot.Store(values[j], at, lanes); });
+      const T* const values = places_[ports_[s].output];
+      Along(tile, [&](int i, int64_t at, int lanes)
+                      TF_OPS_BODY { slot.Store(V::Load(values + i), at, lanes); });
     }
   }
 
@@ -204,11 +254,12 @@ class Interpreter {
   double* const totals_;
   const Transforms<V> transforms_;
   const int num_slots_;
-  bool reads_[1 + kMaxSlots];  // The variable, and each slot.
+  Port ports_[1 + kMaxSlots];  // The variable, and each slot.
   Prefetcher prefetcher_;
   int lines_a_turn_ = 0;
   V partials_[kMaxReductions];
-  V values_[kMaxInstructions + 1][kVectors];  // The last takes an input that the program ignores.
+  T* places_[kUnused + 1];  // Where each value's tile is.
+  alignas(64) T buffers_[kUnused + 1][kTile];
 };
 
 // Flattened, so that no library function is compiled here for this instruction set and then linked

@@ -3,6 +3,7 @@
 
 #include "tf_ops/kernels/cpu/simd/vec.h"
 #include "tf_ops/kernels/update/cpu/state.h"
+#include "tf_ops/kernels/update/rules/adam.h"
 #include "tf_ops/kernels/update/step.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
@@ -24,21 +25,24 @@ TF_OPS_INLINE T SumGradientSquares(const Operands<T>& operands,
 }
 
 // Loads each vector of the runs and calls body(step, present, grad, state, lanes). With kWrite it
-// then stores the state.
-template <typename Rule, bool kMixed, bool kWrite, typename T, typename Body>
+// then stores the state. kCompact says that the arrays have the CompactFormat, and no average.
+template <typename Rule, bool kMixed, bool kWrite, bool kCompact = false, typename T, typename Body>
 TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs, int count,
                                 Body body) {
   using V = Vec<T>;
   constexpr int kAverage = Step<Rule, V>::kAverage;
   const Step<Rule, V> step(operands.features, *operands.constants, CastTo<V>());
-  const bool has_average = kWrite && operands.features.average;
+  const bool has_average = kWrite && !kCompact && operands.features.average;
   const bool streaming = operands.streaming, l2 = operands.features.l2;
   // The hardware's own prefetch stops at each page.
   constexpr int kAhead = (kMixed ? 2048 : 1024) / sizeof(T);
   const Elements<T, false> average(operands, kAverage);
   Elements<T, kMixed> arrays[kAverage];
 #pragma GCC unroll 8
-  for (int s = 0; s < kAverage; ++s) arrays[s] = {operands, s};
+  for (int s = 0; s < kAverage; ++s) {
+    arrays[s] = {operands, s};
+    if (kCompact) arrays[s].Assume(CompactFormat(s));
+  }
 
   const auto visit = [&](const Run<T> run, V row_slot) TF_OPS_BODY {
     // Whether the loop reads an array, at the elements' positions.
@@ -93,10 +97,29 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
   }
 }
 
+// With AVX2, rounding is what limits compact state. A loop without the other formats makes up for
+// some of that, but adds to the build, so only the rule of large models has one.
+template <typename Rule>
+inline constexpr bool kHasCompactLoop = std::is_same_v<Rule, rules::Adam>;
+
+template <typename T>
+TF_OPS_INLINE bool IsCompact(const Operands<T>& operands, int num_slots) {
+  bool is_compact = !operands.features.average;
+  for (int s = 0; s <= num_slots; ++s) {
+    const Format format = operands.state[s].format, wanted = CompactFormat(s);
+    is_compact &= format.type == wanted.type && format.rounding == wanted.rounding;
+  }
+  return is_compact;
+}
+
 template <typename Rule, typename T>
 void UpdateRuns(const Operands<T>& operands, const Run<T>* runs, int count) {
   const auto update = [](const auto& step, bool present, Vec<T> grad, auto& state, int)
                           TF_OPS_BODY { step.Update(present, grad, state); };
+  if constexpr (kMayBeMixed<T> && kHasCompactLoop<Rule>) {
+    if (IsCompact(operands, kNumSlots<Rule>))
+      return ForEachState<Rule, true, true, true>(operands, runs, count, update);
+  }
   if constexpr (kMayBeMixed<T>) {
     if (operands.mixed) return ForEachState<Rule, true, true>(operands, runs, count, update);
   }

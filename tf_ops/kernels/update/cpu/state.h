@@ -8,7 +8,7 @@
 namespace tf_ops::cpu::TF_OPS_ISA {
 
 // An array with a value for each element. Unless kMixed, it is known to be stored as T. Otherwise
-// its format is a branch that goes the same way every time, which costs less than memory does.
+// its format is a branch that goes the same way every time, unless `Assume` tells the compiler.
 template <typename T, bool kMixed>
 class Elements {
  public:
@@ -17,6 +17,8 @@ class Elements {
       : data_(operands.state[s].data),
         format_(operands.state[s].format),
         key_(operands.noise_keys[s]) {}
+
+  TF_OPS_INLINE void Assume(Format format) { format_ = format; }
 
   TF_OPS_INLINE Vec<T> Load(int64_t i, int lanes) const {
     if constexpr (kMixed) {
@@ -61,6 +63,11 @@ class Elements {
   Format format_;
   uint32_t key_;
 };
+
+// What `state_dtype="bfloat16"` gives float32 weights: the formats of the variable and of a slot.
+TF_OPS_INLINE constexpr Format CompactFormat(int s) {
+  return s == 0 ? Format{} : Format{Type::kBFloat16, Extent::kElement, Rounding::kStochastic};
+}
 
 // Only float has narrower formats.
 template <typename T>

@@ -48,6 +48,12 @@ struct RowwiseAdagrad : FrozenAdagrad {
   TF_OPS_INLINE static S Accumulate(S accum, S mean_square) {
     return accum + mean_square;
   }
+
+  // In this order, a row needs only one division.
+  template <typename V>
+  TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& accum) {
+    var = var - t.lr / (Sqrt(accum) + t.epsilon) * grad;
+  }
 };
 
 // Keras 3 has epsilon inside the root.

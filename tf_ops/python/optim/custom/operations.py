@@ -3,19 +3,39 @@
 import functools
 from collections.abc import Callable
 
+_REDUCING = ("reduce_sum", "reduce_max")
+# After these, a last bit can make a whole step's difference.
+JUMPS = {"Floor", "Ceil", "FloorMod", "FloorDiv", "Equal", "NotEqual"}
+
 
 class Program:
     """Each method returns the number of a value. Equal instructions share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_invert: bool) -> None:
+        self._may_invert = may_invert
         self._numbers: dict[str, int] = {}
+        self._varying: set[int] = set()  # The values in which elements differ.
 
     @property
     def lines(self) -> list[str]:
         return list(self._numbers)
 
     def __call__(self, *words: str | int) -> int:
-        return self._numbers.setdefault(" ".join(map(str, words)), len(self._numbers))
+        value = self._numbers.setdefault(" ".join(map(str, words)), len(self._numbers))
+        has_varying_operand = words[0] not in _REDUCING and not self._varying.isdisjoint(words[1:])
+        if words[0] in ("var", "grad", "slot") or has_varying_operand:
+            self._varying.add(value)
+        return value
+
+    def quotient(self, a: int, b: int) -> int:
+        """A product is much faster, so a computed term such as a bias correction is inverted once.
+
+        That may change the last bit, so a plain number or hyperparameter is not.
+        """
+        is_computed = not self.lines[b].startswith(("constant", "hyper"))
+        if self._may_invert and is_computed and a in self._varying and b not in self._varying:
+            return self("mul", a, self("div", self.constant(1), b))
+        return self("div", a, b)
 
     def constant(self, number: float) -> int:
         return self("constant", repr(float(number)))
@@ -49,7 +69,7 @@ OPERATIONS: dict[str, Callable[..., int]] = {
     **{name: _same(name.lower()) for name in "Floor Log1p Expm1 Cos Sin Atan2".split()},
     **{name: _same(name.lower()) for name in ("Add", "Sub", "Mul", "Less", "Equal", "Select")},
     "AddV2": _same("add"),
-    "RealDiv": _same("div"),
+    "RealDiv": Program.quotient,
     "Minimum": _same("min"),
     "Maximum": _same("max"),
     "LessEqual": _same("less_equal"),

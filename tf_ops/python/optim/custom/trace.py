@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.optim.custom.operations import OPERATIONS, REDUCTIONS, Program
+from tf_ops.python.optim.custom.operations import JUMPS, OPERATIONS, REDUCTIONS, Program
 from tf_ops.python.runtime import library
 
 _LIBRARIES = (
@@ -75,7 +75,7 @@ def trace(
             )
         raise _error_in(traceback.extract_tb(error.__traceback__), function, problem) from error
 
-    program = Program()
+    program = Program(may_invert=JUMPS.isdisjoint(op.type for op in traced.graph.get_operations()))
     declared: list[tuple[str, ...]] = [
         ("var",),
         ("grad",),
