@@ -41,9 +41,10 @@ gpu-standin: build $(VENV)/tools $(STANDIN)/site/installed
 	cd $(STANDIN)/tree && PYTHONPATH=$(STANDIN)/tree:$(STANDIN)/site \
 	  TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$(STANDIN)/plugin.so $(PYTEST) -n $(JOBS) -m gpu -rfEs $(ARGS)
 
+# Of the same minor version: not every patch release has a tensorflow-cpu.
 $(STANDIN)/site/installed: $(VENV)/installed
 	$(PIP) --no-deps --upgrade --target $(@D) \
-	  tensorflow-cpu==$$($(BIN)/python -m pip show tensorflow | sed -n 's/^Version: //p')
+	  "tensorflow-cpu==$$($(BIN)/python -m pip show tensorflow | sed -nE 's/^Version: ([0-9]+\.[0-9]+).*/\1/p').*"
 	touch $@
 
 # TensorFlow itself has no sanitizer, so Abseil's tables must keep their usual layout, and its
