@@ -71,6 +71,12 @@ def test_fit_on_two_replicas_and_in_a_saved_model(wrapper, mirrored, tmp_path):
     assert_close(fit(tf_keras.models.load_model(tmp_path / "model.h5")), fit(model), 0)
 
 
+@pytest.mark.parametrize("inner", [legacy.Adam, legacy.LAMB, stock.Adam])
+def test_config_keeps_the_inner_class(inner):
+    loaded = legacy.Lookahead.from_config(legacy.Lookahead(inner()).get_config())
+    assert type(loaded._optimizer) is inner
+
+
 def test_lookahead_in_a_v1_graph():
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         var = tf.Variable([1.0])

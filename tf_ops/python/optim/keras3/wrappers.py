@@ -12,6 +12,7 @@ from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
 from tf_ops.python.optim.keras3.state import copy_of, slot_beside
 from tf_ops.python.optim.starts import start_at_weights
+from tf_ops.python.optim.twins import needs_stock_step
 from tf_ops.python.runtime import distribute
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
@@ -80,6 +81,10 @@ class Wrapper(keras.optimizers.Optimizer):
                     self.build(list(trainable_variables))
             if not self.built:
                 raise ValueError("Pass `trainable_variables`, or build the optimizer first.")
+            variables = trainable_variables or private_keras.built_variables(self)
+            for grad, var in zip(grads, variables, strict=False):  # The inner one checks lengths.
+                if grad is not None:
+                    needs_stock_step(self, unwrap(var))  # It refuses what cannot be averaged.
             before = distribute.once_for_all_replicas(self._enter)
             self.inner_optimizer.apply(grads, trainable_variables)
             distribute.once_for_all_replicas(lambda: self._leave(before))
@@ -91,7 +96,8 @@ class Wrapper(keras.optimizers.Optimizer):
     def _leave(self, before: tf.Tensor) -> None:
         steps = tf.identity(unwrap(self.iterations))
         tf.cond((steps > before) & self._is_due(steps), self._average, lambda: None)
-        private_keras.calls(self).value.assign_add(1, read_value=False)
+        with tf.control_dependencies([steps]):  # So a step that fails is not counted.
+            private_keras.calls(self).value.assign_add(1, read_value=False)
 
     def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError

@@ -13,7 +13,7 @@ from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
 from tf_ops.python.optim.legacy.base import WideState, register
-from tf_ops.python.optim.twins import ours_for
+from tf_ops.python.optim.twins import needs_stock_step, ours_for
 from tf_ops.python.runtime import distribute
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
@@ -25,6 +25,14 @@ class _Seen:
 
     def __init__(self) -> None:
         self.variables: dict[Any, tf.Variable] = {}
+
+
+def _current_or_initial(var: tf.Variable) -> Any:
+    """A Session initializes variables in any order."""
+    if tf.compat.v1.executing_eagerly_outside_functions():
+        return var
+    is_ready = tf.compat.v1.is_variable_initialized(var)
+    return tf.cond(is_ready, var.read_value, lambda: var.initial_value)
 
 
 class _Wrapper(WideState):
@@ -67,7 +75,7 @@ class _Wrapper(WideState):
         private_tf_keras.share_iterations(self, self._optimizer)
         private_tf_keras.create_state(self._optimizer, list(var_list))
         for var in var_list:
-            self.add_slot(var, self._slot_name, var)
+            self.add_slot(var, self._slot_name, _current_or_initial(var))
             self._seen.variables[variable_key(var)] = var
 
     def apply_gradients(
@@ -80,6 +88,8 @@ class _Wrapper(WideState):
         """As `tf_keras.optimizers.legacy.Optimizer.apply_gradients`."""
         given, aggregates = list(grads_and_vars), experimental_aggregate_gradients
         pairs = private_tf_keras.drop_missing_gradients(given)
+        for _, var in given:
+            needs_stock_step(self, var)  # It refuses what cannot be averaged.
         with one_at_a_time(self):
             private_tf_keras.create_state(self, [var for _, var in given])
             if self._has_transforms():
@@ -120,15 +130,16 @@ class _Wrapper(WideState):
 
     def get_config(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in self._arguments}
-        return (
-            super().get_config()
-            | own
-            | {"optimizer": tf_keras.optimizers.serialize(self._optimizer)}
-        )
+        # By its bare name, which `serialize` gives, Keras 2 would load a twin as the stock class.
+        name = tf_keras.saving.get_registered_name(type(self._optimizer))
+        inner = {"class_name": name, "config": self._optimizer.get_config()}
+        return super().get_config() | own | {"optimizer": inner}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
-        inner = tf_keras.optimizers.deserialize(config["optimizer"], custom_objects)
+        inner = tf_keras.optimizers.deserialize(
+            config["optimizer"], custom_objects, use_legacy_optimizer=True
+        )
         return cls(**config | {"optimizer": inner})
 
 
