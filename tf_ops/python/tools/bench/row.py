@@ -20,7 +20,7 @@ class Row:
     memory_share: How much of each peer's extra peak memory ours may take.
     memory_limit: How many bytes of extra peak memory ours may take.
     traffic: The bytes that our step must move to and from memory, in all its passes.
-        bandwidth_share: How much of the memory's bandwidth that must come to.
+    bandwidth_share: How much of the memory's bandwidth that must come to.
     """
 
     name: str

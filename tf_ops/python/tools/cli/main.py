@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)
+
+
+def duration(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return float(text)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -35,7 +42,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("bench", help="time our ops beside their peers")
     command.add_argument("patterns", nargs="*", metavar="TEXT", help="only rows with this text")
-    command.add_argument("--seconds", type=positive, default=6, help="a row; default: %(default)s")
+    command.add_argument("--seconds", type=duration, default=6, help="a row; default: %(default)s")
     command.add_argument("--json", type=Path, metavar="FILE", dest="json_file", help="the figures")
     command.add_argument("--chart", type=Path, metavar="FILE", help="draw the headline rows")
     command.set_defaults(run=bench.run)
