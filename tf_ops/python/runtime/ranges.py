@@ -24,6 +24,7 @@ class Range:
 
 FINITE = Range(math.isfinite, "a finite number")
 NOT_NEGATIVE = Range(lambda x: x >= 0, "zero or positive")
+FINITE_FROM_ZERO = Range(lambda x: 0 <= x < math.inf, "finite, and zero or positive")
 FRACTION = Range(lambda x: 0 <= x <= 1, "between 0 and 1")
 BELOW_ONE = Range(lambda x: 0 <= x < 1, "at least 0 and below 1")  # The bias correction needs it.
 

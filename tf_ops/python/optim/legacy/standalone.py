@@ -10,7 +10,7 @@ from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.legacy.base import FusedLegacy, Values, register
 from tf_ops.python.optim.legacy.weight_decay import WithDecay
 from tf_ops.python.optim.rule import Rule
-from tf_ops.python.runtime.ranges import FRACTION, NOT_NEGATIVE, in_range, one_of
+from tf_ops.python.runtime.ranges import FINITE_FROM_ZERO, FRACTION, in_range, one_of
 from tf_ops.python.runtime.types import Setting, Variables
 
 
@@ -86,7 +86,7 @@ class Yogi(FusedLegacy):
 
 
 @register
-@in_range(beta_1=FRACTION, beta_2=FRACTION, weight_decay=NOT_NEGATIVE)
+@in_range(beta_1=FRACTION, beta_2=FRACTION, weight_decay=FINITE_FROM_ZERO)
 class NovoGrad(WithDecay, FusedLegacy):
     """Momentum over gradients that are divided by an average of their whole norm.
 
