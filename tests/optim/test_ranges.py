@@ -13,14 +13,20 @@ import tf_ops
 from tf_ops import legacy, losses, optimizers, train
 
 OUTSIDE = {
-    **{name: [-0.1, 1.1, nan] for name in ("beta_1", "beta_2", "beta1", "beta2", "beta")},
+    **{name: [-0.1, 1.1, nan] for name in ("beta_1", "beta_2", "beta_3", "beta1", "beta2", "beta")},
     **{name: [-0.1, 1.1] for name in ("momentum", "warmup_proportion")},
     **{name: [-1e-9, nan] for name in ("epsilon", "final_lr", "gamma", "total_steps")},
     **{name: [nan, inf, "0.1"] for name in ("learning_rate", "weight_decay", "weight_decay_rate")},
     **{name: [nan] for name in ("alpha", "base_lr", "min_lr")},
     "initial_accumulator_value": [-0.1],
     "sma_threshold": [3.9],
-    "base": [0.0, -2.0],
+    **{name: [0.0, -2.0] for name in ("base", "d0", "d_coef")},
+    **{name: [-0.1] for name in ("l1_regularization_strength", "l2_regularization_strength")},
+    **{name: [0, 1.5] for name in ("sync_period", "average_period")},
+    "start_averaging": [-1, 0.5],
+    "slow_step_size": [-0.1, 1.1],
+    "trust_coefficient": [-0.1, nan],
+    "growth_rate": [0.9],
 }
 
 

@@ -41,7 +41,7 @@ def test_every_name_leads_to_lines_that_define_it(subject):
         ("adamw", ["tf_ops.optimizers.AdamW\n", "Also of this name\n  tf_ops.legacy.AdamW"]),
         ("tfa.optimizers.LAMB", ["tf_ops.legacy.LAMB\n", "struct Lamb"]),
         ("scatter_add", ["var += grad", "scatter_op.cc"]),
-        ("fuse", ["Our twin of a stock Keras optimizer"]),
+        ("fuse", ["Our twin of a stock optimizer"]),
     ],
 )
 def test_any_spelling(name, expected, capsys):

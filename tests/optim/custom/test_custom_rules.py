@@ -256,7 +256,7 @@ STATE = tf.Variable(1.0)
 
 
 def sums(var, grad):
-    norm = tf.reduce_sum(grad)  # This line.
+    norm = tf.reduce_sum(grad, axis=0)  # This line.
     return var - grad / norm
 
 
@@ -272,7 +272,7 @@ def returns_two(var, grad):
 
 
 def measures(var, grad):
-    size = tf.size(var)  # This line.
+    size = tf.shape(var)[0]  # This line.
     return var - grad / tf.cast(size, var.dtype)
 
 
@@ -326,10 +326,10 @@ def too_long(var, grad):  # This line.
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (sums, "is not supported"),
+        (sums, "axis|axes"),
         (branches, "Use `tf.where`"),
         (returns_two, "its 0 slots, not 2 values"),
-        (measures, "Size is not supported"),
+        (measures, "Shape is not supported|shape"),
         (reads, "cannot read a variable"),
         (draws, "not supported|elementwise"),
         (looks_at_the_rank, "cannot look at a shape"),

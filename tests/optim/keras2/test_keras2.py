@@ -100,7 +100,13 @@ def test_saved_model_resumes_exactly_with_our_options(file, tmp_path):
 
 @every(case for case in ALL if case.name != "Adafactor")
 def test_lazy_leaves_the_other_rows_alone(case):
-    keeps_rows = {"l1_regularization_strength": 0.0} if case.name == "Ftrl" else {}
+    # Ftrl's rows must be far longer than the epsilon that UnitNorm adds to their norm.
+    long_rows = {
+        "learning_rate": 50.0,
+        "l1_regularization_strength": 0.0,
+        "l2_regularization_strength": 0.0,
+    }
+    keeps_rows = long_rows if case.name == "Ftrl" else {}
     optimizer = case.changed({"lazy": True, "weight_decay": 0.1} | keeps_rows).make()
     model = make_model(optimizer, embeddings_constraint=tf_keras.constraints.UnitNorm(1))
     before = model.weights[0].numpy()

@@ -81,7 +81,7 @@ def test_compact_state_follows_float32(backend, name):
     slots = compact.optimizer._private.slots
     assert {v.dtype for (_, slot), v in slots.items() if slot == "average"} <= {"float32"}
     wide_slots = [v for (_, slot), v in slots.items() if slot != "average" and v.dtype == "float32"]
-    assert len(wide_slots) == (3 if name == "RowwiseAdagrad" else 0)
+    assert len(wide_slots) == {"RowwiseAdagrad": 3, "NovoGrad": 5, "Prodigy": 5}.get(name, 0)
     compact.train(range(4)), full.train(range(4))
     # Each of four steps may move a slot by 2**-7 of itself. Two rules' slots hold the weights.
     for ours, theirs, first in zip(compact.variables, full.variables, start, strict=True):

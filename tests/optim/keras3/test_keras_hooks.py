@@ -101,7 +101,17 @@ def test_muon_whose_rate_is_adjusted_to_zero_stays():
     assert np.all(var.numpy() == 1)
 
 
-@every(case.usual() for case in cases.classes("keras") if "learning_rate" in case.parameters)
+def test_prodigy_refuses_a_step_for_each_variable():
+    mine = type("Mine", (optimizers.Prodigy,), {"update_step": lambda *arguments: None})
+    with pytest.raises(ValueError, match="`Prodigy` needs the fused step"):
+        mine().apply([tf.ones([1])], [keras.Variable([1.0])])
+
+
+@every(
+    case.usual()
+    for case in cases.classes("keras")
+    if "learning_rate" in case.parameters and case.name != "Prodigy"
+)
 def test_keras_own_step_over_update_step_equals_the_fused_step(case):
     def update_step(self, gradient, variable, learning_rate):
         case.cls.update_step(self, gradient, variable, learning_rate)

@@ -23,8 +23,9 @@ from support.training import Training
 
 from tf_ops import optimizers
 
-WHOLE = ["Lamb", "LAMB", "Adafactor", "Muon"]
-ELEMENTWISE = [name for name in CLASSES if name not in WHOLE]
+WHOLE = ["Lamb", "LAMB", "Adafactor", "Muon", "Prodigy"]
+WITH_NORMS = ["LARS", "NovoGrad", "StableAdamW"]
+ELEMENTWISE = [name for name in CLASSES if name not in WHOLE + WITH_NORMS]
 
 
 def step_on_four_repeats(optimizer):
@@ -57,6 +58,19 @@ def test_lazy_changes_only_named_rows_and_those_as_usual(name):
     for ours, dense, old in zip(lazy.train([0]).state, usual.train([0]).state, before, strict=True):
         expected = np.where(named, wide(dense), old) if old.shape == SHAPES["embeddings"] else dense
         assert_close(ours, expected, ONE_STEP[tf.float32], ours.path)
+
+
+@pytest.mark.parametrize("name", WITH_NORMS)
+def test_lazy_norms_are_those_of_the_rows_in_use(name, random):
+    start, rows = np.float32(random.normal(size=(9, 4))), [2, 5, 7]
+    table, part = keras.Variable(start), keras.Variable(start[rows])
+    lazy, usual = (CLASSES[name](0.1, weight_decay=0.5, lazy=each) for each in (True, False))
+    for scale in (1, 1, 30):  # The spike makes StableAdamW shorten its step.
+        grad = tf.constant(scale * random.normal(size=(3, 4)), tf.float32)
+        lazy.apply([tf.IndexedSlices(grad, tf.constant(rows))], [table])
+        usual.apply([grad], [part])
+    start[rows] = part.numpy()
+    assert_close(table, start, ONE_STEP[tf.float32])
 
 
 @pytest.mark.parametrize(
@@ -152,7 +166,8 @@ def test_float16_weights_get_float32_slots():
 def test_16_bit_weights_take_float32s_step_rounded_once(name, dtype):
     options = {} if name == "LazyAdam" else {"use_ema": True}
     half, full = Run(CLASSES[name](0.1, **options), dtype), Run(CLASSES[name](0.1, **options))
-    assert {v.dtype for v in half.optimizer.variables if "float" in v.dtype} == {"float32"}
+    dtypes = {"float32", "float64"} if name == "Prodigy" else {"float32"}  # For its estimate.
+    assert {v.dtype for v in half.optimizer.variables if "float" in v.dtype} == dtypes
     for ours, theirs in zip(half.state, full.state, strict=True):
         theirs.assign(tf.cast(ours.value, theirs.dtype))
     grads = gradients(0, dtype)
@@ -230,9 +245,8 @@ def test_classes_without_a_twin_equal_numpy_from_their_config(backend, case):
     run, history = Training(case, compile=backend.compile), training.gradients(steps=12)
     run.optimizer = case.cls.from_config(run.optimizer.get_config())
     run.optimizer.build(run.variables)
-    assert_same(
-        run.train(history).variables, training.expected(case, history), MANY_STEPS[tf.float32]
-    )
+    ours = [*map(wide, run.train(history).variables), *run.means]
+    assert_same(ours, training.expected(case, history), MANY_STEPS[tf.float32])
 
 
 def test_gradients_and_variables_must_pair_up():

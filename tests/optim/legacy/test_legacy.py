@@ -16,6 +16,7 @@ from tf_ops import legacy, train
 
 stock = tf_keras.optimizers.legacy
 TWINS = [name for name in legacy.__all__ if hasattr(stock, name)]
+CLASSES = [name for name in legacy.__all__ if name[0].isupper()]
 CLOSE = MANY_STEPS[tf.float32]
 MODES = {
     "eager": lambda function: function,
@@ -26,6 +27,8 @@ MODES = {
 
 def make(name, **arguments):
     cls = getattr(legacy, name)
+    if "optimizer" in inspect.signature(cls).parameters:
+        return cls(make("Adam", **arguments), 2)
     decays = "weight_decay" in inspect.signature(cls).parameters
     return cls(**({"weight_decay": 0.02} if decays else {}) | arguments)
 
@@ -173,7 +176,7 @@ def test_checkpoints_go_both_ways_with_stock(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "file"), [*((name, "model.h5") for name in legacy.__all__), ("AdamW", "saved_model")]
+    ("name", "file"), [*((name, "model.h5") for name in CLASSES), ("AdamW", "saved_model")]
 )
 def test_saved_model_resumes_exactly(name, file, tmp_path):
     model = fit(make_model(make(name, clipnorm=1.0)))
@@ -185,7 +188,7 @@ def test_saved_model_resumes_exactly(name, file, tmp_path):
     assert_same(fit(loaded).weights, fit(model).weights, 0)
 
 
-@pytest.mark.parametrize("name", legacy.__all__)
+@pytest.mark.parametrize("name", CLASSES)
 def test_16_bit_weights_train_with_float32_state(name):
     half, full = (tf.Variable([1, 1], dtype=dtype) for dtype in (tf.float16, tf.float32))
     for var in (half, full):
