@@ -36,6 +36,13 @@ def test_page(page, tmp_path, monkeypatch):
 
 def test_reference_has_every_public_name():
     text = (ROOT / "docs/api.md").read_text()
-    modules = [tf_ops, tf_ops.optimizers, tf_ops.legacy, tf_ops.train, tf_ops.nn, tf_ops.losses]
+    namespaces = "optimizers keras2 legacy train nn losses layers".split()
+    modules = [tf_ops, *(getattr(tf_ops, name) for name in namespaces)]
     names = {name for module in modules for name in module.__all__}
     assert {name for name in names if not re.search(rf"[`.]{name}[`(]", text)} == set()
+
+
+def test_guide_has_every_optimizer():
+    text = (ROOT / "docs/optimizers.md").read_text()
+    names = {name for name in tf_ops.optimizers.__all__ if name[0].isupper()} - {"Group"}
+    assert {name for name in names if f"`{name}`" not in text} == set()

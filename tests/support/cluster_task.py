@@ -13,13 +13,16 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from tf_ops import legacy, nn, optimizers, train
+from tf_ops import keras2, legacy, nn, optimizers, train
 
 STEPS, BATCH = 4, 8
 FRONT_ENDS = {
     "v1": lambda: train.AdamOptimizer(0.05),
     "v1_standalone": lambda: train.RAdamOptimizer(0.05, weight_decay=0.1),
     "legacy": lambda: legacy.AdamW(0.01, 0.05, exclude_from_weight_decay=["bias"]),
+    "keras2": lambda: keras2.AdamW(0.05, lazy=True, global_clipnorm=0.5),
+    "prodigy": lambda: optimizers.Prodigy(d0=0.01),
+    "lookahead": lambda: optimizers.Lookahead(optimizers.Adam(0.05), sync_period=2),
     "keras": lambda: optimizers.AdamW(0.05, lazy=True, global_clipnorm=0.5),
     "accumulating": lambda: optimizers.Nadam(0.05, gradient_accumulation_steps=2, use_ema=True),
     "pooled": lambda: optimizers.Adam(0.05, groups=[optimizers.Group("table", l2=0.1, lazy=True)]),
@@ -96,7 +99,7 @@ def custom_loops(strategy):
                 coordinator.join()
             else:
                 step(number)
-        if coordinator and name in ("v1", "legacy", "keras"):
+        if coordinator and name in ("v1", "legacy", "keras2", "keras"):
             check_placement(step, variables)
         if coordinator and name == "pooled":
             check_pooling(step, variables)
