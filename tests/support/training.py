@@ -102,7 +102,8 @@ def expected(case, history, dtype="float64"):
         case = case.changed({"global_clipnorm": None})
     window = case.arguments.get("gradient_accumulation_steps")
     history = with_sums_due(history, window) if window else history
-    return Training(case, stock=True, dtype=dtype).train(history).state
+    with tf.device("/CPU:0"):  # The stand-in GPU lacks kernels that stock needs.
+        return Training(case, stock=True, dtype=dtype).train(history).state
 
 
 def with_sums_due(history, window):
