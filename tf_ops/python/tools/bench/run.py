@@ -1,6 +1,7 @@
 """`python -m tf_ops bench`."""
 
 import dataclasses
+import gc
 import json
 import platform
 import re
@@ -65,6 +66,7 @@ def run(
         f"{library.num_threads()} threads{'' if torch_peers.INSTALLED else ', no PyTorch'}"
     )
     print(f"{setting}.\nMedian step, first step, extra peak memory, and time over ours.")
+    gc.freeze()  # Each row collects garbage, and need not go through the imported modules.
     results = []
     for row in rows:
         results.append(measure(row, seconds / 10 if row.brief else seconds))
