@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -54,8 +55,9 @@ def test_wheel_installs_and_trains_where_there_is_no_compiler(tmp_path):
     (metadata,) = (data for name, data in files.items() if name.endswith("/METADATA"))
     minor = library.BUILD_INFO["tensorflow"].rpartition(".")[0]
     assert f"Requires-Dist: tensorflow=={minor}.*".encode() in metadata
-    traces = (os.fsencode(ROOT), b"/site-packages/", b"standin")
-    assert [name for name, data in files.items() if any(t in data for t in traces)] == []
+    # Of the build's machine, and of the stand-in GPU; not words such as "outstanding".
+    traces = re.compile(re.escape(os.fsencode(ROOT)) + rb"|/site-packages/|standin(?!g)")
+    assert [name for name, data in files.items() if traces.search(data)] == []
     venv, tools = tmp_path / "venv", tools_without(tmp_path, "g++", "gcc", "c++", "clang", "make")
     run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
     run(venv / "bin/pip", "install", "--no-compile", wheel, cwd=tmp_path, PATH=tools)
