@@ -13,7 +13,7 @@ from tf_ops.python.tools.bench.row import OURS
 PANELS = {
     "A whole training step": {
         "lazy Adam and dense ids, dlrm": "Recommender, 26 tables,\nupdating only the rows in use",
-        "fit, recommender, every row trained": "Recommender, one table,\nKeras's exact numbers",
+        "fit, recommender, every row trained": "Recommender, one table,\nupdating every row",
         "fit, language model": "Language model of\nDistilGPT-2's size",
         "fit, language model, width 256": "The same, a third as wide",
         "fit, transformer": "Transformer with\na small vocabulary",
@@ -53,6 +53,8 @@ def draw(results: Sequence[Result], path: Path) -> None:
         axes.set_yticks(range(len(rows)), rows.values())
         axes.set_title(title, loc="left", weight="bold")
     axes.set_xlabel("Times as fast as plain Keras, on a CPU")
+    legend = {bars.get_label(): bars for (axes,) in grid for bars in axes.containers}
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path)
 
 
@@ -70,4 +72,3 @@ def _draw_panel(axes: Any, rows: list[dict[str, Figures]]) -> None:
     axes.axvline(1, color="black", linewidth=0.6)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
