@@ -39,6 +39,7 @@ class RowwiseAdagrad(FusedKeras3):
         self._set_arguments(initial_accumulator_value=initial_accumulator_value, epsilon=epsilon)
 
     def build(self, var_list: Sequence[AnyVariable]) -> None:
+        # Not `Standalone`'s: released files also hold a slot for an overwritten variable.
         if not self.built:
             super().build(var_list)
             self._accumulators = [self._add_accumulator(var) for var in var_list]
