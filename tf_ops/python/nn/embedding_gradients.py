@@ -1,5 +1,6 @@
 """The gradients of the pooled lookups."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -20,6 +21,18 @@ def _wants_weights(op: Any) -> bool:
     return op.get_attr("weighted") and not private_tf.skips_input(op, 3)
 
 
+def _by_table(
+    table: tf.Tensor, upstream: tf.Tensor, bags: Sequence[tf.Tensor], options: dict[str, Any]
+) -> tf.IndexedSlices:
+    is_resource = table.dtype == tf.resource
+    shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
+    slices = gen_nn_ops.embedding_bag_grad(upstream, *bags, shape[0], **options)
+    # Stock's gradients have an int32 shape, and `tf.cond` needs that of both branches alike.
+    sizes = tf.get_static_value(shape)
+    is_huge = sizes is not None and max(sizes) > tf.int32.max
+    return tf.IndexedSlices(*slices, shape if is_huge else tf.cast(shape, tf.int32))
+
+
 @tf.RegisterGradient("TfOps>EmbeddingBag")
 @tf.RegisterGradient("TfOps>ResourceEmbeddingBag")
 def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
@@ -27,9 +40,7 @@ def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
     upstream, is_resource = tf.convert_to_tensor(upstream), table.dtype == tf.resource
     by_table = by_weights = None
     if not private_tf.skips_input(op, 0):
-        shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
-        slices = gen_nn_ops.embedding_bag_grad(upstream, *bags, shape[0], **_options(op))
-        by_table = tf.IndexedSlices(*slices, shape)
+        by_table = _by_table(table, upstream, bags, _options(op))
     if _wants_weights(op):
         run = (
             gen_nn_ops.resource_embedding_bag_weights_grad
@@ -64,10 +75,7 @@ def _embedding_bag_weights_grad(op: Any, grad: tf.Tensor) -> list[Any]:
     table, ids, splits, _, upstream = op.inputs
     bags, options = (ids, splits, tf.convert_to_tensor(grad)), _options(op) | {"weighted": True}
     if table.dtype == tf.resource:
-        shape = private_tf.shape_behind(table)
         by_upstream = gen_nn_ops.resource_embedding_bag(table, *bags, upstream.dtype, **options)
     else:
-        shape = tf.shape(table, tf.int64)
         by_upstream = gen_nn_ops.embedding_bag(table, *bags, **options)
-    slices = gen_nn_ops.embedding_bag_grad(upstream, *bags, shape[0], **options)
-    return [tf.IndexedSlices(*slices, shape), None, None, None, by_upstream]
+    return [_by_table(table, upstream, bags, options), None, None, None, by_upstream]
