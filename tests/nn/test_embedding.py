@@ -1,5 +1,6 @@
 """The pooled lookups, against float64 NumPy and against tf.nn."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -211,6 +212,78 @@ def test_twins_equal_stock(form, safe, random):
             assert_close(ours, stock, CLOSE, str(options))
 
 
+@pytest.mark.parametrize(
+    "name", ["embedding_bag", "embedding_lookup_sparse", "safe_embedding_lookup_sparse"]
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_entries_may_come_in_any_order(backend, name, weighted, random):
+    table = tf.Variable(np.float32(random.normal(size=(10, 3))))
+    ids = in_form("sparse", random.integers(0, 10, 9), [3, 0, 4, 2])
+    weights = np.float32(random.uniform(0.5, 2, 9))
+
+    @backend.compile
+    def run(indices, values, weights):
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            ids = tf.SparseTensor(indices, values, [4, 4])
+            pooled = getattr(nn, name)(table, ids, ids.with_values(weights) if weighted else None)
+            loss = tf.reduce_sum(tf.sin(pooled)) + tf.reduce_sum(weights)
+        by_table, by_weights = tape.gradient(loss, [table, weights])
+        return pooled, tf.convert_to_tensor(by_table), by_weights
+
+    def in_order(order):
+        *others, by_weights = run(
+            *(tf.gather(x, order) for x in (ids.indices, ids.values, weights))
+        )
+        return *others, by_weights.numpy()[np.argsort(order)]
+
+    for ours, expected in zip(in_order(random.permutation(9)), in_order(np.arange(9)), strict=True):
+        assert_close(ours, expected, CLOSE)
+
+
+@pytest.mark.parametrize("as_table", [lambda var: var, lambda var: var + 0], ids=["var", "tensor"])
+@pytest.mark.parametrize("other", [lambda table: 0.0, lambda table: tf.gather(table, 2)[0]])
+def test_gradient_through_one_branch_of_a_cond(as_table, other):
+    var = tf.Variable(tf.ones([3, 1]))
+
+    @tf.function
+    def gradient(flag):
+        with tf.GradientTape() as tape:
+            table = as_table(var)
+            loss = tf.cond(flag, lambda: nn.embedding_bag(table, [0, 1])[0], lambda: other(table))
+        return tf.convert_to_tensor(tape.gradient(loss, var))
+
+    assert gradient(tf.constant(True)).numpy().ravel().tolist() == [0.5, 0.5, 0]
+    assert gradient(tf.constant(False)).numpy().ravel().tolist() == [0, 0, other(var)]
+
+
+@pytest.mark.parametrize("module", [keras, tf_keras])
+def test_result_has_the_dtype_of_a_mixed_policy(module):
+    class Both(module.layers.Layer):
+        def build(self, shape):
+            self.table = self.add_weight(name="table", shape=[3, 1], initializer="ones")
+
+        def call(self, ids):
+            return nn.embedding_bag(self.table, ids) + tf.gather(self.table, ids[:, 0])
+
+    layer = Both(dtype=module.mixed_precision.Policy("mixed_float16"))
+    with tf.GradientTape() as tape:
+        result = layer(tf.constant([[0, 1]]))
+    grad = tf.convert_to_tensor(tape.gradient(result, layer.table))
+    assert (grad.dtype, grad.numpy().ravel().tolist()) == (tf.float32, [1.5, 0.5, 0])
+    assert (result.dtype, result.numpy().tolist()) == (tf.float16, [[2]])
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (2,), (1, 2, 2), ()])
+def test_weights_of_unknown_shape_do_not_broadcast(shape):
+    @tf.function(input_signature=[tf.TensorSpec(None)])
+    def run(weights):
+        return nn.embedding_bag(tf.ones([4, 2]), [[0, 1], [2, 3]], weights, padding_id=0)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="weights do not fit the ids"):
+        run(tf.ones(shape))
+
+
 def test_second_derivatives(random):
     table, weights = (
         tf.Variable(random.normal(size=(6, 3))),
@@ -264,7 +337,6 @@ def test_table_is_never_copied_and_keeps_its_mode(copy_on_read):
     assert copy_on_read or address(table) == before
 
 
-SPARSE = tf.SparseTensor([[0, 0], [2, 0], [1, 0]], [1, 1, 1], [3, 1])
 RAGGED = tf.ragged.constant([[1, 2], [3]])
 
 
@@ -283,7 +355,6 @@ RAGGED = tf.ragged.constant([[1, 2], [3]])
             None,
             r"splits\[1\] = 5 is the last, but there are 2",
         ),
-        (SPARSE, None, r"not in the order of their rows.*\[2\].*\[1\]"),
         ([[0, 1]], [[1.0]], r"weights has shape \(1, 1\), but must have shape \(1, 2\)"),
         (RAGGED, tf.ragged.constant([[1.0], [1.0, 1.0]]), r"row splits differ.*\[1\].*\[1\]"),
     ],

@@ -37,6 +37,8 @@ def inputs(random):
         (dense, weights[:, 0]),
         (tf.cast(dense, "float32"), None),
         (sparse[0], tf.sparse.to_dense(sparse[1])),
+        (tf.sparse.from_dense([3, 0, 5]), None),
+        (tf.sparse.from_dense([3, 0, 5]), tf.constant([2.0, 0, -1])),
     ]
 
 
@@ -65,6 +67,15 @@ def test_values_and_gradients(backend, combiner, random):
         ours = backend.compile(lambda run=run: run(layers[0]))()
         for actual, expected in zip(ours, run(layers[1]), strict=True):
             assert_close(actual, expected, ONE_STEP[tf.float32], f"{ids} {weights}")
+
+
+@pytest.mark.parametrize("ids", [[3, 0, 5], [[3, 0], [0, 5]]])
+def test_gap_in_sparse_ids_is_no_use_of_row_0(ids):
+    layer, _ = both(combiner="sum")
+    with tf.GradientTape() as tape:
+        pooled = layer(tf.sparse.from_dense(ids), tf.ones_like(ids, tf.float32))
+    assert tape.gradient(pooled, layer.embeddings).indices.numpy().tolist() == [3, 5]
+    assert_close(np.sum(pooled, 0), TABLE[3] + TABLE[5], ONE_STEP[tf.float32])
 
 
 def test_graph_for_serving_gives_the_same(random):

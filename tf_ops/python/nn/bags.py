@@ -91,12 +91,26 @@ def integers(ids: Any) -> tf.Tensor:
     return ids if ids.dtype == tf.int32 else tf.cast(ids, tf.int64)
 
 
-def splits_of(bag_of_each: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """For the entries of a SparseTensor, which must be in the order of their bags."""
-    falls = tf.concat([[False], bag_of_each[1:] < bag_of_each[:-1]], 0)
-    message = "The sparse ids are not in the order of their rows; tf.sparse.reorder mends that."
-    with tf.control_dependencies([refuse(falls, bag_of_each, message)]):
-        return tf.searchsorted(bag_of_each, tf.range(count + 1, dtype=tf.int64), out_type=tf.int64)
+def from_entries(
+    bag_of_each: tf.Tensor, count: tf.Tensor, ids: Any, weights: tf.Tensor | None, **options: Any
+) -> Bags:
+    """For the entries of a SparseTensor, in any order. `options` are those of `Bags`."""
+    ids = integers(ids)
+
+    def as_they_are() -> list[tf.Tensor]:
+        return [bag_of_each, ids] + ([] if weights is None else [tf.range(tf.size(ids))])
+
+    def in_order() -> list[tf.Tensor]:
+        order = tf.argsort(bag_of_each, stable=True)
+        return [tf.gather(each, order) for each in as_they_are()]
+
+    falls = tf.reduce_any(bag_of_each[1:] < bag_of_each[:-1])
+    owners, sorted_ids, *order = tf.cond(falls, in_order, as_they_are)
+    if weights is not None:  # A gather would give them a sparse gradient.
+        places = tf.math.invert_permutation(order[0])
+        weights = tf.math.unsorted_segment_sum(weights, places, tf.size(places))
+    splits = tf.searchsorted(owners, tf.range(count + 1, dtype=tf.int64), out_type=tf.int64)
+    return Bags(sorted_ids, splits, weights, **options)
 
 
 def refuse(faults: tf.Tensor, values: tf.Tensor, problem: str) -> tf.Tensor:
@@ -140,13 +154,19 @@ def _same(name: str, theirs: tf.Tensor, ours: tf.Tensor) -> Any:
     if theirs is ours:
         return None
     problem = f"The weights do not fit the ids: their {name} differ."
-    shapes = tf.shape(theirs), tf.shape(ours)
-    with tf.control_dependencies(
-        [
-            tf.debugging.Assert(
-                tf.reduce_all(tf.equal(*shapes)), [problem, "Their shapes are", *shapes]
-            )
-        ]
-    ):
-        theirs = tf.cast(tf.identity(theirs), ours.dtype)
+    theirs = tf.cast(in_shape(theirs, ours, problem), ours.dtype)
     return refuse(tf.not_equal(theirs, ours), theirs, problem)
+
+
+def in_shape(value: tf.Tensor, like: tf.Tensor, problem: str) -> tf.Tensor:
+    """The value, once it is known to have that shape. Arithmetic would broadcast another."""
+    if value.shape.is_fully_defined() and value.shape == like.shape:
+        return value
+    shapes = tf.shape(value), tf.shape(like)
+    with_ranks = [tf.concat([shape, tf.shape(shape)], 0) for shape in shapes]
+    common = tf.minimum(*map(tf.size, with_ranks))
+    fits = tf.reduce_all(tf.equal(*(each[-common:] for each in with_ranks)))
+    with tf.control_dependencies(
+        [tf.debugging.Assert(fits, [problem, "Their shapes are", *shapes])]
+    ):
+        return tf.identity(value)

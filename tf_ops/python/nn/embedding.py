@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.nn.bags import NO_ID, Bags, check_combiner, integers, splits_of, weights_like
+from tf_ops.python.nn.bags import NO_ID, Bags, check_combiner, from_entries, integers, weights_like
 from tf_ops.python.nn.pooling import Table
 
 
@@ -35,7 +35,8 @@ def embedding_bag(
         padding_id: An id that does not count. It need not be a row of the table.
 
     Returns:
-        A row for each bag, in the table's dtype. It is ragged if an axis before the last is.
+        A row for each bag, in the dtype that `tf.gather` would give. It is ragged if an axis before
+        the last is.
     """
     check_combiner(combiner)
     with tf.name_scope("embedding_bag"):
@@ -47,8 +48,7 @@ def pool_last_axis(table: Table, ids: Any, weights: Any, **options: Any) -> Any:
     """`options` are those of `Bags`."""
     values = weights_like(ids, weights, table.wide)
     if isinstance(ids, tf.SparseTensor):
-        splits = _splits_of_last_axis(ids)
-        return _in_shape_of(ids, table.pool(Bags(integers(ids.values), splits, values, **options)))
+        return _in_shape_of(ids, table.pool(_along_last_axis(ids, values, **options)))
     if not isinstance(ids, tf.RaggedTensor):
         return table.pool(Bags(integers(ids), None, values, **options))
     if ids.shape.rank == 2:
@@ -75,14 +75,17 @@ def embedding_lookup_sparse(
     check_combiner(combiner)
     with tf.name_scope(name or "embedding_lookup_sparse"):
         table = Table(params)
-        if isinstance(sp_ids, tf.RaggedTensor):
+        is_ragged = isinstance(_sparse_or_ragged(sp_ids, "sp_ids"), tf.RaggedTensor)
+        weights = weights_like(sp_ids, sp_weights, table.wide)
+        if is_ragged:
             splits = sp_ids.row_splits
             splits = splits[: tf.searchsorted(splits, splits[-1:])[0] + 1]
+            bags = Bags(integers(sp_ids.values), splits, weights, combiner)
         else:
-            owners = _sparse(sp_ids, "sp_ids").indices[:, 0]
-            splits = splits_of(owners, tf.reduce_sum(owners[-1:] + 1))
-        weights = weights_like(sp_ids, sp_weights, table.wide)
-        return table.pool(Bags(integers(sp_ids.values), splits, weights, combiner), max_norm)
+            owners = sp_ids.indices[:, 0]
+            count = tf.maximum(tf.reduce_max(owners) + 1, 0)
+            bags = from_entries(owners, count, sp_ids.values, weights, combiner=combiner)
+        return table.pool(bags, max_norm)
 
 
 @private_tf.add_dispatch_support
@@ -104,17 +107,16 @@ def safe_embedding_lookup_sparse(
     combiner = "mean" if combiner is None else combiner
     check_combiner(combiner)
     with tf.name_scope(name or "safe_embedding_lookup_sparse"):
-        table, is_ragged = Table(embedding_weights), isinstance(sparse_ids, tf.RaggedTensor)
-        splits = (
-            sparse_ids.row_splits
-            if is_ragged
-            else _splits_of_last_axis(_sparse(sparse_ids, "sparse_ids"))
-        )
+        table = Table(embedding_weights)
+        is_ragged = isinstance(_sparse_or_ragged(sparse_ids, "sparse_ids"), tf.RaggedTensor)
         weights = weights_like(sparse_ids, sparse_weights, table.wide)
-        bags = Bags(integers(sparse_ids.values), splits, weights, combiner)
+        if is_ragged:
+            bags = Bags(integers(sparse_ids.values), sparse_ids.row_splits, weights, combiner)
+        else:
+            bags = _along_last_axis(sparse_ids, weights, combiner=combiner)
         counts = bags.ids >= 0
-        if weights is not None and combiner != "sum":
-            counts &= weights > 0
+        if bags.weights is not None and combiner != "sum":
+            counts &= bags.weights > 0
         bags = bags.keeping(counts)
         if default_id is not None:
             bags = _with_default(bags, default_id)
@@ -137,18 +139,20 @@ def _with_default(bags: Bags, default_id: Any) -> Bags:
     return replace(bags, ids=ids.values, splits=ids.row_splits, weights=weights)
 
 
-def _sparse(ids: Any, name: str) -> tf.SparseTensor:
-    if not isinstance(ids, tf.SparseTensor):
+def _sparse_or_ragged(ids: Any, name: str) -> Any:
+    if not isinstance(ids, tf.SparseTensor | tf.RaggedTensor):
         raise TypeError(f"`{name}` must be sparse or ragged, but is a {type(ids).__name__}.")
     return ids
 
 
-def _splits_of_last_axis(ids: tf.SparseTensor) -> tf.Tensor:
+def _along_last_axis(ids: tf.SparseTensor, weights: tf.Tensor | None, **options: Any) -> Bags:
     if ids.shape.rank == 2:
-        return splits_of(ids.indices[:, 0], ids.dense_shape[0])
-    shape = ids.dense_shape[:-1]
-    strides = tf.math.cumprod(shape, exclusive=True, reverse=True)
-    return splits_of(tf.reduce_sum(ids.indices[:, :-1] * strides, 1), tf.reduce_prod(shape))
+        owners, count = ids.indices[:, 0], ids.dense_shape[0]
+    else:
+        shape = ids.dense_shape[:-1]
+        strides = tf.math.cumprod(shape, exclusive=True, reverse=True)
+        owners, count = tf.reduce_sum(ids.indices[:, :-1] * strides, 1), tf.reduce_prod(shape)
+    return from_entries(owners, count, ids.values, weights, **options)
 
 
 def _in_shape_of(ids: tf.SparseTensor, pooled: tf.Tensor) -> tf.Tensor:

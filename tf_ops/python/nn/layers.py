@@ -54,7 +54,7 @@ class EmbedReduce(keras.layers.Embedding):
         is_training_code = (
             tf.executing_eagerly() or private_tf.is_recording() or private_keras.is_in_keras_step()
         )
-        table = Table(self.embeddings, portable=not is_training_code)
+        table = Table(self.embeddings, portable=not is_training_code, autocast=False)
         dtype = self.compute_dtype
         if weights is not None:
             _check_weights(inputs.shape, weights.shape)
@@ -65,8 +65,7 @@ class EmbedReduce(keras.layers.Embedding):
             return tf.cast(self._look_up(table, inputs, weights), dtype)
         if weights is not None and weights.shape.rank < inputs.shape.rank:
             return tf.cast(self._weigh_bags(table, inputs, _dense(weights)), dtype)
-        if weights is not None and type(weights) is not type(inputs):
-            inputs, weights = _dense(inputs), _dense(weights)
+        weights = _in_form_of(inputs, weights)
         return tf.cast(
             pool_last_axis(table, inputs, weights, combiner=self.combiner, from_end=True), dtype
         )
@@ -74,12 +73,11 @@ class EmbedReduce(keras.layers.Embedding):
     def _look_up(self, table: Table, ids: Any, weights: Any) -> tf.Tensor:
         """Each id is a bag, whose weight cancels in a mean."""
         if weights is None or self.combiner != "sum":
-            is_sparse = isinstance(ids, tf.SparseTensor)
-            weights = ids.with_values(tf.ones_like(ids.values)) if is_sparse else None
-        ids = _dense(ids)
-        if weights is not None:
+            weights = None
+        else:
             weights = tf.broadcast_to(_dense(weights), tf.shape(ids))[..., None]
-        return pool_last_axis(table, ids[..., None], weights, combiner="sum", from_end=True)
+        ids = tf.sparse.expand_dims(ids) if isinstance(ids, tf.SparseTensor) else ids[..., None]
+        return pool_last_axis(table, ids, _in_form_of(ids, weights), combiner="sum", from_end=True)
 
     def _weigh_bags(self, table: Table, ids: Any, weights: tf.Tensor) -> tf.Tensor:
         """With one weight for a whole bag, keras-rs's divisor counts it once."""
@@ -106,6 +104,15 @@ class EmbedReduce(keras.layers.Embedding):
 def _check_weights(ids: tf.TensorShape, weights: tf.TensorShape) -> None:
     if weights.rank > ids.rank or not ids[: weights.rank].is_compatible_with(weights):
         raise ValueError(f"`weights` has shape {weights}, which does not fit ids of shape {ids}.")
+
+
+def _in_form_of(ids: Any, weights: Any) -> Any:
+    """Where sparse ids have a gap, a dense weight belongs to nothing."""
+    if not isinstance(ids, tf.SparseTensor):
+        return _dense(weights)
+    if weights is None or isinstance(weights, tf.SparseTensor | tf.RaggedTensor):
+        return weights
+    return ids.with_values(tf.gather_nd(weights, ids.indices))
 
 
 def _dense(x: Any) -> Any:

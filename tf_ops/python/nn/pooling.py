@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
-from tf_ops.python.nn.bags import Bags, refuse
+from tf_ops.python.nn.bags import Bags, in_shape, refuse
 from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
@@ -21,23 +21,36 @@ Shard = Any  # A resource variable or a tensor.
 class Table:
     """Consecutive rows lie in consecutive shards, as in `tf.nn`."""
 
-    def __init__(self, params: Any, portable: bool = False) -> None:
-        """`portable` asks for TensorFlow's own ops, as an export does."""
+    def __init__(self, params: Any, portable: bool = False, autocast: bool = True) -> None:
+        """Args:
+        portable: Asks for TensorFlow's own ops, as an export does.
+        autocast: Whether the result takes the dtype that a mixed policy reads the table in.
+        """
         self.shards = _shards(params)
         if not self.shards:
             raise ValueError("The table is missing: expected a tensor, a variable or their shards.")
-        self.dtype = self.shards[0].dtype.base_dtype
+        # Under a mixed policy, a variable of either Keras has the dtype that it is read as.
+        self.dtype = getattr(self.shards[0], "true_dtype", self.shards[0].dtype).base_dtype
         if not self.dtype.is_floating:
             raise TypeError(f"The table must hold real numbers, but has dtype {self.dtype.name}.")
         self.wide = compute_dtype(self.dtype)
+        first = params[0] if isinstance(params, list | tuple) else params
+        read_as = (first if isinstance(first, keras.Variable) else self.shards[0]).dtype
+        self._result_dtype = tf.as_dtype(read_as).base_dtype if autocast else self.dtype
         self._portable = portable or private_tf.is_exporting()
 
     def pool(self, bags: Bags, max_norm: Any = None) -> tf.Tensor:
+        return tf.cast(self._pool(bags, max_norm), self._result_dtype)
+
+    def _pool(self, bags: Bags, max_norm: Any = None) -> tf.Tensor:
         if bags.weights is not None and not bags.weights.shape.is_compatible_with(bags.ids.shape):
             raise ArgumentError.saying(
                 f"weights has shape {bags.weights.shape}, but must have shape {bags.ids.shape}: "
                 "one for each id."
             )
+        if bags.weights is not None:
+            weights = in_shape(bags.weights, bags.ids, "The weights do not fit the ids.")
+            bags = replace(bags, weights=weights)
         if bags.weights is not None or len(self.shards) > 1:
             bags = bags.weighed_for(bags.combiner, self.wide)
         if max_norm is None and len(self.shards) == 1:
@@ -62,7 +75,7 @@ class Table:
     def _pool_clipped(self, bags: Bags, max_norm: Any) -> tf.Tensor:
         """This holds a row for each distinct id."""
         ids, positions = tf.unique(tf.reshape(bags.ids, [-1]))
-        rows = self.pool(Bags(ids[:, None], padding_id=bags.padding_id))
+        rows = self._pool(Bags(ids[:, None], padding_id=bags.padding_id))
         rows = tf.clip_by_norm(rows, max_norm, list(range(1, rows.shape.rank)))
         positions = tf.reshape(positions, tf.shape(bags.ids))
         return self._pool_shard(rows, bags.keeping(bags.counts(), positions))
