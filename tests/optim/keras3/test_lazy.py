@@ -105,6 +105,28 @@ def test_restore_in_the_middle_of_a_window(tmp_path, calls_before):
     np.testing.assert_array_equal(table, make([1, 2, 3])[0])
 
 
+def test_restore_is_seen_although_most_pending_rows_have_zero_sums():
+    def make(row):
+        table = tf.Variable(tf.zeros([9, 2]))
+        optimizer = optimizers.Adam(lazy=True, gradient_accumulation_steps=2)
+        values = tf.pad(tf.ones([1, 2]), [[500, 0], [0, 0]])
+        optimizer.apply([tf.IndexedSlices(values, tf.constant([0] * 500 + [row]))], [table])
+        return table, optimizer
+
+    table, optimizer = make(2)
+    optimizer.set_weights([var.numpy() for var in make(1)[1].variables])
+    optimizer.apply([slices([3])])
+    assert np.flatnonzero(table[:, 0]).tolist() == [1, 3]
+
+
+def test_vector_without_a_gradient_in_the_last_call_keeps_its_unused_rows():
+    table, bias = tf.Variable(tf.ones([3])), tf.Variable(1.0)
+    optimizer = optimizers.SGD(1.0, weight_decay=0.25, lazy=True, gradient_accumulation_steps=2)
+    for grad in (tf.IndexedSlices(tf.ones([1]), tf.constant([0])), None):
+        optimizer.apply([grad, tf.ones([])], [table, bias])
+    assert table.numpy().tolist() == [0.25, 1, 1]
+
+
 def test_accumulation_and_constraint_on_replicas(strategy):
     def train(strategy, value):
         with strategy.scope():

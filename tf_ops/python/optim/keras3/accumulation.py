@@ -114,7 +114,7 @@ def _update(optimizer: "FusedKeras3", present: list[tf.Variable], tables: list[_
         if var.dtype.is_floating
         and not getattr(optimizer._keras_variable(var), "overwrite_with_gradient", False)
     ]
-    lazy = [var for var in waiting if optimizer._is_lazy(var) and var.shape.rank >= 2]
+    lazy = [var for var in waiting if optimizer._is_lazy(var) and var.shape.rank >= 1]
     by_rows = [*tables, *(_Table(optimizer, var, None, None) for var in lazy)]
     slices = {id(table.var): table.sums() for table in by_rows}
     variables = present + waiting

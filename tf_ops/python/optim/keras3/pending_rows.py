@@ -10,7 +10,8 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 from tf_ops.python.runtime.distribute import local_values
 
-_WITNESSES = 8
+_WITNESSES = 64
+_STRIDE = 2_654_435_761  # A prime, so that the witnesses do not all fall on one column of the ids.
 
 
 class PendingRows:
@@ -20,8 +21,7 @@ class PendingRows:
         self._total = local_values(total)[0]
         with tf.init_scope(), tf.device(self._total.device):
             self._ids = private_tf.plain_variable(tf.zeros([0], tf.int64), [None])
-            # The call that the ids are for, and a checksum, which tells a restore to that same
-            # call.
+            # The call that the ids are for, and a checksum that tells a restore to the same call.
             self._stamp = private_tf.plain_variable(tf.constant([-1.0, 0.0], tf.float64))
 
     @staticmethod
@@ -36,8 +36,16 @@ class PendingRows:
     def read(self, call: tf.Tensor) -> tf.Tensor:
         """With repeats. Call it before this call's gradient is added."""
         ids = self._ids.read_value()
-        is_valid = tf.reduce_all(tf.equal(self._stamp, self._stamp_for(ids, call)))
-        return tf.cond(is_valid, lambda: ids, lambda: nonzero_rows(self._total))
+        stamp = self._stamp_for(ids, call)
+        is_same = tf.reduce_all(tf.equal(self._stamp, stamp))
+
+        def from_sums() -> tf.Tensor:
+            kept = ids[: tf.where(is_same, tf.size(ids), 0)]
+            return tf.concat([kept, nonzero_rows(self._total)], 0)
+
+        # Witnesses that are all zero would be so after most restores too.
+        is_valid = is_same & (tf.not_equal(stamp[1], 0) | tf.equal(tf.size(ids), 0))
+        return tf.cond(is_valid, lambda: ids, from_sums)
 
     def write(self, ids: tf.Tensor, call: tf.Tensor) -> None:
         """For the next call, once this one has changed the sums."""
@@ -45,7 +53,9 @@ class PendingRows:
         self._stamp.assign(self._stamp_for(ids, call + 1))
 
     def _stamp_for(self, ids: tf.Tensor, call: tf.Tensor) -> tf.Tensor:
-        checksum = tf.reduce_sum(tf.gather(self._total, ids[:_WITNESSES]))
+        count = tf.size(ids, tf.int64)
+        places = tf.range(tf.minimum(count, _WITNESSES)) * _STRIDE % tf.maximum(count, 1)
+        checksum = tf.reduce_sum(tf.abs(tf.gather(self._total, tf.gather(ids, places))))
         return tf.stack([tf.cast(call, tf.float64), tf.cast(checksum, tf.float64)])
 
 
