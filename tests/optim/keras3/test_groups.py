@@ -96,6 +96,28 @@ def test_groups_of_patterns_layers_and_variables_are_saved(tmp_path, steps_befor
     np.testing.assert_array_equal(model.weights[-1], bias)
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_saved_group_never_spreads_to_a_layer_of_the_same_name(tmp_path, is_built):
+    def tower(name):
+        x = keras.Input([1])
+        return keras.Model(x, keras.layers.Dense(1, name="same")(x), name=name)
+
+    x, towers = keras.Input([1]), [tower("user"), tower("item")]
+    model = keras.Model(x, towers[0](x) + towers[1](x))
+    model.compile(optimizers.SGD(groups=[Group(towers[:1], 0)]), "mse", jit_compile=False)
+    if is_built:
+        model.optimizer.build(model.weights)
+    model.save(tmp_path / "model.keras")
+    if not is_built:
+        with pytest.raises(ValueError, match=r"'same/kernel', which fits 2 .*compile=False"):
+            keras.saving.load_model(tmp_path / "model.keras")
+        return
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    loaded.train_on_batch(np.ones([2, 1]), np.full([2, 1], 9))
+    moved = [np.any(a != b) for a, b in zip(loaded.get_weights(), model.get_weights(), strict=True)]
+    assert moved == [False, False, True, True]
+
+
 def test_layer_that_is_built_later_and_fuse():
     layer = keras.layers.Dense(1, kernel_initializer="ones", use_bias=False)
     optimizer = optimizers.fuse(keras.optimizers.SGD(1.0), groups=[Group([layer], 0.25)])
@@ -118,7 +140,9 @@ def test_group_without_effect_warns(pattern, words):
     [
         (lambda: Group("("), "no regular expression"),
         (lambda: Group(["kernel"]), "must be a pattern, or variables or layers"),
-        (lambda: Group("a", l2=float("nan")), "`l2` must be a finite"),
+        (lambda: Group("a", float("nan")), "`rate_multiplier` must be a finite"),
+        (lambda: Group("a", l2=-1), "`l2` must be finite, and zero or positive"),
+        (lambda: Group("a", lazy="False"), "`lazy` must be True, False or None"),
         (lambda: optimizers.Adam(groups=["a"]), "must hold"),
         (lambda: optimizers.Lamb(groups=[Group("a", lazy=True)]), "has no `lazy=True`"),
         (lambda: optimizers.Adam(use_ema=True, groups=[Group("a", lazy=True)]), "`use_ema`"),

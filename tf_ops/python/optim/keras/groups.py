@@ -3,6 +3,7 @@
 import numbers
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat.private_tf import is_sharded
 from tf_ops.python.optim.keras.variables import AnyVariable, key, layout_of
-from tf_ops.python.runtime.ranges import FINITE
+from tf_ops.python.runtime.ranges import FINITE, FINITE_FROM_ZERO
 
 _SETTINGS = ("rate_multiplier", "decay_multiplier", "l2", "lazy")
 
@@ -43,8 +44,10 @@ class Group:
             value = getattr(self, name)
             if not isinstance(value, numbers.Real):
                 raise TypeError(f"`{name}` must be a number, but is {value!r}.")
-            FINITE.check(name, value)
+            (FINITE_FROM_ZERO if name == "l2" else FINITE).check(name, value)
             object.__setattr__(self, name, float(value))
+        if self.lazy not in (None, False, True):
+            raise TypeError(f"`lazy` must be True, False or None, but is {self.lazy!r}.")
         match = self.match.pattern if isinstance(self.match, re.Pattern) else self.match
         if isinstance(match, str):
             try:
@@ -72,7 +75,7 @@ class Group:
         if isinstance(self.match, str):
             return [bool(re.search(self.match, _path(var))) for var in variables]
         if isinstance(self.match, _Paths):
-            return [self.match.has(_path(var)) for var in variables]
+            return self.match.among(list(map(_path, variables)))
         keys = set(map(key, self._variables()))
         return [key(var) in keys for var in variables]
 
@@ -83,9 +86,24 @@ class _Paths:
 
     paths: list[str]
 
-    def has(self, path: str) -> bool:
-        """A model's name may lead a path before saving and not after, or the reverse."""
-        return any(f"/{path}".endswith(f"/{own}") or own.endswith(f"/{path}") for own in self.paths)
+    def among(self, paths: list[str]) -> list[bool]:
+        chosen: set[str] = set()
+        for own, count in Counter(self.paths).items():
+            # A model's name may lead a path before saving and not after, or the reverse.
+            found = [path for path in paths if path == own] or [
+                path for path in paths if path.endswith(f"/{own}") or own.endswith(f"/{path}")
+            ]
+            if len(found) > count:
+                raise ValueError(
+                    f"A group was saved with the path {own!r}, which fits {len(found)} variables "
+                    f"and not {count}. Load with `compile=False` and compile again. To avoid this, "
+                    "name the layers apart, or build the optimizer before saving."
+                )
+            chosen.update(found)
+        return [path in chosen for path in paths]
+
+    def __repr__(self) -> str:
+        return f"the saved paths {self.paths}"
 
 
 UNGROUPED = Group("")
