@@ -66,6 +66,11 @@ def lazy_recommenders() -> dict[str, Step]:
     return recommenders(lazy_adam) | {WITHOUT: recommender(lazy_adam, None)}
 
 
+def compiled_recommenders() -> dict[str, Step]:
+    makers = {OURS: lazy_adam, "Keras XLA": keras.optimizers.Adam}
+    return {name: recommender(make, jit_compile=True) for name, make in makers.items()}
+
+
 def classifier(make: Callable[[], keras.Model], data: Any, batch: int) -> dict[str, Step]:
     def contestant(module: Any, xla: bool = False) -> Step:
         loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -132,6 +137,7 @@ def rows() -> Iterator[Row]:
         bandwidth_share=0.85,
     )
     yield Row("fit with lazy=True, recommender", lazy_recommenders, {WITHOUT: 1 / 1.33})
+    yield Row("fit with lazy=True under XLA, recommender", compiled_recommenders, {})
     for label, make in (("lazy=True", lazy_adam), ("Adagrad", optimizers.Adagrad)):
         yield Row(
             f"fit with {label} and ten times the rows, recommender",
