@@ -9,6 +9,7 @@
 namespace tf_ops::cpu::TF_OPS_ISA {
 
 typedef uint16_t Shorts __attribute__((vector_size(Vec<float>::kLanes * 2)));
+typedef float Floats __attribute__((vector_size(Vec<float>::kLanes * 4)));
 typedef uint32_t Words __attribute__((vector_size(Vec<float>::kLanes * 4)));
 
 template <typename To, typename From>
@@ -111,12 +112,12 @@ struct Halves {
 #endif
   }
 
-  // To bfloat16: the upper half of `rounded`, the value's bits after rounding. NaN stays NaN.
+  // To bfloat16: the upper half of `rounded`, the value's bits after rounding. A NaN gets all ones,
+  // which is a NaN too.
   TF_OPS_INLINE static void StoreUpperHalves(Vec<float> value, Words rounded, uint16_t* to,
                                              int lanes) {
-    const Vec<float> quiet = BitCast<Vec<float>>(BitCast<Words>(value) | 0x400000);
-    const Vec<float> chosen = Select(value == value, BitCast<Vec<float>>(rounded), quiet);
-    StoreShorts(Truncate(BitCast<Words>(chosen) >> 16), to, lanes);
+    const Floats floats = BitCast<Floats>(value);
+    StoreShorts(Truncate((rounded | Words(floats != floats)) >> 16), to, lanes);
   }
 };
 

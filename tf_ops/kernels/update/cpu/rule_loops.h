@@ -24,16 +24,25 @@ TF_OPS_INLINE T SumGradientSquares(const Operands<T>& operands,
   return squares.Sum();
 }
 
+// Only scaling and decay, so that the compiler can drop the branches for the others.
+TF_OPS_INLINE Features CommonFeatures(Features features) {
+  Features common;
+  common.scale = features.scale;
+  common.decay = features.decay;
+  return common;
+}
+
 // Loads each vector of the runs and calls body(step, present, grad, state, lanes). With kWrite it
-// then stores the state. kCompact says that the arrays have the CompactFormat, and no average.
+// then stores the state. kCompact promises that IsCompact holds.
 template <typename Rule, bool kMixed, bool kWrite, bool kCompact = false, typename T, typename Body>
 TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs, int count,
                                 Body body) {
   using V = Vec<T>;
   constexpr int kAverage = Step<Rule, V>::kAverage;
-  const Step<Rule, V> step(operands.features, *operands.constants, CastTo<V>());
-  const bool has_average = kWrite && !kCompact && operands.features.average;
-  const bool streaming = operands.streaming, l2 = operands.features.l2;
+  const Features features = kCompact ? CommonFeatures(operands.features) : operands.features;
+  const Step<Rule, V> step(features, *operands.constants, CastTo<V>());
+  const bool has_average = kWrite && features.average;
+  const bool streaming = operands.streaming, l2 = features.l2;
   // The hardware's own prefetch stops at each page.
   constexpr int kAhead = (kMixed ? 2048 : 1024) / sizeof(T);
   const Elements<T, false> average(operands, kAverage);
@@ -97,14 +106,18 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
   }
 }
 
-// With AVX2, rounding is what limits compact state. A loop without the other formats makes up for
-// some of that, but adds to the build, so only the rule of large models has one.
+// With AVX2, rounding is what limits compact state. A loop without the other formats and the rarer
+// options makes up for some of that, but adds to the build, so only the rule of large models has
+// one.
 template <typename Rule>
 inline constexpr bool kHasCompactLoop = std::is_same_v<Rule, rules::Adam>;
 
 template <typename T>
 TF_OPS_INLINE bool IsCompact(const Operands<T>& operands, int num_slots) {
-  bool is_compact = !operands.features.average;
+  const Features features = operands.features;
+  bool is_compact =
+      !features.clip && !features.l2 && !features.average &&
+      (features.absent_rows == AbsentRows::kUpdate || features.absent_rows == AbsentRows::kSkip);
   for (int s = 0; s <= num_slots; ++s) {
     const Format format = operands.state[s].format, wanted = CompactFormat(s);
     is_compact &= format.type == wanted.type && format.rounding == wanted.rounding;

@@ -32,7 +32,7 @@ class Elements {
     if constexpr (kMixed) {
       if (format_.rounding == Rounding::kStochastic) {
         const Words noisy =
-            AddNoise(BitCast<Words>(value), Words{} + (key_ + uint32_t(i)), LaneNumbers());
+            AddNoise(BitCast<Words>(value), Words{} + key_, LaneNumbers() + uint32_t(i));
         return BFloat16::StoreUpperHalves(value, noisy, halves() + i, lanes);
       }
       if (format_.type == Type::kBFloat16) return BFloat16::Store(value, halves() + i, lanes);
