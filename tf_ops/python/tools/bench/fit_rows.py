@@ -125,7 +125,9 @@ def rows() -> Iterator[Row]:
     yield Row("fit, demo", demo, {"Keras": 1.6})
     yield Row("fit, language model", partial(language_model, 4, 128), {"Keras": 1.45})
     yield Row("fit, language model, width 256", partial(language_model, 4, 128, 256), {})
-    yield Row("fit, language model, 8 x 256", partial(language_model, 8, 256), {}, memory_share=0.8)
+    # A share of memory takes new processes, and the head's row tests that at the tiny size.
+    larger = partial(language_model, 8, 256)
+    yield Row("fit, language model, 8 x 256", larger, {}, memory_share=size(0.8, None))
     yield Row("fit, transformer", transformer, {})
     yield Row("fit, convolutional net", convolutional_net, {})
     yield Row("fit, recommender", partial(recommenders, optimizers.Adam), {})
