@@ -7,8 +7,8 @@ flags = $(subst ",,$(foreach name,$(1),$($(name))))
 sources = $(sort $(shell find tf_ops/kernels $(1)))
 SIMD_SOURCES := $(call sources,-name simd.cc)
 CUDA_SOURCES := $(call sources,-name '*.cu')
-TF_SOURCES := $(call sources,-name '*.cc' \( -path '*/tf/*' -o -path '*/framework/*' \))
-CPU_SOURCES := $(filter-out $(SIMD_SOURCES) $(TF_SOURCES),$(call sources,-name '*.cc'))
+TF_FOLDERS := $(call sources,-name tf -o -name framework)
+CPU_SOURCES := $(filter-out $(SIMD_SOURCES) $(addsuffix /%,$(TF_FOLDERS)),$(call sources,-name '*.cc'))
 
 # $(call stamp,NAME) is a file that changes whenever the value of the variable NAME does.
 define write_stamp
@@ -27,5 +27,16 @@ $(BUILD)/%$(1): %$(2) $(call stamp,$(3)) $(CONFIG)
 	@$$($(3)) -I. -MMD -MP -c $$< -o $$@
 endef
 compile_rule = $(eval $(call object_rule,$(1),$(2),$(3)))
+
+# TensorFlow's headers take longer to compile than our files do. So each folder that uses them is one
+# unit, and the names in its anonymous namespaces must differ. $(call folder_rules,NAME)
+define folder_rule
+$(BUILD)/$(1).o: $(3) $(call stamp,$(2)) $(CONFIG)
+	@mkdir -p $$(@D)
+	@echo "  compile $(1)"
+	@$$($(2)) -I. -MMD -MP $(addprefix -include ,$(filter-out $(lastword $(3)),$(3))) -c $(lastword $(3)) -o $$@
+endef
+folder_rules = $(foreach folder,$(TF_FOLDERS),\
+  $(eval $(call folder_rule,$(folder),$(1),$(call sources,-path '$(folder)/*.cc'))))
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

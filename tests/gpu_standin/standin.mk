@@ -10,14 +10,13 @@ COMPILE_STANDIN = $(COMPILE_HOST) -UTF_OPS_CUDA -DTF_OPS_CUDA=1
 COMPILE_PLUGIN = $(COMPILE_HOST) -fvisibility=default
 COMPILE_LOOPS = $(COMPILE) -O1 -DTF_OPS_INLINE=inline -isystem $(shell $(PYTHON) build_support/cuda.py include) \
   -fsanitize=kernel-address --param asan-instrumentation-with-call-threshold=0 -x c++
-$(call compile_rule,.o,.cc,COMPILE_STANDIN)
+$(call folder_rules,COMPILE_STANDIN)
 $(call compile_rule,.plugin.o,.cc,COMPILE_PLUGIN)
 $(call compile_rule,.cu.o,.cu,COMPILE_LOOPS)
 -include $(shell find $(BUILD) -name '*.d' -not -path '*/site/*' 2>/dev/null)
 
-WITH_DEVICE := $(filter %/kernel.cc %/device.cc %/catalog.cc %/variables.cc,$(TF_SOURCES))
-SHARED := $(filter-out %.cu.o $(WITH_DEVICE:%.cc=$(ORDINARY)/%.o),$(OBJECTS))
-OWN := $(patsubst %,$(BUILD)/%.o,$(CUDA_SOURCES) tests/gpu_standin/launch.cu $(WITH_DEVICE:.cc=))
+SHARED := $(filter-out %.cu.o $(TF_FOLDERS:%=$(ORDINARY)/%.o),$(OBJECTS))
+OWN := $(patsubst %,$(BUILD)/%.o,$(CUDA_SOURCES) tests/gpu_standin/launch.cu $(TF_FOLDERS))
 
 .PHONY: standin
 standin: $(STANDIN_PACKAGE)/gen_training_ops.py

@@ -18,9 +18,9 @@ bool AddToCatalog(const std::string& kind, const std::string& name, Location loc
 }  // namespace tf_ops
 
 // REGISTER_OP, with an entry in the catalog.
-#define TF_OPS_REGISTER_OP(name)                                         \
-  [[maybe_unused]] static const bool TF_OPS_JOIN(cataloged_, __LINE__) = \
-      ::tf_ops::AddToCatalog("op", name, {__FILE__, __LINE__});          \
+#define TF_OPS_REGISTER_OP(name)                                            \
+  [[maybe_unused]] static const bool TF_OPS_JOIN(cataloged_, __COUNTER__) = \
+      ::tf_ops::AddToCatalog("op", name, {__FILE__, __LINE__});             \
   REGISTER_OP(name)
 #define TF_OPS_JOIN(a, b) TF_OPS_JOIN_EXPANDED(a, b)
 #define TF_OPS_JOIN_EXPANDED(a, b) a##b

@@ -243,7 +243,7 @@ void Catalog(const RuleInfo& rule) {
                 {"layerwise", rule.settle != nullptr ? "true" : ""}});
 }
 
-[[maybe_unused]] const bool cataloged = [] {
+[[maybe_unused]] const bool rules_cataloged = [] {
   for (const RuleInfo& rule : AllRules()) Catalog(rule);
   return true;
 }();

@@ -18,7 +18,7 @@ absl::StatusOr<Signature> BindScatter(const char* var, tensorflow::DataType dtyp
   return signature;
 }
 
-UpdateOp ResourceForm() {
+UpdateOp ResourceScatterForm() {
   return {"TfOps>ResourceScatterAdd",
           {"resource"},
           true,
@@ -26,7 +26,7 @@ UpdateOp ResourceForm() {
           "dtype"};
 }
 
-UpdateOp RefForm() {
+UpdateOp RefScatterForm() {
   return {"TfOps>ScatterAdd", {}, false, [](const Attrs& attrs) {
             return BindScatter("ref", attrs("T").type());
           }};
@@ -53,7 +53,7 @@ TF_OPS_REGISTER_OP("TfOps>ResourceScatterAdd")
     .Input("updates: dtype")
     .Attr(absl::StrCat("dtype: ", kTypes))
     .Attr("Tindices: {int32, int64}")
-    .SetShapeFn(ShapeFunction(ResourceForm()))
+    .SetShapeFn(ShapeFunction(ResourceScatterForm()))
     .Doc(kDoc);
 
 TF_OPS_REGISTER_OP("TfOps>ScatterAdd")
@@ -64,11 +64,11 @@ TF_OPS_REGISTER_OP("TfOps>ScatterAdd")
     .Attr(absl::StrCat("T: ", kTypes))
     .Attr("Tindices: {int32, int64}")
     .Attr("use_locking: bool = false")
-    .SetShapeFn(ShapeFunction(RefForm()))
+    .SetShapeFn(ShapeFunction(RefScatterForm()))
     .Doc(kDoc);
 
-[[maybe_unused]] const bool cataloged = [] {
-  for (const UpdateOp& op : {ResourceForm(), RefForm()}) {
+[[maybe_unused]] const bool state_ops_cataloged = [] {
+  for (const UpdateOp& op : {ResourceScatterForm(), RefScatterForm()}) {
     AddToCatalog("use", op.name, {__FILE__, __LINE__}, {{"rule", "add"}, {"when", ""}});
   }
   return true;
@@ -76,6 +76,6 @@ TF_OPS_REGISTER_OP("TfOps>ScatterAdd")
 
 }  // namespace
 
-std::vector<UpdateOp> StateOps() { return {ResourceForm(), RefForm()}; }
+std::vector<UpdateOp> StateOps() { return {ResourceScatterForm(), RefScatterForm()}; }
 
 }  // namespace tf_ops

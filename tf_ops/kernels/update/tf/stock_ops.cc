@@ -211,7 +211,7 @@ void Catalog(const Form& form) {
                {{"rule", family.flag.rule}, {"when", family.flag.Turned()}});
 }
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool stock_ops_registered = [] {
   for (const Form& form : Forms()) {
     Register(form);
     Catalog(form);
