@@ -163,6 +163,7 @@ def in_shape(value: tf.Tensor, like: tf.Tensor, problem: str) -> tf.Tensor:
     if value.shape.is_fully_defined() and value.shape == like.shape:
         return value
     shapes = tf.shape(value), tf.shape(like)
+    # Each ends in its rank, so equal tails mean equal shapes, whatever their lengths.
     with_ranks = [tf.concat([shape, tf.shape(shape)], 0) for shape in shapes]
     common = tf.minimum(*map(tf.size, with_ranks))
     fits = tf.reduce_all(tf.equal(*(each[-common:] for each in with_ranks)))
