@@ -98,8 +98,10 @@ def expected(case, history, dtype="float64"):
     if case.name.startswith("Proximal") and dtype == "float64":  # Stock refuses Python floats.
         numbers = {k: v for k, v in (case.parameters | case.arguments).items() if type(v) is float}
         case = case.changed({name: np.float64(value) for name, value in numbers.items()})
-    if case.arguments.get("global_clipnorm") == np.inf:  # Stock Keras multiplies it by 1 / inf.
-        case = case.changed({"global_clipnorm": None})
+    # An infinite limit is none. Stock makes NaN of it: the second only before 2.22.
+    for limit in ("global_clipnorm", "clipnorm"):
+        if case.arguments.get(limit) == np.inf:
+            case = case.changed({limit: None})
     window = case.arguments.get("gradient_accumulation_steps")
     history = with_sums_due(history, window) if window else history
     with tf.device("/CPU:0"):  # The stand-in GPU lacks kernels that stock needs.
