@@ -92,6 +92,15 @@ class Keras3:
         return stepped(model)
 
 
+class InputOfAnyKeras2:
+    """The files come from a tf_keras whose inputs store `optional`, which 2.20 refuses."""
+
+    @staticmethod
+    def from_config(config):
+        assert not config.pop("optional", False)
+        return tf_keras.layers.InputLayer.from_config(config)
+
+
 @dataclass
 class Keras2:
     name: str
@@ -105,7 +114,7 @@ class Keras2:
         return stepped(model)
 
     def resume(self, path):
-        return stepped(tf_keras.models.load_model(path))
+        return stepped(tf_keras.models.load_model(path, {"InputLayer": InputOfAnyKeras2}))
 
 
 @dataclass
