@@ -13,6 +13,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:Gradients do not exist")
 ONE = tf.ones([])
 
 
+class Floor(keras.constraints.Constraint):
+    def __call__(self, value):
+        return tf.maximum(value, 0.875)
+
+
 @pytest.mark.parametrize(
     "wrapper", [optimizers.LossScaleOptimizer, keras.optimizers.LossScaleOptimizer]
 )
@@ -26,6 +31,29 @@ def test_average_that_no_step_has_filled_is_not_applied(wrapper):
     assert var.numpy() == 1
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: optimizers.Adam(use_ema=True),
+        optimizers.ScheduleFreeAdamW,
+        optimizers.Prodigy,
+        lambda: optimizers.Lookahead(optimizers.SGD(), 2),
+    ],
+    ids=["ema", "schedule-free", "prodigy", "lookahead"],
+)
+def test_state_that_starts_at_the_weights_is_built_inside_an_xla_function(make):
+    def state(compile):
+        # A function would hold up to 128 elements as a constant, which is the easy case.
+        var, optimizer = keras.Variable(np.linspace(1, 2, 200), dtype="float32"), make()
+        apply = compile(lambda: optimizer.apply([tf.ones(var.shape)], [var]))
+        for _ in range(3):
+            apply()
+        return [var, *optimizer.variables]
+
+    expected = state(lambda function: function)
+    assert_same(state(tf.function(jit_compile=True)), expected, MANY_STEPS[tf.float32])
+
+
 def test_swapping_in_the_averages_before_any_step_changes_nothing():
     model = make_model(optimizers.Adam(use_ema=True))
     model.optimizer.build(model.trainable_variables)
@@ -37,7 +65,7 @@ def test_swapping_in_the_averages_before_any_step_changes_nothing():
 @pytest.mark.parametrize("compile", [lambda f: f, tf.function], ids=["eager", "function"])
 def test_accumulated_gradient_counts_though_the_last_call_has_none(backend, compile):
     variables = [keras.Variable(1.0) for _ in range(3)]
-    variables[0].constraint = lambda value: tf.maximum(value, 0.875)
+    variables[0].constraint = Floor()
     optimizer = optimizers.SGD(0.1, gradient_accumulation_steps=2)
     optimizer.build(variables)
     apply = compile(backend.compile(lambda grads: optimizer.apply(grads)))

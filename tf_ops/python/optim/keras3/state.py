@@ -82,7 +82,8 @@ class OptimizerState(Fused, private_keras.DecayHooks):
     ) -> Any:
         if self._private.slot_dtype or dtype in ("float16", "bfloat16"):
             dtype = self._private.slot_dtype or "float32"
-        return super().add_variable(shape, initializer, dtype, **kwargs)
+        with tf.init_scope():  # As Keras 3.16 does and 3.12 does not. `copy_of` needs it.
+            return super().add_variable(shape, initializer, dtype, **kwargs)
 
     def add_variable_from_reference(
         self, reference_variable: AnyVariable, name: str | None = None, initializer: Any = "zeros"
@@ -175,7 +176,7 @@ def slot_beside(
     """On the variable's device, in the dtype of the arithmetic."""
     var, path = unwrap(variable), getattr(variable, "path", variable.name)
     name = f"{path.replace('/', '_').replace(':', '_')}_{name}"
-    with tf.distribute.get_strategy().extended.colocate_vars_with(var):
+    with tf.distribute.get_strategy().extended.colocate_vars_with(var), tf.init_scope():
         return optimizer.add_variable(shape, initializer, compute_dtype(var.dtype).name, name=name)
 
 
@@ -183,6 +184,7 @@ def copy_of(variable: AnyVariable) -> Any:
     """An initializer that gives the variable's value, or zeros if it has none yet.
 
     An assignment after the build would overwrite what a checkpoint restores during the build.
+    Make the slot in `tf.init_scope`: a function that XLA compiles cannot make it from this value.
     """
 
     def initialize(shape: Any, dtype: Any = None) -> tf.Tensor:
