@@ -39,7 +39,10 @@ NEWER_TRAFFIC = {
 TWIN_NAMES = [
     name
     for name in optimizers.__all__
-    if name[0].isupper() and name != "LossScaleOptimizer" and hasattr(keras.optimizers, name)
+    if name[0].isupper()
+    and name != "LossScaleOptimizer"
+    # The name is not enough: Keras 3.12's Muon is another algorithm.
+    and issubclass(getattr(optimizers, name), getattr(keras.optimizers, name, ()))
 ]
 
 
