@@ -41,6 +41,7 @@ def keras_objects():
     model = keras.Sequential()
     model.compile(loss="mse", metrics=["mse"])
     yield from (model, model._compile_loss, model._compile_metrics, keras.Input([1]))
+    yield keras.losses.SparseCategoricalCrossentropy()
     yield keras.activations.softmax(tf.ones([1, 2]))
     if hasattr(keras.optimizers, "MultiOptimizer"):
         routes = keras.optimizers.OptimizerMap(keras.optimizers.SGD())
@@ -68,8 +69,9 @@ def test_every_private_attribute_exists(module, objects):
         "_apply_weight_decay",
     }
     names = {w for w in words if isinstance(w, str) and re.fullmatch(r"_[a-z]\w*", w)} - own
-    if not hasattr(keras.optimizers, "MultiOptimizer"):
+    if not hasattr(keras.optimizers, "MultiOptimizer"):  # These are newer than Keras 3.12.
         names -= {
+            "_unscale_grads",
             "_optimizer_map",
             "_var_to_optimizer_idx",
             "_backend_maybe_overwrite_model_variables",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support.keras_training import assert_same, make_data, make_model, state_of
-from support.reference import MANY_STEPS, ONE_STEP, sample
+from support.reference import MANY_STEPS, ONE_STEP, assert_close, sample
 
 from tf_ops import losses, optimizers
 
@@ -65,6 +65,16 @@ def test_other_axis_and_trailing_one(random):
     scores = sample((4, 5, 6), random)
     compare(DENSE, {"from_logits": True, "axis": 1}, tf.nn.softmax(scores * 2, 1), scores)
     compare(SPARSE, {"from_logits": True}, labels_for(SPARSE, random, (4, 5, 1)) + 0.5, scores)
+
+
+def test_config_and_twin_keep_the_axis(random):
+    scores, labels = sample((4, 5, 5), random), random.integers(0, 5, (4, 5))
+    expected = keras.losses.SparseCategoricalCrossentropy(True)(labels, np.swapaxes(scores, 1, 2))
+    ours = losses.SparseCategoricalCrossentropy(True, axis=1)
+    stored = {"class_name": SPARSE, "config": {"from_logits": True, "axis": 1}}
+    for loss in (type(ours).from_config(ours.get_config()), losses.deserialize(stored)):
+        assert type(loss) is type(ours)
+        assert_close(loss(labels, scores), expected, ONE_STEP[tf.float32])
 
 
 def test_every_label_ignored():

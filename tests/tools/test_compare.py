@@ -55,6 +55,13 @@ def test_our_own_options_are_the_ones_timed(monkeypatch, run_eagerly):
     assert (seen, len(result.sparse), result.batch_size) == ({(True, "bfloat16")}, 1, 32)
 
 
+def test_model_that_has_our_loss_is_timed_beside_stocks():
+    model = keras.Sequential([keras.Input([4]), keras.layers.Dense(5)])
+    model.compile("sgd", tf_ops.losses.SparseCategoricalCrossentropy(True, label_smoothing=0.1))
+    result = tf_ops.compare(model, np.ones([8, 4]), np.zeros(8, "int32"), batch_size=8, seconds=0)
+    assert list(result.seconds)[:2] == ["stock", "tf_ops"]
+
+
 def test_report_says_when_it_needs_our_loss_scale_optimizer():
     model = make_model(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD()))
     assert "These times need ours" in repr(tf_ops.compare(model, *make_data(), seconds=0))

@@ -194,6 +194,11 @@ def compiled_with(model: keras.Model, optimizer: keras.Optimizer, loss: Any) -> 
         model.optimizer, model._compile_loss = before
 
 
+def cross_entropy_config(cross_entropy: keras.Loss) -> dict[str, Any]:
+    """With the axis, which Keras 3.12 leaves out of the sparse one's."""
+    return {"axis": cross_entropy._fn_kwargs["axis"]} | cross_entropy.get_config()
+
+
 def logits_behind(probabilities: tf.Tensor) -> Any:
     """The input of the Keras softmax that gave this tensor, or None."""
     return getattr(probabilities, "_keras_logits", None)

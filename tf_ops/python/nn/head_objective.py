@@ -56,8 +56,8 @@ class Objective:
         self, head: Unformed, y: Any, sample_weight: Any, scale: Any
     ) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor] | None]:
         """The loss, and a `y` and `y_pred` of two classes that have the model's accuracy."""
-        config, rank = self.loss.get_config(), head.features.shape.rank
-        if config.get("axis", -1) not in (-1, rank - 1):
+        config, rank = private_keras.cross_entropy_config(self.loss), head.features.shape.rank
+        if config["axis"] not in (-1, rank - 1):
             raise refusal(
                 f"the loss `{self.loss.name}` has axis={config['axis']}, and not the last."
             )

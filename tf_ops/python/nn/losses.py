@@ -113,7 +113,7 @@ class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy, _ExactC
         return compute_dtype(self.dtype).name
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"label_smoothing": self.label_smoothing}
+        return super().get_config() | {"axis": self.axis, "label_smoothing": self.label_smoothing}
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         y_true, y_pred = map(tf.convert_to_tensor, (y_true, y_pred))  # They may be nested lists.
@@ -153,5 +153,5 @@ def deserialize(name: Any, custom_objects: Any = None) -> Any:
 def _twin_if_any(loss: Any) -> Any:
     for twin in (CategoricalCrossentropy, SparseCategoricalCrossentropy):
         if type(loss) is getattr(stock, twin.__name__):
-            return twin.from_config(loss.get_config())
+            return twin.from_config(private_keras.cross_entropy_config(loss))
     return loss

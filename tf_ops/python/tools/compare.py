@@ -1,5 +1,6 @@
 """Will it help my model?"""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -104,7 +105,9 @@ def _loss_twin(loss: Any, module: Any) -> Any:
     """A cross-entropy in the module's version, and None for any other loss."""
     for name in ("CategoricalCrossentropy", "SparseCategoricalCrossentropy"):
         if type(loss) in (getattr(keras.losses, name), getattr(losses, name)):
-            return getattr(module, name).from_config(loss.get_config())
+            cls, config = getattr(module, name), private_keras.cross_entropy_config(loss)
+            taken = inspect.signature(cls).parameters  # Keras 3.12's sparse one cannot smooth.
+            return cls.from_config({k: v for k, v in config.items() if k in taken})
         if isinstance(loss, str) and loss.replace("_", "").lower() == name.lower():
             return getattr(module, name)()
     return None
