@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import tf_ops
 from tf_ops import optimizers, train
+from tf_ops.python.optim.twins import ours_for
 from tf_ops.python.tools.bench import torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, TENTH, Row
 from tf_ops.python.tools.bench.workloads import Workload
@@ -36,13 +37,9 @@ NEWER_TRAFFIC = {
     "Adan": 44,
     "Prodigy": 52,
 }
+# The name is not enough: Keras 3.12's Muon is another algorithm.
 TWIN_NAMES = [
-    name
-    for name in optimizers.__all__
-    if name[0].isupper()
-    and name != "LossScaleOptimizer"
-    # The name is not enough: Keras 3.12's Muon is another algorithm.
-    and issubclass(getattr(optimizers, name), getattr(keras.optimizers, name, ()))
+    name for name in optimizers.__all__ if ours_for(getattr(keras.optimizers, name, object))
 ]
 
 
