@@ -421,12 +421,15 @@ def test_per_example_gradients_and_jacobians_are_vectorized(loss, random):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             value = loss(*inputs)
-        return value, tape.gradient(value, inputs[0])
+            # The plain sum of softmax - labels is constant: its gradient is only rounding error.
+            squares = tf.square(value)
+        return value, tape.gradient(squares, inputs[0])
 
     inputs = sample((5, 3, 4), random), tf.cast(random.random((5, 3, 4)), tf.float32)
     ours = tf.vectorized_map(with_gradient, inputs, fallback_to_while_loop=False)
     one_by_one = [with_gradient(each) for each in zip(*inputs, strict=True)]
     for actual, wanted in zip(ours, zip(*one_by_one, strict=True), strict=True):
+        assert np.abs(wanted).max() > 0.01
         assert_close(actual, tf.stack(wanted), ONE_STEP[tf.float32])
 
     x, y = (each[0] for each in inputs)
