@@ -5,6 +5,7 @@
 #include "tf_ops/kernels/cross_entropy/tf/ops.h"
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/framework/xla/kernel.h"
+#include "tf_ops/kernels/framework/xla/sums.h"
 #include "tf_ops/kernels/framework/xla/value.h"
 
 namespace tf_ops::lowering {

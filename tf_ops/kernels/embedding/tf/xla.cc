@@ -3,6 +3,7 @@
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/framework/xla/kernel.h"
 #include "tf_ops/kernels/framework/xla/slices.h"
+#include "tf_ops/kernels/framework/xla/sums.h"
 
 namespace tf_ops::lowering {
 namespace {

@@ -19,12 +19,6 @@ inline xla::XlaOp Element(xla::XlaOp vector, int64_t i) {
   return xla::Reshape(xla::SliceInDim(vector, i, i + 1, 1, 0), {});
 }
 
-inline xla::XlaOp Sum(xla::XlaOp x, int64_t axis) {
-  const xla::PrimitiveType type = ShapeOf(x).element_type();
-  return xla::Reduce(x, xla::Zero(x.builder(), type),
-                     xla::CreateScalarAddComputation(type, x.builder()), {axis});
-}
-
 // Of a vector: the sum up to and with each element.
 inline xla::XlaOp RunningSum(xla::XlaOp x) {
   const xla::Shape shape = ShapeOf(x);
@@ -48,14 +42,6 @@ inline xla::XlaOp Static(xla::XlaOp x, int64_t filler) {
     real = real.valid() ? real & inside : inside;
   }
   return real.valid() ? xla::Select(real, whole, xla::ScalarLike(whole, filler)) : x;
-}
-
-// The float64 sum of the squares of all elements.
-inline xla::XlaOp SumOfSquares(xla::XlaOp x) {
-  const xla::PrimitiveType type = ShapeOf(x).element_type();
-  const xla::XlaOp sum = xla::ReduceAll(x * x, xla::Zero(x.builder(), type),
-                                        xla::CreateScalarAddComputation(type, x.builder()));
-  return xla::ConvertElementType(sum, xla::F64);
 }
 
 // Repeats x along a new `axis`, to the shape `dims`.

@@ -2,6 +2,7 @@
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "tf_ops/kernels/framework/xla/kernel.h"
 #include "tf_ops/kernels/framework/xla/slices.h"
+#include "tf_ops/kernels/framework/xla/sums.h"
 #include "tf_ops/kernels/norms/tf/ops.h"
 
 namespace tf_ops::lowering {
@@ -28,7 +29,8 @@ class SquaredNormsKernel : public Kernel {
         grad = ValuesInRange(SumRepeats({context->Input((*indices)[i]), grad}), rows[i]);
       }
       const xla::XlaOp scale = xla::ConvertElementType(context->Input(num_inputs() - 1), type);
-      squares.push_back(xla::Reshape(SumOfSquares(grad * scale), {1}));
+      const xla::XlaOp scaled = grad * scale;
+      squares.push_back(xla::Reshape(Total(scaled * scaled), {1}));
     }
     context->SetOutput(0, xla::ConcatInDim(context->builder(), squares, 0));
     return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "tf_ops/kernels/update/tf/xla_rules.h"
 
 #include "tf_ops/kernels/framework/xla/arrays.h"
+#include "tf_ops/kernels/framework/xla/sums.h"
 #include "tf_ops/kernels/update/program.h"
 #include "tf_ops/kernels/update/rules/all.h"
 #include "tf_ops/kernels/update/step.h"
@@ -30,11 +31,11 @@ struct Context : Elements {
     const xla::PrimitiveType type = ShapeOf(grad).element_type();
     const XlaOp neutral = Neutral<Value>(reduction).Like(grad);
     const XlaOp all = real.valid() ? xla::Select(real, Whole(value), neutral) : Whole(value);
-    const auto merge = reduction == Reduction::kSum ? xla::CreateScalarAddComputation
-                                                    : xla::CreateScalarMaxComputation;
-    XlaOp total = xla::ReduceAll(all, neutral, merge(type, grad.builder()));
-    if (reduction == Reduction::kMax)  // On the CPU, XLA's maximum may drop a NaN.
-      total = xla::Select(xla::Any(xla::Ne(all, all)), xla::NanValue(grad.builder(), type), total);
+    if (reduction == Reduction::kSum) return Value(Total(all));
+    XlaOp total =
+        xla::ReduceAll(all, neutral, xla::CreateScalarMaxComputation(type, grad.builder()));
+    // On the CPU, XLA's maximum may drop a NaN.
+    total = xla::Select(xla::Any(xla::Ne(all, all)), xla::NanValue(grad.builder(), type), total);
     return Value(xla::ConvertElementType(total, xla::F64));
   }
 
