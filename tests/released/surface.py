@@ -1,16 +1,45 @@
-"""The public surface as data: names, signatures, ops, rules and the command line."""
+"""The public surface as data: the names and flags that the manual shows, the ops and the rules."""
 
 import argparse
+import fnmatch
 import importlib
 import inspect
+import re
+from pathlib import Path
 
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
 import tf_ops
 
-NAMESPACES = ["", ".optimizers", ".legacy", ".train", ".nn", ".losses", ".state_ops", ".raw_ops"]
+ROOT = Path(__file__).resolve().parents[2]
+NAMESPACES = ["", *".optimizers .keras2 .legacy .train .nn .losses .layers .state_ops".split()]
 WRAPPERS = [".python.gen_training_ops", ".python.gen_state_ops", ".python.gen_nn_ops"]
+FOR_CONTRIBUTORS = ["architecture.md"]
+
+
+class Shown:
+    """The names that some pages show as code. A name that ends in `*` stands for many."""
+
+    def __init__(self, text):
+        # An excerpt of the source is for contributors.
+        text = re.sub(r"<!-- from \S+ -->\n```.*?```", "", text, flags=re.DOTALL)
+        spans = [code for _, code in re.findall(r"(```|`)(.+?)\1", text, re.DOTALL)]
+        self._words = set(re.findall(r"--[\w-]+|\w+", " ".join(spans)))
+        self._patterns = [span for span in spans if re.fullmatch(r"\w+\*", span)]
+        # `make build` shows no method, but `optimizer.build(...)` and a lone `build` do.
+        self._methods = set(re.findall(r"\.(\w+)", " ".join(spans))) | set(spans)
+
+    @classmethod
+    def in_manual(cls):
+        pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        return cls("".join(p.read_text() for p in pages if p.name not in FOR_CONTRIBUTORS))
+
+    def name(self, name):
+        return name in self._words or any(fnmatch.fnmatchcase(name, p) for p in self._patterns)
+
+    def method(self, name):
+        return name in self._methods
 
 
 _MARKS = {
@@ -37,25 +66,35 @@ def _members(cls):
     return [name for name in sorted(names) if inspect.isroutine(getattr(cls, name))]
 
 
-def _own_names(module):
-    if module.__name__.endswith("raw_ops"):
-        return [name for name in dir(module) if name[0].isupper()]
-    if ".gen_" in module.__name__:
-        plain = {name.lower() for name in module.__all__}
-        return [name for name in dir(module) if name.replace("_", "").lower() in plain]
-    return module.__all__
+def _public_names():
+    """Each with its module, and the name by which the manual would show it."""
+    for module in (importlib.import_module(f"tf_ops{each}") for each in NAMESPACES):
+        yield from ((module, name, name) for name in module.__all__)
+    yield from ((tf_ops.raw_ops, name, name) for name in dir(tf_ops.raw_ops) if name[0].isupper())
+    for module in (importlib.import_module(f"tf_ops{each}") for each in WRAPPERS):
+        ops = {name.lower(): name for name in module.__all__}
+        for name in filter(str.islower, dir(module)):  # "The same ops in snake case."
+            if name.replace("_", "") in ops:
+                yield module, name, ops[name.replace("_", "")]
 
 
-def signatures():
+def signatures(shown):
     """By dotted name. None for what cannot be called."""
     found = {}
-    for module in (importlib.import_module(f"tf_ops{each}") for each in NAMESPACES + WRAPPERS):
-        for name in _own_names(module):
+    for module, name, spelling in _public_names():
+        if shown.name(spelling):
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             found[path] = parameters(value) if callable(value) else None
-            for member in _members(value) if inspect.isclass(value) else []:
+            for member in filter(shown.method, _members(value) if inspect.isclass(value) else []):
                 found[f"{path}.{member}"] = parameters(getattr(value, member))
     return found
+
+
+def classes_and_functions():
+    """By dotted name. A pickle holds each as the path of the module that defines it."""
+    modules = (importlib.import_module(f"tf_ops{each}") for each in NAMESPACES)
+    named = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    return {name: value for name, value in named.items() if callable(value)}
 
 
 def ops():
@@ -74,10 +113,11 @@ def rules(table):
     return {name: {"slots": list(r.slots), "hypers": list(r.hypers)} for name, r in table.items()}
 
 
-def commands(parser):
-    """Each command's flags and positional arguments."""
+def commands(parser, shown=None):
+    """Each command's flags: all, or those that are shown."""
     (choice,) = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
-    return {
-        name: [word for a in command._actions for word in a.option_strings or [a.metavar]]
+    flags = {
+        name: [flag for action in command._actions for flag in action.option_strings]
         for name, command in choice.choices.items()
     }
+    return {name: list(filter(shown and shown.name, own)) for name, own in flags.items()}

@@ -1,6 +1,7 @@
 """Programs and files made with a released version keep working."""
 
 import json
+import pickle
 import pkgutil
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from support.reference import ONE_STEP, assert_close, wide
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
-from released import files, surface
+from released import contents, surface
 from tf_ops.python.runtime.library import RULES
 from tf_ops.python.tools.cli.main import make_parser
 
 VERSIONS = sorted(Path(__file__).parent.glob("version_*"))
 every_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+LAST_PLACE = {"bfloat16": 2.0**-7, "float16": 2.0**-10}  # One unit there.
 
 
 def recorded(version, name):
@@ -88,21 +90,76 @@ def test_every_command_keeps_its_flags(version):
         assert set(words) <= set(now[name]), name
 
 
-@pytest.mark.filterwarnings("error:Skipping variable loading")
-@pytest.mark.parametrize("stored", files.FILES, ids=lambda stored: stored.name)
-@every_version
-def test_stored_file_gives_the_same_next_step(version, stored):
-    with np.load(version / "next_step.npz") as results:
-        expected = [results[key] for key in results if key.startswith(f"{stored.name}/")]
-    state = stored.resume(version / "files" / stored.name)
+def arrays(path, name):
+    with np.load(path) as results:
+        return [results[key] for key in results if key.startswith(f"{name}/")]
+
+
+def assert_as_recorded(state, expected):
     for i, (actual, wanted) in enumerate(zip(state, expected, strict=True)):
-        if actual.dtype == tf.bfloat16.as_numpy_dtype:
+        if actual.dtype.name in LAST_PLACE:
             # The noise is the same, so a value can round the other way only if the last bits of
             # its float32 form decide: one in about 2**15. Other noise would change a third.
             assert np.sum(wide(actual) != wanted) <= 1, i
-            assert_close(actual, wanted, 2.0**-7, f"array {i}")  # One unit in the last place.
+            assert_close(actual, wanted, LAST_PLACE[actual.dtype.name], f"array {i}")
         else:
             assert_close(actual, wanted, ONE_STEP[tf.float32], f"array {i}")
+
+
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+@pytest.mark.parametrize(
+    ("version", "stored"),
+    [
+        pytest.param(version, stored, id=f"{version.name}-{stored.name}")
+        for version in VERSIONS
+        for stored in contents.FILES[version.name]
+    ],
+)
+def test_stored_file_opens_whole_and_gives_the_same_next_step(version, stored):
+    run = stored.open(version / "files" / stored.name)
+    if version.name != "version_1":  # Which recorded only the next step.
+        assert_as_recorded(run.as_opened(), arrays(version / "opened.npz", stored.name))
+    assert_as_recorded(run.after_next_step(), arrays(version / "next_step.npz", stored.name))
+
+
+@every_version
+def test_no_stored_file_is_left_out(version):
+    with np.load(version / "next_step.npz") as results:
+        names = {key.partition("/")[0] for key in results}
+    assert sorted(names) == sorted(stored.name for stored in contents.FILES[version.name])
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_pickled_classes_and_functions_are_the_public_ones(version):
+    found = pickle.loads((version / "names.pickle").read_bytes())
+    assert "tf_ops.keras2.Adam" in found
+    assert [name for name, value in found.items() if value is not pkgutil.resolve_name(name)] == []
+
+
+@pytest.mark.parametrize("name", ["graph_pooled.meta", "pooled_saved_model/saved_model.pb"])
+def test_stored_graphs_hold_the_lookup_and_the_head(name):
+    graph = (VERSIONS[1] / "files" / name).read_bytes()
+    ops = ["EmbeddingBag", "ResourceEmbeddingBag", "EmbeddingBagGrad", "CrossEntropyGradV2"]
+    ops += ["ResourceEmbeddingBagWeightsGrad", "CrossEntropyV2"]
+    assert [op for op in ops if f"TfOps>{op}\x12".encode() not in graph] == []
+
+
+def test_surface_holds_only_what_the_pages_show():
+    shown = surface.Shown(
+        "Lamb needs `make build`, `ScatterAdd*`, `bench --json` and\n"
+        "```python\ntf_ops.optimizers.SWA(inner).assign_average_vars(weights)\n```\n"
+        "<!-- from adam.py -->\n```python\nAdam.get_config\n```\n"
+    )
+    assert set(surface.signatures(shown)) == {
+        "tf_ops.optimizers",
+        "tf_ops.optimizers.SWA",
+        "tf_ops.optimizers.SWA.assign_average_vars",
+        "tf_ops.legacy.SWA",
+        "tf_ops.legacy.SWA.assign_average_vars",
+        "tf_ops.raw_ops.ScatterAdd",
+        "tf_ops.python.gen_state_ops.scatter_add",
+    }
+    assert surface.commands(make_parser(), shown)["bench"] == ["--json"]
 
 
 @pytest.mark.parametrize(
