@@ -86,16 +86,26 @@ def test_fit_on_two_replicas_equals_stock_on_one_device(case, mirrored):
     assert_same(fit(model).weights, fit(stock).weights)
 
 
+@pytest.mark.parametrize("state_dtype", [None, "bfloat16"])
 @pytest.mark.parametrize("file", ["model.keras", "model.h5"])
 @pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
-def test_saved_model_resumes_exactly_with_our_options(file, tmp_path):
+def test_saved_model_resumes_exactly_with_our_options(file, state_dtype, tmp_path):
     schedule = tf_keras.optimizers.schedules.CosineDecay(0.1, 20)
     groups = [keras2.Group("embedding", lazy=True, l2=0.1, rate_multiplier=2)]
-    model = fit(make_model(keras2.AdamW(schedule, groups=groups)))
+    model = fit(make_model(keras2.AdamW(schedule, groups=groups, state_dtype=state_dtype)))
     model.save(tmp_path / file)
     loaded = tf_keras.models.load_model(tmp_path / file)
     assert type(loaded.optimizer) is keras2.AdamW
     assert_same(fit(loaded).weights, fit(model).weights, 0)
+
+
+@pytest.mark.parametrize("dtypes", [("bfloat16", None), (None, "bfloat16")], ids=str)
+def test_weights_file_converts_state_of_another_dtype(dtypes, tmp_path):
+    source, target = (make_model(keras2.Adam(0.1, state_dtype=dtype)) for dtype in dtypes)
+    fit(source).save_weights(tmp_path / "model.weights.h5")
+    target.optimizer.build(target.trainable_variables)
+    target.load_weights(tmp_path / "model.weights.h5")
+    assert_same(target.optimizer.variables, source.optimizer.variables, ONE_STEP[tf.bfloat16])
 
 
 @every(case for case in ALL if case.name != "Adafactor")

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 
@@ -90,6 +91,12 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
         self._private.slots[self._position(model_variable), variable_name] = slot
         return slot
 
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        super().set_weights(list(map(_as_stored, weights)))
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables({key: _as_stored(store[key]) for key in store})
+
     def finalize_variable_values(self, var_list: Variables) -> None:
         """Sets the variables to their moving averages."""
         for var in var_list if self.use_ema and private_tf_keras.is_built(self) else ():
@@ -122,6 +129,12 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
         if every:
             overwrite = tf.cast(tf.equal((self.iterations + 1) % every, 0), tf.float32)
         return Options(average_weight=1 - float64(self.ema_momentum), overwrite_average=overwrite)
+
+
+def _as_stored(array: Any) -> Any:
+    """HDF5 has no bfloat16, so Keras 2 reads compact state back as opaque pairs of bytes."""
+    is_opaque = isinstance(array.dtype, np.dtype) and array.dtype == np.dtype("V2")
+    return np.asarray(array).view(tf.bfloat16.as_numpy_dtype) if is_opaque else array
 
 
 def _create_in(
