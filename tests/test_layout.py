@@ -113,6 +113,6 @@ def test_check_sees_a_wrong_import(path, module):
 
 
 def test_nothing_that_a_user_traces_has_an_assignment_expression():
-    """AutoGraph cannot convert one, and says so at length."""
+    """AutoGraph still converts a function of ours that is given to tf.function itself."""
     paths = [*PYTHON.glob("optim/**/*.py"), *PYTHON.glob("nn/*.py"), *PYTHON.glob("runtime/*.py")]
     assert [path.name for path in paths if " := " in path.read_text()] == []

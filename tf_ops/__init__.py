@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tf_ops import raw_ops
+from tf_ops.python.compat import private_tf as _private_tf
 from tf_ops.python.runtime import keras_names as _keras_names
 from tf_ops.python.runtime import old_paths as _old_paths
 
@@ -48,6 +49,7 @@ _FUNCTIONS = {
 
 _keras_names.promise_all()
 _old_paths.install()
+_private_tf.keep_from_autograph(__name__)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.distribute import distribute_lib, sharded_variable
 from tensorflow.python.eager import record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
@@ -128,6 +129,24 @@ def register_vectorized(
 def eagerly() -> Any:
     """A context that runs eagerly and adds nothing to a graph, also in a TensorFlow 1 program."""
     return tf.__internal__.eager_context.eager_mode()
+
+
+def keep_from_autograph(package: str) -> None:
+    """AutoGraph then passes over the package, as it does over TensorFlow and Keras.
+
+    Rewriting our code would add about ten seconds to a first step. `do_not_convert` would also
+    keep AutoGraph from the users' code that we call; see `call_users_code`.
+    """
+    autograph_config.CONVERSION_RULES += (autograph_config.DoNotConvert(package),)
+
+
+def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls what a user may have written, with AutoGraph if the enclosing tf.function has it on."""
+    if not tf.executing_eagerly():
+        autograph = tf.__internal__.autograph
+        context = autograph.control_status_ctx()
+        function = autograph.tf_convert(function, context, convert_by_default=False)
+    return function(*args, **kwargs)
 
 
 def in_xla() -> bool:

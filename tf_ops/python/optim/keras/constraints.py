@@ -42,7 +42,7 @@ def constrain(optimizer: "Fused", variables: Variables, grads: Sequence[Gradient
                 "UnitNorm with `axis=1`, visit only the rows in use.",
             )
         for copy in local_values(var):
-            copy.assign(constraint(copy))
+            copy.assign(private_tf.call_users_code(constraint, copy))
 
 
 def _is_rowwise(constraint: object, rank: int | None) -> bool:

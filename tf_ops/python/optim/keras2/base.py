@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf_keras
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim import clipping
 from tf_ops.python.optim.keras import dense_tables, rounding
 from tf_ops.python.optim.keras.constraints import constrain
@@ -51,7 +52,7 @@ class FusedKeras2(OptimizerState):
                     kwargs.get("experimental_aggregate_gradients", True)
                     and not skip_gradients_aggregation
                 ):
-                    pairs = self.aggregate_gradients(pairs)
+                    pairs = call_users_code(self.aggregate_gradients, pairs)
                 pairs = private_tf_keras.drop_missing_gradients(pairs)
                 grads = [self._prepared(grad, var) for grad, var in pairs]
                 variables = [var for _, var in pairs]

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops.python.compat import private_tf_keras
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.keras.fused import Fused
 from tf_ops.python.optim.keras.groups import Group
@@ -119,8 +120,8 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
 
     def _now(self, value: Setting) -> Scalar:
         if isinstance(value, tf_keras.optimizers.schedules.LearningRateSchedule):
-            return value(self.iterations)
-        return value() if callable(value) else value
+            return call_users_code(value, self.iterations)
+        return call_users_code(value) if callable(value) else value
 
     def _averaging(self) -> Options:
         if not self.use_ema:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim import step
 from tf_ops.python.optim.algorithms import adam, descent
 from tf_ops.python.optim.keras import rounding
@@ -164,7 +165,7 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
                 grad + self.momentum * momentum if self.nesterov else momentum
             )
             if adjusts:
-                change = self.lr_adjust(tf.cast(unwrap(lr), change.dtype) * change)
+                change = call_users_code(self.lr_adjust, tf.cast(unwrap(lr), change.dtype) * change)
             elif self.rms_rate is not None:
                 change *= math.sqrt(max(var.shape[:2])) * self.rms_rate
             updates.append(self._make_update(descend, var, change, options))
@@ -182,7 +183,7 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
     def _orthogonalize(self, x: tf.Tensor) -> tf.Tensor:
         """Newton-Schulz steps that bring the singular values near 1."""
         if overridden(self, ["zeropower_via_newtonschulz5"]):
-            return self.zeropower_via_newtonschulz5(x, self.ns_steps)
+            return call_users_code(self.zeropower_via_newtonschulz5, x, self.ns_steps)
         rows, columns = x.shape[-2:]
         tall = rows > columns
         x = x / (tf.norm(x, axis=(-2, -1), keepdims=True) + 1e-7)

@@ -1,5 +1,6 @@
 """The arguments, slots and config that all our Keras 3 optimizers share."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.keras.fused import Fused
 from tf_ops.python.optim.keras.groups import Group
@@ -62,8 +64,8 @@ class OptimizerState(Fused, private_keras.DecayHooks):
 
     def _now(self, value: Setting) -> Scalar:
         if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
-            return value(private_keras.calls(self).value)
-        return unwrap(value() if callable(value) else value)
+            return call_users_code(value, private_keras.calls(self).value)
+        return unwrap(call_users_code(value) if callable(value) else value)
 
     def _keras_variable(self, variable: AnyVariable) -> AnyVariable:
         """What the optimizer was built with, given any handle on it."""
@@ -130,8 +132,9 @@ class OptimizerState(Fused, private_keras.DecayHooks):
         """Sets the variables to their moving averages, once a step has filled those."""
         if not private_keras.has_own_overwrite(self):
             averaging.finalize(self, list(map(unwrap, var_list)))
-        elif self.built and private_keras.calls(self).value > 0:
-            super().finalize_variable_values(var_list)
+        elif self.built:
+            overwrite = functools.partial(super().finalize_variable_values, var_list)
+            tf.cond(private_keras.calls(self).value > 0, overwrite, lambda: None)
 
     def exclude_from_weight_decay(
         self, var_list: Sequence[AnyVariable] | None = None, var_names: Sequence[str] | None = None

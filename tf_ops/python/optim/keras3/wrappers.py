@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
@@ -86,7 +87,7 @@ class Wrapper(keras.optimizers.Optimizer):
                 if grad is not None:
                     needs_stock_step(self, unwrap(var))  # It refuses what cannot be averaged.
             before = distribute.once_for_all_replicas(self._enter)
-            self.inner_optimizer.apply(grads, trainable_variables)
+            call_users_code(self.inner_optimizer.apply, grads, trainable_variables)
             distribute.once_for_all_replicas(lambda: self._leave(before))
 
     def _enter(self) -> tf.Tensor:
@@ -174,7 +175,7 @@ class Lookahead(Wrapper):
         averages.sync(self._pairs(), unwrap(self.slow_step_size))
         for variable in self._averaged():
             for copy in distribute.local_values(unwrap(variable)) if variable.constraint else ():
-                copy.assign(variable.constraint(copy))
+                copy.assign(call_users_code(variable.constraint, copy))
 
 
 @register

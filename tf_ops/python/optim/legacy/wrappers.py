@@ -8,7 +8,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops.python.compat import private_tf_keras
-from tf_ops.python.compat.private_tf import variable_key
+from tf_ops.python.compat.private_tf import call_users_code, variable_key
 from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
@@ -96,8 +96,12 @@ class _Wrapper(WideState):
                 if aggregates and tf.distribute.get_strategy().num_replicas_in_sync > 1:
                     pairs, aggregates = self._aggregate_gradients(pairs), False
                 pairs = self._transform_gradients(pairs)
-            done = self._optimizer.apply_gradients(
-                pairs, name, experimental_aggregate_gradients=aggregates, **kwargs
+            done = call_users_code(
+                self._optimizer.apply_gradients,
+                pairs,
+                name,
+                experimental_aggregate_gradients=aggregates,
+                **kwargs,
             )
             if not pairs:
                 return done

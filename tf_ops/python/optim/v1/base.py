@@ -1,6 +1,7 @@
 """What makes a `tf.compat.v1.train.Optimizer` run on our ops."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -141,7 +142,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
             with tf.init_scope():
                 self._create_slots(variables)
             with tf.compat.v1.name_scope(name, self.get_name()) as scope:
-                self._prepare()
+                private_tf.call_users_code(self._prepare)
                 ops = self._update(grads, variables)
                 return self._end_step(constrain(variables, ops), variables, global_step, scope)
 
@@ -186,16 +187,15 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
     def _end_step(
         self, ops: list[Write], variables: list[tf.Variable], global_step: Any, name: str
     ) -> Any:
+        finish = functools.partial(private_tf.call_users_code, self._finish)
         finish_name = name if global_step is None else "update"
         if tf.distribute.has_strategy():
             extended = tf.distribute.get_strategy().extended
             devices = extended.non_slot_devices(variables)
-            finished = extended.update_non_slot(
-                devices, lambda: self._finish(ops, "update"), group=False
-            )
+            finished = extended.update_non_slot(devices, lambda: finish(ops, "update"), group=False)
             done = tf.group(finished, name=finish_name)
         else:
-            done = self._finish(ops, finish_name)
+            done = finish(ops, finish_name)
         if global_step is not None:
             with tf.control_dependencies([done]):
                 done = _increment(global_step, name)
