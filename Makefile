@@ -42,11 +42,10 @@ install-check: build $(VENV)/tools
 	$(PYTEST) -m install $(ARGS)
 
 # TensorFlow's libraries are loaded before ours, so they stay out of the wheel.
-wheel: $(VENV)/installed
-	$(call cuda_toolkit)
+wheel: build
 	$(PIP) auditwheel patchelf
 	rm -rf build/wheel build/lib.* build/bdist.*
-	$(BIN)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheel .
+	TF_OPS_OBJECTS=build/native $(BIN)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheel .
 	PATH=$(BIN):$$PATH $(BIN)/auditwheel repair --exclude 'libtensorflow_*' --wheel-dir dist build/wheel/*.whl
 
 # PyTorch and FBGEMM are optional peers. Set TORCH_INDEX to nothing to take PyTorch from pip's usual sources.

@@ -30,7 +30,7 @@ COMPILE = $(CXX) $(call flags,EVERYWHERE RELEASE HOST) -DTF_OPS_CUDA=$(CUDA) \
   -ffile-prefix-map=$(TF_INCLUDE)/= $(CXXFLAGS)
 COMPILE_HOST = $(COMPILE) $(TF_CXXFLAGS)
 $(call compile_rule,.o,.cc,COMPILE_HOST)
-$(call folder_rules,COMPILE_HOST)
+$(call tensorflow_rule,COMPILE_HOST)
 $(foreach isa,$(ISAS),\
   $(eval COMPILE_$(isa) = $$(COMPILE) -isystem $(TF_INCLUDE) $(call flags,SIMD ISA_$(isa)))\
   $(call compile_rule,.$(isa).o,.cc,COMPILE_$(isa)))
@@ -42,9 +42,8 @@ COMPILE_CUDA = $(NVCC) $(call flags,EVERYWHERE RELEASE CUDA_COMPILE) -ccbin $(la
   -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 $(call compile_rule,.cu.o,.cu,COMPILE_CUDA)
 
-# The slowest first, so that parallel jobs end together.
-OBJECTS := $(if $(filter 1,$(CUDA)),$(CUDA_SOURCES:%=$(BUILD)/%.o)) $(TF_FOLDERS:%=$(BUILD)/%.o) \
-  $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.cc=$(BUILD)/%.$(isa).o)) $(CPU_SOURCES:%.cc=$(BUILD)/%.o)
+OBJECTS := $(call in_order,$(BUILD)/tensorflow.o $(if $(filter 1,$(CUDA)),$(CUDA_SOURCES:%=$(BUILD)/%.o)) \
+  $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.cc=$(BUILD)/%.$(isa).o)) $(CPU_SOURCES:%.cc=$(BUILD)/%.o))
 LINK_LIBRARY = $(CXX) -shared $(OBJECTS) $(call flags,LINK) $(TF_LDFLAGS) $(LDFLAGS)
 
 # Written under another name first, so that a running program keeps the library that it mapped.

@@ -38,7 +38,9 @@ class BuildWithLibrary(build_py):
             package = Path(self.build_lib, "tf_ops", "python")
             # So that the wrappers are made anew, whatever was copied from the checkout.
             (package / "libtf_ops.so").unlink(missing_ok=True)
-            command += [f"PACKAGE={package}", "BUILD=build/package"]
+            # A checkout's own objects may be for another TensorFlow, unless `make wheel` says so.
+            objects = os.environ.get("TF_OPS_OBJECTS", "build/package")
+            command += [f"PACKAGE={package}", f"BUILD={objects}"]
         # An nvcc from PyPI is in the build's environment, which the user's interpreter cannot see.
         environment = tensorflow.environment | {"TF_OPS_BUILD_PATH": os.pathsep.join(sys.path)}
         if subprocess.run(command, env=environment, check=False).returncode != 0:

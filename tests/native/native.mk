@@ -51,7 +51,8 @@ thread-check: $(BUILD)/cpu_check
 arm-check: $(BUILD)/cpu_check
 	qemu-aarch64 -L /usr/aarch64-linux-gnu $<
 
-$(BUILD)/gpu_check $(BUILD)/gpu_speed: $(CUDA_SOURCES:%=$(BUILD)/%.o)
+ON_GPU := $(filter gpu-%,$(CHECK))
+LOOPS := $(patsubst %,$(BUILD)/%.o,$(if $(ON_GPU),$(CUDA_SOURCES)) $(SIMD_SOURCES) $(CPU_SOURCES))
 $(addprefix $(BUILD)/,cpu_check gpu_check gpu_speed): $(BUILD)/%: \
-  $(patsubst %,$(BUILD)/%.o,$(SIMD_SOURCES) $(CPU_SOURCES)) $(BUILD)/tests/native/%.cc.o
+  $(call in_order,$(LOOPS)) $(BUILD)/tests/native/%.cc.o
 	$(LINK_PROGRAM) $^ -o $@ -lpthread

@@ -102,7 +102,7 @@ class CrossEntropyKernel : public Kernel {
   std::vector<int64_t> ignore_index_;
 };
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool cross_entropy_registered = [] {
   for (const CrossEntropyOp& op : kCrossEntropyOps) Register<CrossEntropyKernel>(op.name);
   return true;
 }();

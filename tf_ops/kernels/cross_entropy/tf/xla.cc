@@ -158,7 +158,7 @@ class CrossEntropyKernel : public Kernel {
   }
 };
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool cross_entropy_registered = [] {
   for (const CrossEntropyOp& op : kCrossEntropyOps) Register<CrossEntropyKernel>(op.name);
   return true;
 }();

@@ -144,7 +144,7 @@ class EmbeddingKernel : public Kernel {
   EmbeddingAttrs attrs_;
 };
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool embedding_registered = [] {
   for (const EmbeddingOp& op : kEmbeddingOps) {
     OnGpu gpu;
     if (op.resource) gpu.in_host_memory = {"table"};

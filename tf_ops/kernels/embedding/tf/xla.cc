@@ -174,7 +174,7 @@ class EmbeddingKernel : public Kernel {
   }
 };
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool embedding_registered = [] {
   for (const EmbeddingOp& op : kEmbeddingOps) Register<EmbeddingKernel>(op.name);
   return true;
 }();

@@ -48,7 +48,7 @@ class FactorMomentKernel : public Kernel, FactorInputs {
   const std::vector<tensorflow::DataType> dtypes_;
 };
 
-[[maybe_unused]] const bool registered =
+[[maybe_unused]] const bool factored_moment_registered =
     Register<FactorMomentKernel>(kFactorMoment, {true, {"row", "column", "moment"}});
 
 }  // namespace

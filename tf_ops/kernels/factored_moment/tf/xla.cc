@@ -51,7 +51,8 @@ class FactorMomentKernel : public Kernel, FactorInputs {
   }
 };
 
-[[maybe_unused]] const bool registered = Register<FactorMomentKernel>(kFactorMoment);
+[[maybe_unused]] const bool factored_moment_registered =
+    Register<FactorMomentKernel>(kFactorMoment);
 
 }  // namespace
 }  // namespace tf_ops::lowering

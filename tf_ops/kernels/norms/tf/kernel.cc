@@ -48,7 +48,7 @@ class SquaredNormsKernel : public Kernel {
   int count_ = 0;
 };
 
-[[maybe_unused]] const bool registered = Register<SquaredNormsKernel>(kSquaredNorms);
+[[maybe_unused]] const bool norms_registered = Register<SquaredNormsKernel>(kSquaredNorms);
 
 }  // namespace
 }  // namespace tf_ops

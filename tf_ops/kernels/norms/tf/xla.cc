@@ -37,7 +37,7 @@ class SquaredNormsKernel : public Kernel {
   }
 };
 
-[[maybe_unused]] const bool registered = Register<SquaredNormsKernel>(kSquaredNorms);
+[[maybe_unused]] const bool norms_registered = Register<SquaredNormsKernel>(kSquaredNorms);
 
 }  // namespace
 }  // namespace tf_ops::lowering

@@ -101,7 +101,7 @@ class UpdateKernel : public Kernel {
   cpu::HugePageMover huge_pages_;
 };
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool update_registered = [] {
   for (const UpdateOp& op : UpdateOps()) {
     Register<UpdateKernel>(op.name, {!op.resources.empty(), op.resources, op.integer_attr});
   }

@@ -149,7 +149,7 @@ class UpdateKernel : public Kernel {
   }
 };
 
-[[maybe_unused]] const bool registered = [] {
+[[maybe_unused]] const bool update_registered = [] {
   for (const UpdateOp& op : UpdateOps()) {
     if (op.compiles) Register<UpdateKernel>(op.name);
   }
