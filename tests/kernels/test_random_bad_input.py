@@ -81,41 +81,47 @@ def spoiled(value, random):
     return np.ones(shape, value.dtype).view(type(value))
 
 
-def run(name, inputs, attributes):
-    """In a graph that knows no shapes, so that the kernel must do the checking."""
-    resource, variables, feeds = name.startswith("Resource"), {}, {}
+def caller(session, name, inputs, attributes):
+    """A function of the inputs that returns the op's error, if any.
+
+    Its graph knows no shapes, so that the kernel must do the checking.
+    """
+    resource, placeholders, variables = name.startswith("Resource"), [], {}
 
     def tensor(value):
-        fed = v1.placeholder(value.dtype)
-        feeds[fed] = np.asarray(value)
+        placeholders.append(fed := v1.placeholder(value.dtype))
         if not isinstance(value, Var):
             return fed
         variable = v1.Variable(fed, validate_shape=False, use_resource=resource)
-        variables[variable.ref()] = value
+        variables[fed] = variable
         return variable.handle if resource else variable
 
-    with tf.Graph().as_default(), v1.Session() as session:
-        result = getattr(raw_ops, name)(**tf.nest.map_structure(tensor, inputs), **attributes)
-        session.run(v1.global_variables_initializer(), feeds)
+    result = getattr(raw_ops, name)(**tf.nest.map_structure(tensor, inputs), **attributes)
+    initializer = v1.global_variables_initializer()
+
+    def call(inputs):
+        feeds = dict(zip(placeholders, map(np.array, tf.nest.flatten(inputs)), strict=True))
+        session.run(initializer, feeds)
         try:
             session.run(result, feeds)
         except tf.errors.InvalidArgumentError as error:
-            for variable, value in variables.items():
-                np.testing.assert_array_equal(session.run(variable.deref()), value)
+            for fed, value in session.run(variables).items():
+                np.testing.assert_array_equal(value, feeds[fed])
             return error.message
-    return None
+        return None
+
+    return call
 
 
 @pytest.mark.parametrize("name", [name for name in dir(raw_ops) if name[0].isupper()])
 def test_every_op_refuses_and_writes_nothing(name):
     random = np.random.default_rng(zlib.crc32(name.encode()))
     inputs, attributes = valid_call(name)
-    assert run(name, inputs, attributes) is None
-    for argument, value in 2 * list(inputs.items()):
-        if argument == "table" and "upstream" not in inputs:  # Any large table would do.
-            continue
-        bad = tf.nest.map_structure(lambda each: spoiled(each, random), value)
-        assert f"{name}: " in (run(name, inputs | {argument: bad}, attributes) or ""), (
-            argument,
-            bad,
-        )
+    with tf.Graph().as_default(), v1.Session() as session:
+        error_of = caller(session, name, inputs, attributes)
+        assert error_of(inputs) is None
+        for argument, value in 2 * list(inputs.items()):
+            if argument == "table" and "upstream" not in inputs:  # Any large table would do.
+                continue
+            bad = tf.nest.map_structure(lambda each: spoiled(each, random), value)
+            assert f"{name}: " in (error_of(inputs | {argument: bad}) or ""), (argument, bad)

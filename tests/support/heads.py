@@ -28,14 +28,19 @@ def compiled(make, rate=0.5, **settings):
 def assert_trains_alike(
     make, x, y, weights=None, strategy=None, tolerance=ONE_STEP[tf.float32], **settings
 ):
-    """Over three epochs, each of which ends in a short batch."""
-    results = []
-    for prepare in (tf_ops.fuse_head, lambda model: model):
+    """Over three epochs, each of which ends in a short batch.
+
+    Tracing takes most of the time. So the reference runs eagerly where it can, and the evaluation
+    reads a dataset, whose batches have one signature.
+    """
+    results, eager = [], not (strategy or settings.get("jit_compile"))
+    data = tf.data.Dataset.from_tensor_slices((x, y) if weights is None else (x, y, weights))
+    for prepare, own in ((tf_ops.fuse_head, {}), (lambda model: model, {"run_eagerly": eager})):
         with (strategy or tf.distribute.get_strategy()).scope():
-            model = prepare(compiled(make, **settings))
+            model = prepare(compiled(make, **own | settings))
         arguments = {"sample_weight": weights, "batch_size": 8, "verbose": 0}
         history = model.fit(x, y, epochs=3, shuffle=False, **arguments).history
-        scores = model.evaluate(x, y, return_dict=True, **arguments)
+        scores = model.evaluate(data.batch(8), return_dict=True, verbose=0)
         figures = {name: [*values, scores[name]] for name, values in history.items()}
         results.append((figures, np.concatenate([np.ravel(w) for w in model.get_weights()])))
     (ours, our_weights), (stock, stock_weights) = results

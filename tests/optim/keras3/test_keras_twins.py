@@ -1,5 +1,6 @@
 """Each Keras optimizer that has a stock twin, against that twin given the summed gradient."""
 
+import functools
 import inspect
 
 import keras
@@ -104,13 +105,21 @@ def test_compiled_step_under_all_options(backend, name):
     )
 
 
+def fitted_state(optimizer, **settings):
+    model = make_model(optimizer, **settings)
+    if type(optimizer) not in CLASSES.values():
+        # Left to `fit`, stock ScheduleFreeAdamW starts its z at zero instead of at the weights.
+        optimizer.build(model.trainable_variables)
+    fit(model).train_on_batch(*make_data(batches=1))
+    return state_of(model)
+
+
+@functools.cache
+def stocks_fitted_state(name):
+    return fitted_state(getattr(keras.optimizers, name)(0.005), run_eagerly=True)
+
+
 @pytest.mark.parametrize("name", TWINS)
 def test_fit_and_train_on_batch_equal_stock(backend, name):
-    ours, stock = both(name, learning_rate=0.005)
-    models = [make_model(ours, jit_compile=backend.xla), make_model(stock)]
-    ids, targets = make_data(batches=1)
-    # Left to `fit`, stock ScheduleFreeAdamW starts its z at zero instead of at the weights.
-    stock.build(models[1].trainable_variables)
-    for model in models:
-        fit(model).train_on_batch(ids, targets)
-    assert_same(*map(state_of, models), MANY_STEPS[tf.float32])
+    ours = fitted_state(CLASSES[name](0.005), jit_compile=backend.xla)
+    assert_same(ours, stocks_fitted_state(name), MANY_STEPS[tf.float32])
