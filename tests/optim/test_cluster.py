@@ -26,19 +26,27 @@ def assert_equals_one_device(results):
         assert_close(results[name], expected[name], MANY_STEPS[tf.float32], name)
 
 
-def test_two_workers_equal_one_device_and_resume_after_one_is_killed(tmp_path):
-    assert run("multi_worker", tmp_path, worker=2) == [0, 0]
-    first, second = (np.load(tmp_path / f"multi_worker_{task}.npz") for task in (0, 1))
+@pytest.fixture(scope="module")
+def two_workers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workers")
+    assert run("multi_worker", folder, worker=2) == [0, 0]
+    return [np.load(folder / f"multi_worker_{task}.npz") for task in (0, 1)]
+
+
+def test_two_workers_equal_one_device(two_workers):
+    first, second = two_workers
     np.testing.assert_equal(dict(first), dict(second))
     assert_equals_one_device(first)
     alone = cluster_task.fit(tf.distribute.get_strategy())
     assert_close(first["fit"], alone["fit"], MANY_STEPS[tf.float32])
 
+
+def test_two_workers_resume_after_one_is_killed(two_workers, tmp_path):
     assert run("killed", tmp_path, worker=2) == [-signal.SIGKILL]
     assert run("resumed", tmp_path, worker=2) == [0, 0]
     resumed = np.load(tmp_path / "resumed_0.npz")
     assert list(resumed["epochs"]) == [1, 2]
-    np.testing.assert_array_equal(resumed["fit"], first["fit"])
+    np.testing.assert_array_equal(resumed["fit"], two_workers[0]["fit"])
 
 
 def test_shards_on_parameter_servers_equal_one_device(tmp_path):

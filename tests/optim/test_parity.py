@@ -138,3 +138,11 @@ def test_every_order_of_build_restore_and_step_resumes_exactly(case, tmp_path):
         for actual, values in zip(run.train(history[2:]).variables, wanted, strict=True):
             # Grappler may fold a graph's scalars in another order.
             assert_close(actual, values, CLOSE if "traced" in order else 0, order)
+
+
+@every(case.usual().changed(case.flags) for case in cases.classes("keras", "keras2", "legacy"))
+def test_copy_from_the_config_takes_the_same_steps(case):
+    original, copy, history = Training(case), Training(case), gradients(steps=6)
+    copy.optimizer = case.cls.from_config(copy.optimizer.get_config())
+    for actual, wanted in zip(*(run.train(history).state for run in (copy, original)), strict=True):
+        assert_close(actual, wanted, 0)

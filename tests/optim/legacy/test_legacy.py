@@ -54,13 +54,14 @@ class Loop:
         return [*self.variables, *self.optimizer.variables()]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "mode"), [*(("float32", mode) for mode in MODES), ("float64", "eager")]
+)
 @cases.every(cases.main("legacy", twins=True))
-def test_custom_loop_equals_the_twin(case):
-    for dtype, modes in (("float32", MODES), ("float64", ["eager"])):
-        expected = Loop(case.make(stock=True), dtype=dtype).train().state
-        for mode in modes:
-            ours = Loop(case.make(), mode, dtype).train()
-            assert_same(ours.state, expected, MANY_STEPS[tf.as_dtype(dtype)])
+def test_custom_loop_equals_the_twin(case, dtype, mode):
+    expected = Loop(case.make(stock=True), dtype=dtype).train().state
+    ours = Loop(case.make(), mode, dtype).train()
+    assert_same(ours.state, expected, MANY_STEPS[tf.as_dtype(dtype)])
 
 
 def halve(pairs):
@@ -98,10 +99,10 @@ EXCLUDE = {"exclude_from_weight_decay": ["bias:0"]}
         ),
     ]
 )
-def test_addons_class_equals_numpy(case):
+@pytest.mark.parametrize("mode", MODES)
+def test_addons_class_equals_numpy(case, mode):
     expected = train_in_numpy(case.reference())
-    for mode in MODES:
-        assert_same(Loop(case.make(), mode).train().variables, expected.values(), CLOSE)
+    assert_same(Loop(case.make(), mode).train().variables, expected.values(), CLOSE)
 
 
 def test_decay_var_list_and_a_schedule_of_decay():
