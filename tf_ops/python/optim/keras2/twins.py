@@ -1,5 +1,7 @@
 """The twins of `tf_keras.optimizers`. Each inherits its arguments and slots from stock."""
 
+from typing import Any
+
 import tensorflow as tf
 from tf_keras import optimizers as stock
 
@@ -23,6 +25,11 @@ class Adam(stock.Adam, FusedKeras2):
     """`tf_keras.optimizers.Adam`, fused."""
 
     _rule = rules.adam
+
+    def get_config(self) -> dict[str, Any]:
+        """Stock's leaves `adaptive_epsilon` out, so a loaded model would train without it."""
+        is_adaptive = getattr(self, "adaptive_epsilon", False)
+        return super().get_config() | ({"adaptive_epsilon": True} if is_adaptive else {})
 
 
 @register
