@@ -10,6 +10,7 @@ TENSORFLOW ?= tensorflow$(if $(wildcard /dev/nvidiactl /dev/dxg),[and-cuda])>=2.
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -q
+PARALLEL := $(PYTEST) -n $(JOBS) --dist worksteal
 QUIET_MAKE := $(MAKE) --no-print-directory -s -j$(JOBS)
 CXX_FILES = $(shell find tf_ops tests -name '*.h' -o -name '*.cc' -o -name '*.cu')
 NATIVE := gpu-check gpu-simulate thread-check arm-check
@@ -18,7 +19,7 @@ NATIVE := gpu-check gpu-simulate thread-check arm-check
 cuda_toolkit = @set -f; wanted=$$($(if $(1),TF_OPS_CUDA=$(1)) $(BIN)/python build_support/cuda.py requirements) \
   && { test -z "$$wanted" || $(PIP) $$wanted; }
 
-.PHONY: build demo test fallback-check stress install-check wheel bench peer-check lint format clean $(NATIVE)
+.PHONY: build demo test test-full fallback-check stress install-check wheel bench peer-check lint format clean $(NATIVE)
 
 build: $(VENV)/installed
 	$(call cuda_toolkit)
@@ -28,11 +29,14 @@ demo: build
 	$(BIN)/python -m tf_ops demo $(ARGS)
 
 test: build $(VENV)/tools
-	$(PYTEST) -n $(JOBS) $(ARGS)
+	$(PARALLEL) $(ARGS)
+
+test-full: build $(VENV)/tools
+	$(PARALLEL) --full $(ARGS)
 
 # With the CPU standing in for a GPU on which the CUDA kernels cannot run.
 fallback-check: build $(VENV)/tools
-	$(PYTEST) -n $(JOBS) --fallback $(ARGS) tests/optim/v1 tests/optim/legacy \
+	$(PARALLEL) --full --fallback $(ARGS) tests/optim/v1 tests/optim/legacy \
 	  tests/optim/keras3/test_keras_options.py
 
 stress: build $(VENV)/tools

@@ -21,8 +21,8 @@ matrix: $(MATRIX:%=matrix-%)
 matrix-%:
 	$(call copy_to,build/$@)
 	$(MAKE) -C build/$@ VENV=.venv TENSORFLOW='tensorflow==$*.*' .venv/tools
-	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test ARGS="$(PORTABLE)"
-	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test ARGS='$(KERAS_TESTS)'
+	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test-full ARGS="$(PORTABLE)"
+	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test-full ARGS='$(KERAS_TESTS)'
 
 # keras-hub 0.32 does not import on Keras 3.16. The tests use no text, so TensorFlow Text stays out.
 HUB := $(abspath build/keras-hub)
@@ -30,7 +30,7 @@ hub-check: build $(VENV)/tools
 	test -d $(HUB) || $(PIP) --no-deps --pre --target $(HUB) keras-hub-nightly \
 	  regex kagglehub kagglesdk sentencepiece tokenizers tqdm pyyaml
 	PYTHONPATH=$(HUB) $(BIN)/python -c 'import keras_hub'
-	PYTHONPATH=$(HUB) $(PYTEST) -n $(JOBS) tests/nn/test_fuse_head_hub.py
+	PYTHONPATH=$(HUB) $(PARALLEL) tests/nn/test_fuse_head_hub.py
 
 # Under tensorflow-cpu, whose stock ops have no CUDA kernels to choose for a device of type GPU.
 STANDIN := $(abspath build/gpu-standin)
@@ -39,7 +39,7 @@ gpu-standin: build $(VENV)/tools $(STANDIN)/site/installed
 	$(call copy_to,$(STANDIN)/tree)
 	$(QUIET_MAKE) -f tests/gpu_standin/standin.mk PYTHON=$(BIN)/python standin
 	cd $(STANDIN)/tree && PYTHONPATH=$(STANDIN)/tree:$(STANDIN)/site \
-	  TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$(STANDIN)/plugin.so $(PYTEST) -n $(JOBS) -m gpu -rfEs $(ARGS)
+	  TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$(STANDIN)/plugin.so $(PARALLEL) -m gpu -rfEs $(ARGS)
 
 # Of the same minor version: not every patch release has a tensorflow-cpu.
 $(STANDIN)/site/installed: $(VENV)/installed
@@ -59,7 +59,7 @@ sanitize: $(VENV)/tools thread-check
 	$(call copy_to,build/$@)
 	TF_OPS_CUDA=0 $(QUIET_MAKE) -C build/$@ -f library.mk PYTHON='$(SANITIZED) $(BIN)/python' \
 	  LDFLAGS='$(SANITIZERS)' CXXFLAGS='$(SANITIZERS) -O1 -DNDEBUG_SANITIZER -DTF_OPS_INLINE=inline -w'
-	cd build/$@ && $(SANITIZED) $(PYTEST) -n $(JOBS) --capture=sys -k 'not xla' $(KERNEL_TESTS)
+	cd build/$@ && $(SANITIZED) $(PARALLEL) --full --capture=sys -k 'not xla' $(KERNEL_TESTS)
 
 # Bazel 4 fetches rules that this build does not use. Debian's packages and a stub stand in for them.
 BAZEL ?= bazel
@@ -75,4 +75,4 @@ bazel-check: $(VENV)/tools
 	  --spawn_strategy=local --jobs=$(JOBS) //:libtf_ops.so
 	cd build/$@ && install bazel-bin/libtf_ops.so tf_ops/python/ && \
 	  $(BIN)/python build_support/generate_wrappers.py tf_ops/python/libtf_ops.so tf_ops/python && \
-	  $(PYTEST) -n $(JOBS) $(KERNEL_TESTS)
+	  $(PARALLEL) --full $(KERNEL_TESTS)

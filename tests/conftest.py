@@ -6,6 +6,7 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Several processes 
 import numpy as np
 import pytest
 import tensorflow as tf
+from support import sampling
 from support.backends import BACKENDS, ON_STANDIN
 
 # Two logical CPUs for tf.distribute, and more threads than most cuts of the work divide by.
@@ -17,6 +18,21 @@ tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("TEST_TH
 
 def pytest_addoption(parser):
     parser.addoption("--fallback", action="store_true", help="send ops through XLA, as on a GPU")
+    parser.addoption("--full", action="store_true", help="run every case, and not a sample")
+
+
+@pytest.hookimpl(trylast=True)  # The sample is taken from what `-k` and `-m` have selected.
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        dropped = set(sampling.left_out(items))
+        config.hook.pytest_deselected(items=list(dropped))
+        items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture
+def full(request):
+    """Whether this is `make test-full`, for a test whose cases run in another process."""
+    return request.config.getoption("--full")
 
 
 @pytest.fixture
