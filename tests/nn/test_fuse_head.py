@@ -7,7 +7,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
-from support.heads import CLASSES, assert_trains_alike, compiled, cross_entropy, formed_logits
+from support.heads import (
+    CLASSES,
+    assert_steps_alike,
+    assert_trains_alike,
+    compiled,
+    cross_entropy,
+    formed_logits,
+)
 from support.reference import ONE_STEP, assert_close
 
 import tf_ops
@@ -93,12 +100,18 @@ MODELS = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 def test_trains_as_without(make):
     assert_trains_alike(make, *tokens(), weighted_metrics=["accuracy"])
 
 
-SETTINGS = {
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_step_is_as_without(make):
+    assert_steps_alike(make, *tokens(), weighted_metrics=["accuracy"])
+
+
+OBJECTIVES = {
     "ignore a class": {"loss": cross_entropy(ignore_class=1), "metrics": ["acc"]},
     "both kinds of metric": {
         "metrics": ["sparse_categorical_accuracy"],
@@ -107,6 +120,8 @@ SETTINGS = {
     "sum": {"loss": cross_entropy(reduction="sum"), "loss_weights": 0.05},
     "mean of weights": {"loss": cross_entropy(reduction="mean_with_sample_weight", ignore_class=0)},
     "our loss": {"loss": [tf_ops.losses.SparseCategoricalCrossentropy(True, label_smoothing=0.2)]},
+}
+SETTINGS = OBJECTIVES | {
     "XLA": {"jit_compile": True, "loss": cross_entropy(ignore_class=1), "metrics": ["accuracy"]},
     "eager": {"run_eagerly": True, "metrics": ["accuracy"]},
     "steps per execution": {"steps_per_execution": 2, "metrics": ["accuracy"]},
@@ -114,12 +129,23 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("settings", OBJECTIVES.values(), ids=OBJECTIVES)
+def test_step_with_each_objective(settings, weighted):
+    x, y, weights = tokens(1)
+    assert_steps_alike(MODELS["masked"], x, y, weights if weighted else None, **settings)
+
+
+@pytest.mark.sampled(
+    settings=lambda settings: settings.keys() & {"jit_compile", "steps_per_execution"}
+)
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
 def test_settings_of_compile(settings, weighted):
     x, y, weights = tokens(1)
     assert_trains_alike(MODELS["masked"], x, y, weights if weighted else None, **settings)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", "ce"])
 def test_softmax_classifier_with_a_column_of_labels_and_class_weights(loss, random):
     def make():
@@ -142,19 +168,23 @@ def test_labels_of_minus_100_and_a_batch_of_nothing_else():
     )
 
 
+@pytest.mark.sampled
+@pytest.mark.parametrize("make", [sequential, reversible])
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
-def test_mixed_precision(policy):
+def test_mixed_precision(policy, make):
     # Both round the logits and their gradient to 16 bits, but add the products up in other orders.
     tolerance = 2 * ONE_STEP[tf.as_dtype(policy.removeprefix("mixed_"))]
-    for make in (sequential, reversible):
-        assert_trains_alike(under(policy, make), *tokens(), tolerance=tolerance)
+    assert_trains_alike(under(policy, make), *tokens(), tolerance=tolerance)
 
 
-def test_mirrored_strategy(mirrored):
+@pytest.mark.parametrize(
+    ("name", "weighted"),
+    [("no bias, regularized", True), pytest.param("subclass", False, marks=pytest.mark.full_only)],
+)
+def test_mirrored_strategy(mirrored, name, weighted):
     x, y, weights = tokens(count=24)
     settings = {"strategy": mirrored, "metrics": ["accuracy"]}
-    assert_trains_alike(MODELS["no bias, regularized"], x, y, weights, **settings)
-    assert_trains_alike(MODELS["subclass"], x, y, **settings)
+    assert_trains_alike(MODELS[name], x, y, weights if weighted else None, **settings)
 
 
 def test_logits_are_never_formed_whole():

@@ -51,6 +51,19 @@ def assert_trains_alike(
     assert_close(our_weights, stock_weights, tolerance)
 
 
+def assert_steps_alike(make, x, y, weights=None, **settings):
+    """One eager step of training and one of testing, which cost a fraction of a `fit`."""
+    data = tuple(tf.constant(each) for each in (x, y, weights) if each is not None)
+    results = []
+    for prepare in (tf_ops.fuse_head, lambda model: model):
+        model = prepare(compiled(make, **settings))
+        model(data[0])
+        figures = [*model.train_step(data).values(), *model.test_step(data).values()]
+        results.append([*figures, np.concatenate([np.ravel(w) for w in model.get_weights()])])
+    for ours, stock in zip(*results, strict=True):
+        assert_close(ours, stock, ONE_STEP[tf.float32])
+
+
 def formed_logits(model, data):
     """The tensors of a training and a test step that have a number for each token and class."""
     data = tf.nest.map_structure(tf.constant, data)
