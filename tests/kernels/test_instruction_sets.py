@@ -8,12 +8,17 @@ from support.processes import ROOT, python
 
 from tf_ops.python.runtime import library
 
-KERNEL_TESTS = [
+WHOLE_FILES = [
     "tests/kernels/test_rules.py",
     "tests/kernels/test_raw_ops.py",
     "tests/nn/test_cross_entropy.py",
 ]
-KERNEL_TESTS += [
+MAIN_TESTS = [
+    "tests/kernels/test_rules.py::test_dense_step_follows_the_formula",
+    "tests/kernels/test_rules.py::test_sparse_loops_at_their_edges",
+    "tests/nn/test_cross_entropy.py::test_loss_and_gradient_follow_the_formula",
+]
+OTHER_LOOPS = [
     "tests/nn/test_embedding.py::test_drawn_bags_equal_numpy",
     "tests/optim/custom/test_custom_rules.py::test_random_expressions_agree_with_tensorflow",
     "tests/optim/keras3/test_compact_state.py::test_rounding_is_unbiased",
@@ -21,14 +26,15 @@ KERNEL_TESTS += [
 
 
 @pytest.mark.parametrize("isa", [isa for isa in library.SUPPORTED_ISAS if isa != library.ISA])
-def test_parity_holds_on_the_other_instruction_sets(isa):
+def test_parity_holds_on_the_other_instruction_sets(isa, full):
     script = (
         "import sys, pytest; from tf_ops.python.runtime import library;"
         "assert library.ISA == sys.argv[1];"
         "sys.exit(pytest.main(sys.argv[2:]))"
     )
     selection = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not xla and not gpu and not session"]
-    python("-c", script, isa, *selection, *KERNEL_TESTS, TF_OPS_ISA=isa)
+    selection += ["--full", *WHOLE_FILES] if full else MAIN_TESTS
+    python("-c", script, isa, *selection, *OTHER_LOOPS, TF_OPS_ISA=isa)
 
 
 def test_unknown_instruction_set_is_refused():

@@ -110,6 +110,7 @@ def test_signature_is_stocks(name):
         getattr(raw_ops, name)(None)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.name)
 @pytest.mark.parametrize(("name", "flags"), RESOURCE_VARIANTS)
 def test_one_step_equals_stock(name, flags, dtype, random):

@@ -44,6 +44,7 @@ def assert_state(state, expected):
         assert_close(actual, wanted, ONE_STEP[actual.dtype], f"array {i} of shape {actual.shape}")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.name)
 @pytest.mark.parametrize("rule", RULES)
 def test_dense_step_follows_the_formula(backend, rule, dtype, random):
@@ -91,11 +92,13 @@ def test_sweep_equals_the_dense_summed_gradient(backend, rule, random):
     check_sparse(backend, rule, (300, 40), 100, random, "update")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("rule", RULES)
 def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
     check_sparse(backend, rule, (300, 19), 100, random, "skip", options=OPTIONS)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("absent_rows", ["update", "no_decay", "slots_only", "skip"])
 @pytest.mark.parametrize("rule", ["adam", "rowwise_adagrad"])
 @pytest.mark.parametrize(
@@ -162,6 +165,7 @@ def test_one_op_takes_dense_and_sparse_gradients_and_a_value_per_variable(backen
         assert_state(state, wanted)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("rule", [name for name, rule in RULES.items() if "grad" in rule.formula])
 def test_a_nan_gradient_is_never_hidden(backend, rule, random):
     state = sample_state(rule, (3,), random)

@@ -101,6 +101,7 @@ def test_raw_dense_op_broadcasts_either_input(backend, small, classes, random):
             assert_close(actual, expected, ONE_STEP[tf.float32])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.name)
 @pytest.mark.parametrize("sparse", [False, True], ids=["dense", "sparse"])
 def test_loss_and_gradient_follow_the_formula(backend, sparse, dtype, random):
@@ -188,6 +189,7 @@ DIFFERENTIABLE = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("loss", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 def test_gradients_equal_finite_differences(loss, order, random):
@@ -228,6 +230,7 @@ def test_extreme_logits(backend, classes, random):
         assert not np.any(grad[2, :-2])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "dtype", [tf.float32, tf.float64, tf.bfloat16], ids=lambda dtype: dtype.name
 )
@@ -415,6 +418,7 @@ VECTORIZED = DIFFERENTIABLE | {
 }
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("loss", VECTORIZED.values(), ids=VECTORIZED)
 def test_per_example_gradients_and_jacobians_are_vectorized(loss, random):
     def with_gradient(inputs):

@@ -98,6 +98,7 @@ def weights_type(dtype):
     return tf.float64 if dtype == tf.float64 else tf.float32
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.name)
 @pytest.mark.parametrize("form", ["dense", "ragged", "sparse"])
 def test_drawn_bags_equal_numpy(backend, form, dtype):
@@ -113,6 +114,7 @@ def test_drawn_bags_equal_numpy(backend, form, dtype):
         check(backend, random, 20, width, lengths, form, COMBINERS[trial % 3], dtype, **options)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("rows", "width", "lengths"),
@@ -212,6 +214,7 @@ def test_twins_equal_stock(form, safe, random):
             assert_close(ours, stock, CLOSE, str(options))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "name", ["embedding_bag", "embedding_lookup_sparse", "safe_embedding_lookup_sparse"]
 )

@@ -96,6 +96,7 @@ def unfused(
     ) / total
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(9))
 def test_random_settings_equal_the_float64_reference(backend, seed):
     random = np.random.default_rng(seed)

@@ -41,6 +41,7 @@ def test_two_workers_equal_one_device(two_workers):
     assert_close(first["fit"], alone["fit"], MANY_STEPS[tf.float32])
 
 
+@pytest.mark.full_only
 def test_two_workers_resume_after_one_is_killed(two_workers, tmp_path):
     assert run("killed", tmp_path, worker=2) == [-signal.SIGKILL]
     assert run("resumed", tmp_path, worker=2) == [0, 0]
@@ -54,6 +55,7 @@ def test_shards_on_parameter_servers_equal_one_device(tmp_path):
     assert_equals_one_device(np.load(tmp_path / "parameter_server_0.npz"))
 
 
+@pytest.mark.full_only
 @pytest.mark.parametrize("strategy", ["parameter_server", "multi_worker"])
 def test_example_learns(strategy):
     output = python("examples/cluster.py", "--strategy", strategy).stdout

@@ -28,6 +28,7 @@ def in_threads():
     sys.setswitchinterval(interval)
 
 
+@pytest.mark.sampled(12)
 @cases.every(
     [*cases.classes(), cases.Case("keras", "Adam").changed({"gradient_accumulation_steps": 4})]
 )
@@ -73,7 +74,8 @@ def test_decay_var_list_holds_for_its_own_call_alone(make, in_threads, mirrored)
     assert (a.numpy(), b.numpy()) == (0.25, 0.5)
 
 
-def test_memory_does_not_grow_while_gradients_come_and_go():
-    growth = python("tests/support/changing_gradients.py").stdout.split()
+def test_memory_does_not_grow_while_gradients_come_and_go(full):
+    fronts = ["keras", "legacy", "v1"] if full else ["keras"]
+    growth = python("tests/support/changing_gradients.py", *fronts).stdout.split()
     # A kernel for each step's pattern would take 100 MB. The allocator's own slack is about one.
-    assert [float(megabytes) < 5 for megabytes in growth] == [True] * 3
+    assert [float(megabytes) < 5 for megabytes in growth] == [True] * len(fronts)

@@ -38,6 +38,7 @@ def test_table_varies_every_argument(case):
     assert case.twin or case.name in cases.REFERENCES[case.front]
 
 
+@pytest.mark.sampled(4)
 @every(cases.classes())
 def test_every_varied_argument_shows_in_the_result(case):
     """So a class that passed on a default in its place would fail the tests of parity."""
@@ -61,23 +62,27 @@ def test_every_varied_argument_shows_in_the_result(case):
     assert idle == cases.WITHOUT_EFFECT & changes.keys() | cancels
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("pattern", PATTERNS)
 @every(cases.main())
 def test_usual_values(case, pattern):
     assert_parity(case, gradients(pattern))
 
 
+@pytest.mark.sampled(case=cases.each_class_and_change)
 @every(cases.ends())
 def test_ends_of_ranges(case):
     # Muon's twin runs only in float32, where its own averages cancel after a spike.
     assert_parity(case, gradients("steady" if case.name == "Muon" else "spikes", steps=4))
 
 
+@pytest.mark.sampled(case=cases.each_class_and_change)
 @every(cases.with_options())
 def test_options(case):
     assert_parity(case, gradients("come and go", steps=6))
 
 
+@pytest.mark.sampled(8)
 @every(cases.classes())
 def test_drawn_values_options_and_gradients(case):
     random = np.random.default_rng(zlib.crc32(str(case).encode()))
@@ -85,6 +90,7 @@ def test_drawn_values_options_and_gradients(case):
         assert_parity(cases.drawn(case, random), gradients(pattern, random.integers(2**31), 6))
 
 
+@pytest.mark.sampled(case=cases.each_name_and_front_end)
 @every(
     case.usual()
     for case in cases.classes("keras", "keras2", "legacy")
@@ -118,6 +124,7 @@ def test_gradient_whose_square_overflows_or_nearly(case, size):
 ORDERS = ["restore", "restore traced", "build restore", "restore build", "step restore"]
 
 
+@pytest.mark.sampled(16, case=cases.each_name_and_front_end)
 @every(map(cases.Case.usual, cases.classes()))
 def test_every_order_of_build_restore_and_step_resumes_exactly(case, tmp_path):
     history = gradients(steps=4)

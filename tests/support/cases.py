@@ -306,3 +306,16 @@ def drawn(case, random):
 
 def every(cases):
     return pytest.mark.parametrize("case", list(cases), ids=str)
+
+
+# What a sample of cases must cover; see sampling.py.
+def each_class(case):
+    return [case.cls]
+
+
+def each_class_and_change(case):
+    return [case.cls, case.label]
+
+
+def each_name_and_front_end(case):
+    return [case.name, case.front]

@@ -1,6 +1,7 @@
-"""Prints by how many megabytes each front end's eager steps grow the process, after a warm-up."""
+"""Prints by how many megabytes the named front ends' eager steps grow a warm process."""
 
 import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -8,6 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops import legacy, optimizers, train
+
+OPTIMIZERS = {
+    "keras": lambda: optimizers.Adam(clipnorm=1.0, use_ema=True),
+    "legacy": lambda: legacy.Adam(global_clipnorm=1.0),
+    "v1": train.AdamOptimizer,
+}
 
 
 def resident_megabytes():
@@ -30,6 +37,5 @@ def growth(optimizer):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     tf.get_logger().setLevel("ERROR")
-    print(growth(optimizers.Adam(clipnorm=1.0, use_ema=True)))
-    print(growth(legacy.Adam(global_clipnorm=1.0)))
-    print(growth(train.AdamOptimizer()))
+    for name in sys.argv[1:]:
+        print(growth(OPTIMIZERS[name]()))

@@ -4,23 +4,26 @@ import json
 
 import pytest
 from support.processes import python
+from support.sampling import covering
 
 from tf_ops.python.tools.bench import chart
 from tf_ops.python.tools.bench.run import all_rows
 
 NAMES = [row.name for row in all_rows()]
+MODELS = [name for name in NAMES if "fit" in name or "dlrm" in name]
+WORDS = {name: set(name.replace(",", "").split()) for name in NAMES}
 
 
 @pytest.mark.parametrize(
-    "wanted",
+    "names",
     [
-        lambda name: "fit" in name or "dlrm" in name,
-        lambda name: "fit" not in name and "dlrm" not in name,
+        pytest.param(covering(WORDS, 6), id="sample"),
+        pytest.param(MODELS, id="models", marks=pytest.mark.full_only),
+        pytest.param(sorted({*NAMES} - {*MODELS}), id="parts", marks=pytest.mark.full_only),
     ],
-    ids=["models", "parts"],
 )
-def test_every_row_runs_at_a_tiny_size(wanted, tmp_path):
-    names, file = list(filter(wanted, NAMES)), tmp_path / "figures.json"
+def test_rows_run_at_a_tiny_size(names, tmp_path):
+    file = tmp_path / "figures.json"
     python(
         "-m", "tf_ops", "bench", "--seconds", 1e-3, "--json", file, *names, TF_OPS_BENCH_TINY="1"
     )

@@ -7,6 +7,7 @@ from support.keras_training import assert_same, fit, make_data, make_model, stat
 import tf_ops
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("module", [keras, tf_ops])
 def test_training_goes_on_as_if_nothing_had_been_compared(module):
     model, untouched = (fit(make_model(module.optimizers.Adam(0.01))) for _ in range(2))
@@ -78,6 +79,7 @@ def test_what_cannot_be_compared_is_named():
         tf_ops.compare(make_model(type("Mine", (keras.optimizers.SGD,), {})()), *make_data())
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("make", "nearest"),
     [
@@ -111,6 +113,7 @@ def test_multi_optimizer_of_ours_is_timed_beside_one_of_stocks(monkeypatch):
     assert "tf_ops, lazy=True" in result.seconds
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("fused", [False, True])
 def test_fused_head_is_timed_where_it_applies_and_the_model_stays_as_it_was(fused):
     model = keras.Sequential([keras.Input([4]), keras.layers.Dense(9, "softmax")])

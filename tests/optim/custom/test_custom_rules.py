@@ -114,6 +114,7 @@ def expression(random, depth):
     return (lambda x: f(a(x))) if functions is UNARY else (lambda x: f(a(x), b(x)))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(16))
 def test_random_expressions_agree_with_tensorflow(backend, seed):
     random, dtype = np.random.default_rng(seed), (tf.float32, tf.float64)[seed % 2]

@@ -39,6 +39,7 @@ def expression(random, depth):
     return (lambda x: f(reduce(a(x)), b(x))) if random.random() < 0.7 else (lambda x: f(b(x), a(x)))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(16))
 def test_random_rules_agree_with_tensorflow(backend, seed):
     random, dtype = np.random.default_rng(seed), (tf.float32, tf.float64)[seed % 2]

@@ -76,6 +76,7 @@ def test_checkpoints_and_configs_go_both_ways(case, tmp_path):
             assert_same(second.train(history[2:]).state, first.train(history[2:]).state)
 
 
+@pytest.mark.sampled(2)
 @every(TWINS)
 def test_fit_on_two_replicas_equals_stock_on_one_device(case, mirrored):
     case = case.changed({"global_clipnorm": 0.5} | cases.EMA)
@@ -185,6 +186,7 @@ def test_unknown_variable_is_named_and_nothing_changes():
     assert known == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("steps", [0, 2])
 @every(case.usual() for case in cases.classes("keras2", "legacy", "v1", twins=True))
 def test_fuse_continues_and_leaves_the_original(case, steps):
@@ -225,6 +227,7 @@ def test_fuse_in_a_v1_graph_shares_the_state():
         assert session.run(var) == 1 - 0.5 - 0.75
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("make", "names"),
     [

@@ -72,6 +72,7 @@ def test_small_updates_add_up_only_with_stochastic_rounding(stochastic):
     assert abs(wide(var).mean() - (1 + stochastic / 16)) < 5 * 0.00022
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("name", CLASSES)
 def test_compact_state_follows_float32(backend, name):
     options = {"learning_rate": 0.01, "use_ema": name != "LazyAdam"}

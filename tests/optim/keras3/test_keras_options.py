@@ -240,6 +240,7 @@ def test_whole_step_makes_no_tensor_of_the_tables_size(optimizer):
     assert update.get_attr("absent_rows") == b"skip"
 
 
+@pytest.mark.sampled(case=cases.each_class)
 @cases.every(cases.main("keras", twins=False))
 def test_classes_without_a_twin_equal_numpy_from_their_config(backend, case):
     run, history = Training(case, compile=backend.compile), training.gradients(steps=12)

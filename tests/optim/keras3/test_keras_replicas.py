@@ -23,6 +23,7 @@ OPTIONS = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: list(options)[-1])
 def test_fit_with_each_option(strategy, options):
     with strategy.scope():
@@ -41,6 +42,7 @@ def replica_step(strategy, run, edit=lambda replica, grads: grads):
     return tf.function(lambda grads: strategy.run(step, [grads]), autograph=False)
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("name", CLASSES)
 def test_custom_loop_with_each_class(strategy, name):
     with strategy.scope():

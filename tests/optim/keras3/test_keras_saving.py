@@ -50,6 +50,7 @@ def test_keras_file_restores_class_config_and_state(name, tmp_path):
     assert_same(state_of(loaded), state_of(model), 0)
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("to_stock", [False, True], ids=["in", "out"])
 @pytest.mark.parametrize("name", TWINS)
 def test_state_goes_both_ways_with_stock(name, to_stock, tmp_path):

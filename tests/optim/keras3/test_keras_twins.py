@@ -55,9 +55,9 @@ def test_signature_config_and_state_are_stocks(name):
         return [(p.name, p.default) for p in inspect.signature(cls).parameters.values()]
 
     assert parameters(CLASSES[name]) == parameters(getattr(keras.optimizers, name))
-    keras.backend.clear_session()
+    keras.backend.clear_session(free_memory=False)
     ours = Run(CLASSES[name]()).optimizer
-    keras.backend.clear_session()
+    keras.backend.clear_session(free_memory=False)
     stock = Run(getattr(keras.optimizers, name)()).optimizer
     assert ours.get_config() == stock.get_config()
     assert [(v.path, v.shape, v.dtype) for v in ours.variables] == [
@@ -65,6 +65,7 @@ def test_signature_config_and_state_are_stocks(name):
     ]
 
 
+@pytest.mark.sampled(case=cases.each_class)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @cases.every(case for case in cases.main("keras", twins=True) if case.name in TWINS)
 def test_steps_equal_stock(case, dtype):
@@ -74,6 +75,7 @@ def test_steps_equal_stock(case, dtype):
     compare(Run(ours, dtype), Run(stock, "float32" if name == "Muon" else dtype), 20)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 @pytest.mark.parametrize("name", TWINS)
 def test_each_option_equals_stock(name, options):
@@ -81,6 +83,7 @@ def test_each_option_equals_stock(name, options):
     compare(Run(ours), Run(stock), 10)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.filterwarnings("ignore:Gradients do not exist")
 @pytest.mark.parametrize("name", TWINS)
 def test_missing_gradients_under_all_options(name):
@@ -97,6 +100,7 @@ def test_missing_gradients_under_all_options(name):
     assert_same(ours.state, stock.state, MANY_STEPS[tf.float32])
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", TWINS)
 def test_compiled_step_under_all_options(backend, name):
     ours, stock = both(name, **OPTIONS["all"])
@@ -119,6 +123,7 @@ def stocks_fitted_state(name):
     return fitted_state(getattr(keras.optimizers, name)(0.005), run_eagerly=True)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", TWINS)
 def test_fit_and_train_on_batch_equal_stock(backend, name):
     ours = fitted_state(CLASSES[name](0.005), jit_compile=backend.xla)

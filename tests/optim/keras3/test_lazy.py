@@ -29,6 +29,7 @@ def mean_of(history):
     return [tf.IndexedSlices(values / len(history), ids), *others]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("compile", COMPILERS)
 @pytest.mark.parametrize("absent", [None, 1, 2])
 def test_accumulation_equals_one_lazy_step_on_the_mean(compile, absent):

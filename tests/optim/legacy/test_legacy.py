@@ -54,6 +54,7 @@ class Loop:
         return [*self.variables, *self.optimizer.variables()]
 
 
+@pytest.mark.sampled(case=cases.each_class)
 @pytest.mark.parametrize(
     ("dtype", "mode"), [*(("float32", mode) for mode in MODES), ("float64", "eager")]
 )
@@ -91,6 +92,7 @@ def test_options_equal_the_twin(name, arguments):
 EXCLUDE = {"exclude_from_weight_decay": ["bias:0"]}
 
 
+@pytest.mark.sampled(case=cases.each_class)
 @cases.every(
     [
         *cases.main("legacy", twins=False),
@@ -137,6 +139,7 @@ def fit(model, **arguments):
     return model
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", TWINS)
 def test_fit_with_scheduler_and_clipping_equals_the_twin(name):
     def weights(module):
@@ -167,6 +170,7 @@ def test_v1_classes_work_in_compile():
     assert_same(ours.weights, theirs.weights, CLOSE)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", TWINS)
 def test_checkpoints_go_both_ways_with_stock(name, tmp_path):
     for first, second in ((stock, legacy), (legacy, stock)):
@@ -176,6 +180,7 @@ def test_checkpoints_go_both_ways_with_stock(name, tmp_path):
         status.assert_consumed()
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("name", "file"), [*((name, "model.h5") for name in CLASSES), ("AdamW", "saved_model")]
 )
@@ -227,6 +232,7 @@ def test_one_op_updates_all_variables_unless_a_hook_is_replaced():
     assert [len(ids) for ids in seen] == [len(np.unique(ids_of(step))) for step in range(STEPS)]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["Nadam", "AdamW", "LAMB", "RectifiedAdam"])
 def test_two_replicas_equal_one_device(name, strategy):
     arguments = {"learning_rate": 0.05, "clipnorm": 0.5} | (EXCLUDE if "A" in name[:2] else {})

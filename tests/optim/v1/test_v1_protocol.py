@@ -32,6 +32,7 @@ def test_learning_rate_may_be_a_tensor_or_a_callable(cls):
         assert_same(Eager(cls, arguments | {"learning_rate": rate}).train(range(3)), expected)
 
 
+@pytest.mark.sampled
 @every_class
 @pytest.mark.parametrize("mode", ["eager", "ref_session"])
 def test_float16_weights_train_with_float32_slots(cls, mode):
@@ -42,6 +43,7 @@ def test_float16_weights_train_with_float32_slots(cls, mode):
     assert_close(half["bias"], Eager(cls, arguments).train([0])["bias"], 0.01)
 
 
+@pytest.mark.sampled(6)
 @every_class
 def test_two_replicas_equal_one_device(cls, strategy):
     arguments = usual_arguments(cls)

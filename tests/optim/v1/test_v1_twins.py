@@ -27,6 +27,7 @@ def test_signature_is_stocks(name):
     assert inspect.signature(getattr(train, name)) == inspect.signature(getattr(stock, name))
 
 
+@pytest.mark.sampled(arguments=lambda _: [])
 @pytest.mark.parametrize("mode", [*MODES, "xla"])
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_training_equals_stock(name, arguments, mode):
@@ -38,6 +39,7 @@ def test_training_equals_stock(name, arguments, mode):
     assert_same(ours.train(range(1, STEPS)), twin.train(range(1, STEPS)), MANY_STEPS[tf.float32])
 
 
+@pytest.mark.sampled(arguments=lambda _: [])
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_float64_equals_stock(name, arguments):
     if name.startswith("Proximal"):  # Stock refuses Python floats with float64 variables.
@@ -48,6 +50,7 @@ def test_float64_equals_stock(name, arguments):
     assert_same(ours.train(range(1, STEPS)), twin.train(range(1, STEPS)), MANY_STEPS[tf.float64])
 
 
+@pytest.mark.sampled(arguments=lambda _: [])
 @pytest.mark.parametrize(("first", "second"), [(train, stock), (stock, train)], ids=["out", "in"])
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_saver_files_go_both_ways(name, arguments, first, second, tmp_path):
@@ -62,6 +65,7 @@ def test_saver_files_go_both_ways(name, arguments, first, second, tmp_path):
     assert_same(after.train(range(4, 8)), before.train(range(4, 8)), MANY_STEPS[tf.float32])
 
 
+@pytest.mark.sampled(arguments=lambda _: [])
 @pytest.mark.parametrize(("first", "second"), [(train, stock), (stock, train)], ids=["out", "in"])
 @pytest.mark.parametrize(("name", "arguments"), CASES)
 def test_object_checkpoints_go_both_ways(name, arguments, first, second, tmp_path):
