@@ -114,7 +114,6 @@ def test_drawn_bags_equal_numpy(backend, form, dtype):
         check(backend, random, 20, width, lengths, form, COMBINERS[trial % 3], dtype, **options)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("rows", "width", "lengths"),
@@ -124,9 +123,18 @@ def test_drawn_bags_equal_numpy(backend, form, dtype):
         (5, 0, [2, 1]),
         (1, 2, [9000, 0, 3]),
         (2**21, 1, [3] * 2100),
+        (2**21, 1, [3] * 1000),
         (500, 40, [7] * 1500),
     ],
-    ids=["no bags", "no ids", "no width", "one row", "long keys", "many tasks"],
+    ids=[
+        "no bags",
+        "no ids",
+        "no width",
+        "one row",
+        "long keys",
+        "long with weights",
+        "many tasks",
+    ],
 )
 def test_ends_of_sizes(backend, rows, width, lengths, weighted, random):
     check(backend, random, rows, width, lengths, "ragged", "mean", weighted=weighted)
@@ -160,6 +168,11 @@ def test_other_ranks():
             pooled.to_tensor() if hasattr(pooled, "to_tensor") else pooled, expected
         )
     np.testing.assert_array_equal(nn.embedding_bag([1.0, 2.0, 4.0], [0, 2], combiner="sum"), 5)
+
+
+def test_max_norm_holds_for_a_whole_row_of_any_rank():
+    table, ids = tf.constant([[[3.0], [4.0]]]), tf.ragged.constant([[0]])
+    assert_close(nn.embedding_lookup_sparse(table, ids, None, max_norm=1), [[[0.6], [0.8]]], CLOSE)
 
 
 def test_padding_hides_nan_and_zero_divisors_give_zeros(backend):

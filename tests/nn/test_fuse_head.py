@@ -90,7 +90,9 @@ MODELS = {
     "masked": lambda: sequential(mask_zero=True),
     "no bias, regularized": lambda: sequential(use_bias=False, kernel_regularizer="l2"),
     "tied": reversible,
-    "untied, capped": lambda: reversible(tie_weights=False, logit_soft_cap=0.3),
+    "untied, capped": lambda: reversible(
+        tie_weights=False, logit_soft_cap=0.3, embeddings_initializer="orthogonal"
+    ),
     "nested": nested,
     "subclass": Subclass,
     "LoRA on the backbone": lambda: with_lora(sequential(), 1),

@@ -78,6 +78,19 @@ def test_gap_in_sparse_ids_is_no_use_of_row_0(ids):
     assert_close(np.sum(pooled, 0), TABLE[3] + TABLE[5], ONE_STEP[tf.float32])
 
 
+def test_second_derivative_with_ids_that_count_from_the_end():
+    layer, _ = both(combiner="sum")
+
+    def second_derivative(ids):
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                loss = tf.reduce_sum(tf.sin(layer(tf.constant(ids))))
+            size = tf.reduce_sum(inner.gradient(loss, layer.embeddings).values ** 2)
+        return tf.convert_to_tensor(outer.gradient(size, layer.embeddings))
+
+    assert_close(second_derivative([[-1, 2], [-3, 0]]), second_derivative([[9, 2], [7, 0]]), 0)
+
+
 def test_graph_for_serving_gives_the_same(random):
     for combiner in ("sum", "mean", "sqrtn"):
         layer, _ = both(combiner=combiner)
