@@ -136,6 +136,28 @@ def test_pickled_classes_and_functions_are_the_public_ones(version):
     assert [name for name, value in found.items() if value is not pkgutil.resolve_name(name)] == []
 
 
+# A class or function of each module that version 1's pickles name.
+PICKLED = {
+    "optimizers": """keras3.addons.LazyAdam keras3.fuse.fuse keras3.layerwise.Lamb keras3.muon.Muon
+        keras3.loss_scale.LossScaleOptimizer keras3.rowwise.RowwiseAdagrad keras3.twins.Adam
+        keras3.schedule_free.ScheduleFreeAdamW""",
+    "legacy": "keras2.addons.AdamW keras2.twins.SGD",
+    "train": """v1.adam_family.NadamOptimizer v1.bert.LAMBOptimizer v1.sign.AddSignOptimizer
+        v1.twins.AdamOptimizer v1.weight_decay.AdamWOptimizer""",
+    "losses": "keras3.losses.CategoricalCrossentropy",
+    "nn": """cross_entropy.softmax_cross_entropy_with_logits
+        linear_cross_entropy.linear_cross_entropy""",
+    "state_ops": "scatter.scatter_add",
+}
+
+
+@pytest.mark.parametrize("public", PICKLED)
+def test_names_in_version_1s_pickles_lead_to_the_public_ones(public):
+    for module, _, name in (old.rpartition(".") for old in PICKLED[public].split()):
+        found = pickle.loads(f"ctf_ops.python.{module}\n{name}\n.".encode())
+        assert found is pkgutil.resolve_name(f"tf_ops.{public}.{name}")
+
+
 @pytest.mark.parametrize("name", ["graph_pooled.meta", "pooled_saved_model/saved_model.pb"])
 def test_stored_graphs_hold_the_lookup_and_the_head(name):
     graph = (VERSIONS[1] / "files" / name).read_bytes()
