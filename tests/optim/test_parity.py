@@ -69,6 +69,15 @@ def test_usual_values(case, pattern):
     assert_parity(case, gradients(pattern))
 
 
+@every(
+    case.usual().changed({"exclude_from_layer_adaptation": None})
+    for case in cases.classes()
+    if "exclude_from_layer_adaptation" in case.parameters
+)
+def test_exclusions_from_decay_stand_in_for_those_from_adaptation(case):
+    assert_parity(case, gradients())
+
+
 @pytest.mark.sampled(case=cases.each_class_and_change)
 @every(cases.ends())
 def test_ends_of_ranges(case):

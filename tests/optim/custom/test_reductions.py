@@ -114,6 +114,15 @@ def test_newer_operations_at_their_edges(backend, function, reference, dtype):
     np.testing.assert_allclose(var, expected, rtol=ONE_STEP[var.dtype], atol=1e-37)
 
 
+@pytest.mark.parametrize("name", ["less", "less_equal", "greater", "greater_equal", "not_equal"])
+def test_comparisons_at_ties_and_edges(name):
+    a, b = (np.float32(each).ravel() for each in np.meshgrid(EDGES, EDGES))
+    rule = tf_ops.rule(lambda var, grad: tf.where(getattr(tf, name)(var, grad), 1.0, 0.0))
+    var = tf.Variable(a)
+    rule.keras().apply([tf.constant(b)], [var])
+    np.testing.assert_array_equal(var, getattr(np, name)(a, b))
+
+
 @tf_ops.rule(slots={"m": 0})
 def my_lars(var, grad, m, *, learning_rate=0.1):
     trust = tf.where(tf.norm(var) * tf.norm(grad) > 0, 0.25 * tf.norm(var) / tf.norm(grad), 1)

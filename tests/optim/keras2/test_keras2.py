@@ -87,6 +87,22 @@ def test_fit_on_two_replicas_equals_stock_on_one_device(case, mirrored):
     assert_same(fit(model).weights, fit(stock).weights)
 
 
+@pytest.mark.parametrize(
+    ("options", "result"),
+    [
+        ({}, -2),
+        ({"skip_gradients_aggregation": True}, -1),
+        ({"experimental_aggregate_gradients": False}, -1),
+    ],
+    ids=str,
+)
+def test_replicas_sum_their_gradients_unless_told_not_to(options, result, mirrored):
+    with mirrored.scope():
+        var, optimizer = tf.Variable(0.0), keras2.SGD(1.0)
+    mirrored.run(lambda: optimizer.apply_gradients([(tf.ones([]), var)], **options))
+    assert var.numpy() == result
+
+
 @pytest.mark.parametrize("state_dtype", [None, "bfloat16"])
 @pytest.mark.parametrize("file", ["model.keras", "model.h5"])
 @pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")

@@ -152,3 +152,14 @@ def test_group_without_effect_warns(pattern, words):
 def test_refusals(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         make()
+
+
+@pytest.mark.parametrize("make", [optimizers.Adagrad, optimizers.RowwiseAdagrad, optimizers.SGD])
+def test_l2_alone_reaches_the_rows_without_a_gradient(make):
+    ours = Run(make(0.125, groups=[Group("embed", l2=0.375)])).train(range(3))
+    usual = Run(make(0.125))
+
+    def regularized(step, grads):
+        return [tf.convert_to_tensor(grads[0]) + 0.75 * usual.variables[0], *grads[1:]]
+
+    assert_same(ours.state, usual.train(range(3), regularized).state, CLOSE)

@@ -118,6 +118,16 @@ def test_exclusions_match_names_then_paths_and_survive_saving(tmp_path):
     }
 
 
+def test_excluded_variable_stays_excluded_through_two_saves(tmp_path):
+    model = model_of_ones(optimizers.AdamW(0.1, weight_decay=0.5))
+    model.optimizer.exclude_from_weight_decay(model.weights[1:])
+    assert decayed_paths(model) == {"table/embeddings"}
+    for _ in range(2):
+        model.save(tmp_path / "model.keras")
+        model = keras.saving.load_model(tmp_path / "model.keras")
+        assert decayed_paths(model) == {"table/embeddings"}
+
+
 def test_exclusions_after_the_build_are_refused():
     with pytest.raises(ValueError, match="before the optimizer is built"):
         Run(optimizers.AdamW()).optimizer.exclude_from_weight_decay(var_names=["bias"])

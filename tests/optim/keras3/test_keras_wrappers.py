@@ -114,10 +114,9 @@ def test_table_under_a_mixed_policy_and_keras_loss_scaling_keeps_a_sparse_gradie
     assert (moved[:50].any(), moved[50:].any()) == (True, False)
 
 
-def multi(module):
-    return stock.MultiOptimizer(
-        stock.OptimizerMap(module.Adam(0.01), {".*embeddings": module.Adagrad(0.1)})
-    )
+def multi(module, **options):
+    tables = {".*embeddings": module.Adagrad(0.1, **options)}
+    return stock.MultiOptimizer(stock.OptimizerMap(module.Adam(0.01, **options), tables))
 
 
 @needs_multi
@@ -137,6 +136,16 @@ def test_our_wrapper_around_a_multi_optimizer(inner):
     twin = Run(stock.LossScaleOptimizer(multi(stock), 8.0, 3))
     states = (run.train(range(9), spoil).state for run in (ours, twin))
     assert_same(*states, MANY_STEPS[tf.float32])
+
+
+@needs_multi
+@pytest.mark.parametrize("clip", ["clipnorm", "global_clipnorm"])
+def test_each_member_of_a_scaled_multi_optimizer_clips_by_its_own_norms(clip):
+    ours, twin = (
+        Run(module.LossScaleOptimizer(multi(module, **{clip: 0.25}), 8.0, 3)).train(range(3))
+        for module in (optimizers, stock)
+    )
+    assert_same(ours.state, twin.state, MANY_STEPS[tf.float32])
 
 
 def check_fuse_continues(original):

@@ -51,6 +51,15 @@ def test_accumulation_equals_one_lazy_step_on_the_mean(compile, absent):
     assert_same(ours.variables, expected.variables, CLOSE)
 
 
+def test_lazy_group_stays_lazy_without_a_gradient_in_the_last_call():
+    table, bias = keras.Variable(np.ones([2, 2]), name="table"), keras.Variable(0.0)
+    groups = [optimizers.Group("table", lazy=True)]
+    optimizer = optimizers.SGD(1.0, weight_decay=0.25, gradient_accumulation_steps=2, groups=groups)
+    for grad in (slices([0]), None):
+        optimizer.apply([grad, tf.ones([])], [table, bias])
+    assert table.numpy().tolist() == [[0.25, 0.25], [1, 1]]
+
+
 @pytest.mark.parametrize("make", [lambda **k: optimizers.Adam(lazy=True, **k), optimizers.Adagrad])
 def test_accumulation_reads_the_whole_table_only_in_its_first_call(make, monkeypatch):
     sweeps, sweep = [], pending_rows.nonzero_rows
@@ -213,3 +222,13 @@ def test_dense_table_of_any_name_gets_the_warning(how):
     with pytest.warns(UserWarning, match="gradient of items is dense.*`l2`") as caught:
         (tf.function(step) if how == "in a graph" else step)()
     assert sum("is dense" in str(each.message) for each in caught) == 1
+
+
+def test_stable_adamw_measures_a_spike_over_the_distinct_rows_in_use(backend):
+    table, row = tf.Variable(tf.ones([5, 2])), tf.Variable(tf.ones([1, 2]))
+    lazy, dense = optimizers.StableAdamW(0.1, lazy=True), optimizers.StableAdamW(0.1)
+    apply = backend.compile(lambda grad: lazy.apply([grad], [table]))
+    for size in [0.01] * 8 + [1.0]:
+        apply(slices([3, 3, 3, 3], size))
+        dense.apply([tf.fill([1, 2], 4 * size)], [row])
+    assert_close(table[3:4], row, CLOSE)

@@ -244,6 +244,14 @@ def test_two_replicas_equal_one_device(name, strategy):
             np.testing.assert_array_equal(copy, weight)
 
 
+@pytest.mark.parametrize("wrapper", [legacy.Lookahead, legacy.SWA])
+def test_wrapper_that_clips_sums_the_replicas_gradients_once(wrapper, mirrored):
+    with mirrored.scope():
+        var, optimizer = tf.Variable(0.0), wrapper(legacy.SGD(1.0), clipvalue=1.5)
+    mirrored.run(lambda: optimizer.apply_gradients([(tf.ones([]), var)]))
+    assert var.numpy() == -1.5
+
+
 def test_constraint_with_a_sparse_gradient_is_refused_before_any_write():
     plain, table = tf.Variable([1.0]), tf.Variable([1.0], constraint=tf.abs)
     with pytest.raises(RuntimeError, match="its gradient must be dense"):
