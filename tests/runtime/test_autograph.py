@@ -86,6 +86,18 @@ def test_users_constraint_is_converted(make, expected):
     assert weight_after_step(make(), tf.Variable(1.0, constraint=halved_if_positive)) == expected
 
 
+def test_users_sign_decay_is_converted():
+    var, count = tf.Variable(1.0), tf.Variable(0)
+    optimizer = train.AddSignOptimizer(0.25, sign_decay_fn=decay)
+
+    @tf.function
+    def step():
+        optimizer.apply_gradients([(tf.ones([]), var)], count)
+
+    step()
+    assert var == 1 - 0.25 * (1 + 0.5)
+
+
 def test_users_hooks_are_converted():
     class Keras3(optimizers.SGD):
         def apply(self, grads, variables=None):
@@ -114,8 +126,15 @@ def test_users_hooks_are_converted():
         def lr_adjust(self, x):
             return halved_if_positive(x)
 
+    class Built(optimizers.SGD):
+        def build(self, variables):
+            super().build(variables)
+            halved_if_positive(tf.ones([]))
+
     for optimizer in [
         optimizers.SWA(Keras3(1.0)),
+        Built(0.5),
+        optimizers.SWA(Built(0.5)),
         Keras2(1.0),
         legacy.SWA(Legacy(1.0)),
         V1(1.0),

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.keras import dense_tables
 from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.runtime.dtypes import compute_dtype, takes
@@ -39,7 +40,7 @@ def existing(
     grads, variables = pair_up(optimizer, grads, variables)
     if not optimizer.built:
         with private_keras.name_scope(optimizer):
-            optimizer.build(variables)
+            call_users_code(optimizer.build, variables)
         optimizer.built = True
     private_keras.check_known(optimizer, variables)
     return private_keras.drop_missing_gradients(optimizer, grads, variables)

@@ -57,7 +57,7 @@ class Wrapper(keras.optimizers.Optimizer):
         if self.built:
             return
         if not self.inner_optimizer.built:
-            self.inner_optimizer.build(var_list)
+            call_users_code(self.inner_optimizer.build, var_list)
         super().build(var_list)
         self._averages = [
             slot_beside(self, var, self._slot_name, var.shape, copy_of(var))

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.algorithms import descent
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import StandaloneOptimizer
@@ -36,7 +37,7 @@ class _SignOptimizer(StandaloneOptimizer):
             raise ValueError("`sign_decay_fn` is a function of `global_step`, so pass that.")
         with one_at_a_time(self):
             if decay is not None:
-                self._hypers["sign_decay"] = lambda: decay(global_step)
+                self._hypers["sign_decay"] = lambda: call_users_code(decay, global_step)
             return super().apply_gradients(
                 grads_and_vars, global_step, name, skip_gradients_aggregation
             )
