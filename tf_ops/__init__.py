@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tf_ops.python.tools.explain.report import explain
     from tf_ops.state_ops import scatter_add
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "compare",
     "explain",
