@@ -39,7 +39,7 @@ gpu-standin: build $(VENV)/tools $(STANDIN)/site/installed
 	$(call copy_to,$(STANDIN)/tree)
 	$(QUIET_MAKE) -f tests/gpu_standin/standin.mk PYTHON=$(BIN)/python standin
 	cd $(STANDIN)/tree && PYTHONPATH=$(STANDIN)/tree:$(STANDIN)/site \
-	  TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$(STANDIN)/plugin.so $(PARALLEL) -m gpu -rfEs $(ARGS)
+	  TF_PLUGGABLE_DEVICE_LIBRARY_PATH=$(STANDIN)/plugin.so $(PARALLEL) --full -m gpu -rfEs $(ARGS)
 
 # Of the same minor version: not every patch release has a tensorflow-cpu.
 $(STANDIN)/site/installed: $(VENV)/installed

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support import sampling
-from support.backends import BACKENDS, ON_STANDIN
+from support.backends import ON_STANDIN, each_backend
 
 # Two logical CPUs for tf.distribute, and more threads than most cuts of the work divide by.
 tf.config.set_logical_device_configuration(
@@ -81,12 +81,7 @@ def route(request):
             devices._warn()
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(b, id=b.name, marks=[pytest.mark.gpu] if b.device == "GPU" else [])
-        for b in BACKENDS
-    ]
-)
+@pytest.fixture(params=each_backend())
 def backend(request):
     """Each way to run an op: the CPU kernels, the CUDA kernels and XLA."""
     if ON_STANDIN and request.param.device == "GPU" and request.param.xla:

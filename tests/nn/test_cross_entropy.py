@@ -230,7 +230,6 @@ def test_extreme_logits(backend, classes, random):
         assert not np.any(grad[2, :-2])
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     "dtype", [tf.float32, tf.float64, tf.bfloat16], ids=lambda dtype: dtype.name
 )
@@ -418,7 +417,6 @@ VECTORIZED = DIFFERENTIABLE | {
 }
 
 
-@pytest.mark.sampled(8)
 @pytest.mark.parametrize("loss", VECTORIZED.values(), ids=VECTORIZED)
 def test_per_example_gradients_and_jacobians_are_vectorized(loss, random):
     def with_gradient(inputs):

@@ -33,7 +33,7 @@ def spoiled():
     yield tf.ones([4, 3]), r"has shape \[4,3\]"
 
 
-@pytest.mark.sampled(case=cases.each_name_and_front_end)
+@pytest.mark.sampled(case=cases.each_class_and_change)
 @MODES
 @every([*cases.classes(), *WITH_OPTIONS])
 def test_bad_gradient_changes_nothing(case, traced):
@@ -69,7 +69,7 @@ def test_more_variables_than_one_op_takes(make, traced):
     assert {float(var[0]) for var in variables} == {1}
 
 
-@pytest.mark.sampled(case=cases.each_name_and_front_end)
+@pytest.mark.sampled(case=cases.each_class)
 @every(cases.classes())
 def test_counters_stay_when_the_backward_pass_fails(case):
     run = Training(case).train(gradients(steps=1))

@@ -41,7 +41,6 @@ def test_two_workers_equal_one_device(two_workers):
     assert_close(first["fit"], alone["fit"], MANY_STEPS[tf.float32])
 
 
-@pytest.mark.full_only
 def test_two_workers_resume_after_one_is_killed(two_workers, tmp_path):
     assert run("killed", tmp_path, worker=2) == [-signal.SIGKILL]
     assert run("resumed", tmp_path, worker=2) == [0, 0]

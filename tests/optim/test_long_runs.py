@@ -28,7 +28,7 @@ def in_threads():
     sys.setswitchinterval(interval)
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(case=lambda case: [case.front, case.label, "optimizer" in case.parameters])
 @cases.every(
     [*cases.classes(), cases.Case("keras", "Adam").changed({"gradient_accumulation_steps": 4})]
 )

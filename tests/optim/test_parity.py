@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support import cases
+from support.backends import each_backend
 from support.cases import every
 from support.reference import MANY_STEPS, assert_close, wide
 from support.training import Training, expected, gradients
@@ -14,6 +15,11 @@ from support.training import Training, expected, gradients
 pytestmark = pytest.mark.filterwarnings("ignore:Gradients do not exist", "ignore:.*is dense")
 CLOSE = MANY_STEPS[tf.float32]
 PATTERNS = ["steady", "spikes", "come and go"]
+
+
+def ends_to_cover(case):
+    """All of Adadelta's, whose products come nearest to underflow."""
+    return [str(case)] if "Adadelta" in case.name else cases.each_class_and_change(case)
 
 
 def assert_parity(case, history):
@@ -78,7 +84,7 @@ def test_exclusions_from_decay_stand_in_for_those_from_adaptation(case):
     assert_parity(case, gradients())
 
 
-@pytest.mark.sampled(case=cases.each_class_and_change)
+@pytest.mark.sampled(case=ends_to_cover)
 @every(cases.ends())
 def test_ends_of_ranges(case):
     # Muon's twin runs only in float32, where its own averages cancel after a spike.
@@ -99,6 +105,7 @@ def test_drawn_values_options_and_gradients(case):
         assert_parity(cases.drawn(case, random), gradients(pattern, random.integers(2**31), 6))
 
 
+@pytest.mark.parametrize("backend", each_backend(cpu=pytest.mark.full_only), indirect=True)
 @pytest.mark.sampled(case=cases.each_name_and_front_end)
 @every(
     case.usual()

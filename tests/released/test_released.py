@@ -106,11 +106,20 @@ def assert_as_recorded(state, expected):
             assert_close(actual, wanted, ONE_STEP[tf.float32], f"array {i}")
 
 
+def tier(version, stored):
+    """`make test` opens each kind of file as the first version that has it wrote it."""
+    earlier = VERSIONS[: VERSIONS.index(version)]
+    is_repeat = any(stored in contents.FILES[each.name] for each in earlier)
+    return [pytest.mark.full_only] if is_repeat else []
+
+
 @pytest.mark.filterwarnings("error:Skipping variable loading")
 @pytest.mark.parametrize(
     ("version", "stored"),
     [
-        pytest.param(version, stored, id=f"{version.name}-{stored.name}")
+        pytest.param(
+            version, stored, id=f"{version.name}-{stored.name}", marks=tier(version, stored)
+        )
         for version in VERSIONS
         for stored in contents.FILES[version.name]
     ],

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+import pytest
 import tensorflow as tf
 
 ON_STANDIN = "gpu-standin" in os.environ.get("TF_PLUGGABLE_DEVICE_LIBRARY_PATH", "")
@@ -26,3 +27,14 @@ class Backend:
 CPU = Backend("cpu")
 XLA = Backend("xla", xla=True)
 BACKENDS = [CPU, XLA, Backend("gpu", "GPU"), Backend("gpu_xla", "GPU", xla=True)]
+
+
+def each_backend(**marks):
+    """As pytest's parameters, with any further mark by the backend's name."""
+    on_gpu = {"GPU": [pytest.mark.gpu], "CPU": []}
+    return [
+        pytest.param(
+            b, id=b.name, marks=on_gpu[b.device] + ([marks[b.name]] if b.name in marks else [])
+        )
+        for b in BACKENDS
+    ]

@@ -20,22 +20,26 @@ def covering(cases, limit=None):
 
 
 def _traits(item, splitters):
+    values = item.callspec.params
+    if unknown := splitters.keys() - values.keys():
+        raise TypeError(f"{item.nodeid} is sampled by {sorted(unknown)}, which it does not have.")
     return {
         (parameter, trait)
-        for parameter, value in item.callspec.params.items()
+        for parameter, value in values.items()
         for trait in (splitters[parameter](value) if parameter in splitters else [id(value)])
     }
 
 
 def left_out(items):
     """The collected tests that only the full tier runs."""
-    products = defaultdict(dict)
+    products, dropped = defaultdict(dict), set()
     for item in items:
-        if marker := item.get_closest_marker("sampled"):
+        if item.get_closest_marker("full_only"):
+            dropped.add(item.nodeid)
+        elif marker := item.get_closest_marker("sampled"):
             # Most machines skip the cases for a GPU, so those must not stand for any other.
             on_gpu = item.get_closest_marker("gpu") is not None
             products[item.function, on_gpu, marker.args][item.nodeid] = _traits(item, marker.kwargs)
-    dropped = {item.nodeid for item in items if item.get_closest_marker("full_only")}
     for (*_, limit), cases in products.items():
         dropped |= cases.keys() - covering(cases, *limit)
     return [item for item in items if item.nodeid in dropped]

@@ -79,7 +79,6 @@ def test_what_cannot_be_compared_is_named():
         tf_ops.compare(make_model(type("Mine", (keras.optimizers.SGD,), {})()), *make_data())
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("make", "nearest"),
     [
@@ -113,7 +112,6 @@ def test_multi_optimizer_of_ours_is_timed_beside_one_of_stocks(monkeypatch):
     assert "tf_ops, lazy=True" in result.seconds
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("fused", [False, True])
 def test_fused_head_is_timed_where_it_applies_and_the_model_stays_as_it_was(fused):
     model = keras.Sequential([keras.Input([4]), keras.layers.Dense(9, "softmax")])

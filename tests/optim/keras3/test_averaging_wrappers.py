@@ -23,7 +23,6 @@ def final_weights(run):
     return run.variables
 
 
-@pytest.mark.sampled(1)
 @every_wrapper
 def test_fit_equals_that_around_stock_and_on_two_replicas_and_under_xla(wrap, mirrored):
     expected = fit(make_model(wrap(keras.optimizers.SGD(0.1)))).weights

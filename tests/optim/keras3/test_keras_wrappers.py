@@ -90,7 +90,7 @@ def test_our_wrapper_from_stocks_config_fuses_what_is_inside():
     assert "inner_optimizer" in config
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "policy", ["mixed_float16", "mixed_bfloat16", "float16", "bfloat16"], indirect=True
 )

@@ -44,7 +44,7 @@ CASES = [
 ]
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(arguments=lambda _: [], function=lambda _: [])
 @pytest.mark.parametrize("mode", [*MODES, "xla"])
 @pytest.mark.parametrize(("cls", "arguments", "function"), CASES)
 def test_training_equals_numpy(cls, arguments, function, mode):
