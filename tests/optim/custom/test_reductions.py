@@ -217,3 +217,33 @@ def test_parser_survives_random_programs():
             assert np.all(var == 1)
             outcomes.append(False)
     assert 100 < sum(outcomes) < 500
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        lambda x: tf.range(1, tf.rank(x)),
+        lambda x: tf.range(tf.rank(x) - 1),
+        lambda x: tf.range(0, tf.rank(x), 2),
+        lambda x: tf.range(1),
+        lambda x: tf.range(tf.rank(tf.reduce_sum(x))),
+    ],
+)
+def test_range_of_only_some_axes_is_refused(axes):
+    with pytest.raises(ValueError, match=r"only over the whole variable|constants must be scalars"):
+        tf_ops.rule(lambda var, grad: var - (grad - tf.reduce_mean(grad, axes(grad), True)))
+
+
+def test_range_of_all_axes_is_the_whole_variable():
+    var = tf.Variable(tf.zeros([2, 2]))
+    rule = tf_ops.rule(lambda var, grad: tf.reduce_mean(grad, tf.range(tf.rank(var))) - grad)
+    rule.keras().apply([tf.constant([[1.0, 3], [5, 7]])], [var])
+    np.testing.assert_array_equal(var, [[3, 1], [-1, -3]])
+
+
+@pytest.mark.parametrize("size", [3e38, 1.0, 2e-38])
+def test_division_by_a_reduction_holds_at_the_ends_of_the_range(size):
+    var = tf.Variable([0.0, 0.0])
+    rule = tf_ops.rule(lambda var, grad: var - grad / tf.reduce_max(grad))
+    rule.keras().apply([tf.constant([size, 0])], [var])
+    np.testing.assert_array_equal(var, [-1, 0])

@@ -15,6 +15,7 @@ class Program:
         self._may_invert = may_invert
         self._numbers: dict[str, int] = {}
         self._varying: set[int] = set()  # The values in which elements differ.
+        self._measured: set[int] = set()  # Those that depend on a reduction.
 
     @property
     def lines(self) -> list[str]:
@@ -25,15 +26,19 @@ class Program:
         has_varying_operand = words[0] not in _REDUCING and not self._varying.isdisjoint(words[1:])
         if words[0] in ("var", "grad", "slot") or has_varying_operand:
             self._varying.add(value)
+        if words[0] in _REDUCING or not self._measured.isdisjoint(words[1:]):
+            self._measured.add(value)
         return value
 
     def quotient(self, a: int, b: int) -> int:
         """A product is much faster, so a computed term such as a bias correction is inverted once.
 
-        That may change the last bit, so a plain number or hyperparameter is not.
+        That may change the last bit, so a plain number or hyperparameter is not. Nor is what comes
+        from the data, whose inverse may be too small or too large for the arithmetic.
         """
         is_computed = not self.lines[b].startswith(("constant", "hyper"))
-        if self._may_invert and is_computed and a in self._varying and b not in self._varying:
+        is_term = b not in self._varying and b not in self._measured
+        if self._may_invert and is_computed and is_term and a in self._varying:
             return self("mul", a, self("div", self.constant(1), b))
         return self("div", a, b)
 

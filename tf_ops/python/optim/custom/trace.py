@@ -171,9 +171,15 @@ def _of_the_variables_shape(traced: Any, num_arrays: int) -> set[str]:
     return whole
 
 
-def _reduces_all_axes(op: tf.Operation) -> bool:
-    """A tensor here has no known rank, so for `axis=None` TensorFlow computes the axes."""
-    return len(op.inputs) == 1 or op.inputs[1].op.type == "Range"
+def _reduces_all_axes(op: tf.Operation, whole: set[str]) -> bool:
+    """A tensor here has no known rank, so `axis=None` becomes `tf.range(0, tf.rank(x), 1)`."""
+    if len(op.inputs) == 1:
+        return True
+    if op.inputs[1].op.type != "Range":
+        return False
+    start, limit, stride = op.inputs[1].op.inputs
+    is_rank = limit.op.type == "Rank" and limit.op.inputs[0].name in whole
+    return is_rank and (tf.get_static_value(start), tf.get_static_value(stride)) == (0, 1)
 
 
 def _operands(op: tf.Operation) -> Sequence[tf.Tensor]:
@@ -221,7 +227,7 @@ def _translate(
         of_array, of_scalar = REDUCTIONS[op.type]
         if op.inputs[0].name not in whole:
             return of_scalar(program, *operands)
-        if not _reduces_all_axes(op):
+        if not _reduces_all_axes(op, whole):
             return f"A rule can take a {op.type} only over the whole variable, without an `axis`."
         return of_array(program, *operands)
     if op.type == "Squeeze" and op.inputs[0].name not in whole:  # As at the end of `tf.norm`.
