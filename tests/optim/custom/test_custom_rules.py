@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from support.custom_rules import my_adamax
 from support.keras_training import Run, assert_same, fit, make_model, state_of
 from support.processes import python
@@ -399,3 +400,27 @@ def test_longest_program_runs():
     var = tf.Variable(tf.zeros([300], tf.float64))
     run_program(var, ["var", "grad", *(f"add {i} 1" for i in range(1, 254)), "result 254"])
     np.testing.assert_array_equal(var, np.full(300, 254))
+
+
+@tf_ops.rule
+def _descend(var, grad, *, learning_rate=0.5):
+    return var - learning_rate * grad
+
+
+@tf_ops.rule(slots={"μ": 0.0, "_last": 0.0})
+def abstieg_λ(var, grad, μ, _last, *, learning_rate=0.5, β=0.0):
+    return var - learning_rate * (β * μ + grad), grad, μ
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [_descend, abstieg_λ, tf_ops.rule(lambda var, grad: var - 0.5 * grad)],
+    ids=["private", "unicode", "lambda"],
+)
+def test_any_python_name_trains(rule):
+    for framework, cls in ((keras, rule.keras), (tf_keras, rule.keras2), (tf_keras, rule.v1)):
+        layer = framework.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+        model = framework.Sequential([framework.Input([1]), layer])
+        model.compile(cls(), "mae")
+        model.fit(np.ones([1, 1]), np.zeros([1, 1]), verbose=0)
+        assert layer.kernel.numpy() == 0.5

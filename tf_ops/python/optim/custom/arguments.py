@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
+from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, graph_name, with_rate
 from tf_ops.python.optim.keras.fused import Fused, Step
 from tf_ops.python.optim.keras.groups import Group
 from tf_ops.python.optim.keras.settings import OPTIONS
@@ -65,6 +65,9 @@ class RuleOptimizer(Fused):
             )
         rate = values.pop("learning_rate", 1.0)
         rate = float(rate) if isinstance(rate, numbers.Real) else rate
+        name = type(self).__name__
+        if not kwargs.get("name") and graph_name(name) != name:
+            kwargs["name"] = graph_name(name)
         super().__init__(learning_rate=rate, **kwargs)
         self._arguments = _Arguments(values)
 
@@ -122,7 +125,7 @@ class RuleOptimizer(Fused):
         return {name: _slot(name) for name in self._definition.slots}
 
     def _start(self, stored: str) -> float:
-        return self._definition.start(stored.removeprefix("rule_"))
+        return self._definition.start(next(k for k, v in self._stored_as.items() if v == stored))
 
     def _rule(self, step: Step) -> Rule:
         values = {name: self._now(value) for name, value in self._arguments.values.items()}
@@ -153,4 +156,4 @@ class RuleOptimizer(Fused):
 
 def _slot(name: str) -> str:
     """Apart from Keras's own, such as "average"."""
-    return f"rule_{name}"
+    return graph_name(f"rule_{name}")

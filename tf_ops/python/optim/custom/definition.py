@@ -2,6 +2,7 @@
 
 import inspect
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +19,12 @@ OWN_RATE = object()  # As an optimizer's learning rate: the rule's default.
 
 def with_rate(learning_rate: object, kwargs: dict[str, Any]) -> dict[str, Any]:
     return kwargs if learning_rate is OWN_RATE else kwargs | {"learning_rate": learning_rate}
+
+
+def graph_name(name: str) -> str:
+    """A Python name as one that TensorFlow's scopes and variables can have."""
+    escaped = name.encode("ascii", "backslashreplace").decode()
+    return re.sub(r"[^\w]", "", escaped).lstrip("_") or "rule"
 
 
 class Definition:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, with_rate
+from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, graph_name, with_rate
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
@@ -30,7 +30,7 @@ class V1Optimizer(StandaloneOptimizer):
         lazy, use_locking = kwargs.pop("lazy", False), kwargs.pop("use_locking", False)
         if kwargs:
             raise TypeError(f"The rule {definition.name} has no argument `{next(iter(kwargs))}`.")
-        super().__init__(use_locking, name or definition.name, list(definition.slots))
+        super().__init__(use_locking, name or graph_name(definition.name), list(definition.slots))
         self._hypers, self._lazy = values, lazy
 
     def _counters(self) -> dict[str, Any]:
