@@ -424,3 +424,16 @@ def test_any_python_name_trains(rule):
         model.compile(cls(), "mae")
         model.fit(np.ones([1, 1]), np.zeros([1, 1]), verbose=0)
         assert layer.kernel.numpy() == 0.5
+
+
+def test_rule_far_past_the_limit_is_refused_before_it_is_traced_to_its_end():
+    rounds = []
+
+    def endless(var, grad):
+        while len(rounds) < 100_000:
+            rounds.append(var := tf.tanh(var))
+        return var
+
+    with pytest.raises(ValueError, match="more than the 4,096 ops"):
+        tf_ops.rule(endless)
+    assert len(rounds) <= 4096

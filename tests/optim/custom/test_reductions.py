@@ -1,5 +1,7 @@
 """Python rules with sums and norms, the newer operations, and slots that start at the weights."""
 
+import math
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -79,7 +81,9 @@ EDGES = [
     -0.5,
     -1,
     2,
+    1.5,
     2.5,
+    0.49999997,
     -7.25,
     3,
     80,
@@ -103,6 +107,9 @@ EDGES = [
         (lambda a, b: tf.math.expm1(-tf.abs(a)), lambda a, b: np.expm1(-np.abs(a))),
         (lambda a, b: tf.nn.softplus(a), lambda a, b: np.logaddexp(a, 0)),
         (lambda a, b: tf.cos(a), lambda a, b: np.cos(a)),
+        (lambda a, b: tf.round(a), lambda a, b: np.round(a)),
+        (lambda a, b: tf.atan(a), lambda a, b: np.arctan(a)),
+        (lambda a, b: tf.math.erf(a), lambda a, b: np.vectorize(math.erf)(a)),
     ],
 )
 def test_newer_operations_at_their_edges(backend, function, reference, dtype):

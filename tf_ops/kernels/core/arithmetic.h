@@ -30,6 +30,7 @@ template <typename T> TF_OPS_INLINE Real<T> Expm1(T x) { return std::expm1(x); }
 template <typename T> TF_OPS_INLINE Real<T> Floor(T x) { return std::floor(x); }
 template <typename T> TF_OPS_INLINE Real<T> Cos(T x) { return std::cos(x); }
 template <typename T> TF_OPS_INLINE Real<T> Sin(T x) { return std::sin(x); }
+template <typename T> TF_OPS_INLINE Real<T> Erf(T x) { return std::erf(x); }
 template <typename T> TF_OPS_INLINE Real<T> Atan2(T y, T x) { return std::atan2(y, x); }
 template <typename T> TF_OPS_INLINE Real<T> Remainder(T x, T y) { return std::fmod(x, y); }
 template <typename T> TF_OPS_INLINE Real<T> Pow(T x, Real<T> y) { return std::pow(x, y); }

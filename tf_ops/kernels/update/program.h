@@ -42,12 +42,13 @@ TF_OPS_INLINE V Merge(Reduction reduction, V a, V b) {
 
 // clang-format off
 enum class Operation : int8_t {
-  kSqrt, kAbs, kSign, kExp, kLog, kTanh, kNeg, kFloor, kLog1p, kExpm1, kCos, kSin,
+  kSqrt, kAbs, kSign, kExp, kLog, kTanh, kNeg, kFloor, kLog1p, kExpm1, kCos, kSin, kErf,
   kAdd, kSub, kMul, kDiv, kPow, kMin, kMax, kLess, kLessEqual, kEqual, kMod, kAtan2,
   kSelect,
 };
 inline constexpr std::array kOperationNames = {
     "sqrt", "abs", "sign", "exp", "log", "tanh", "neg", "floor", "log1p", "expm1", "cos", "sin",
+    "erf",
     "add", "sub", "mul", "div", "pow", "min", "max", "less", "less_equal", "equal", "mod", "atan2",
     "select"};
 
@@ -68,6 +69,7 @@ TF_OPS_INLINE void WithOperation(Operation operation, Body body, Slow slow) {
     case Operation::kExpm1: return slow([](V a, V, V) { return Expm1(a); });
     case Operation::kCos: return slow([](V a, V, V) { return Cos(a); });
     case Operation::kSin: return slow([](V a, V, V) { return Sin(a); });
+    case Operation::kErf: return slow([](V a, V, V) { return Erf(a); });
     case Operation::kAdd: return body([](V a, V b, V) { return a + b; });
     case Operation::kSub: return body([](V a, V b, V) { return a - b; });
     case Operation::kMul: return body([](V a, V b, V) { return a * b; });

@@ -98,6 +98,9 @@ class Vec {
   TF_OPS_INLINE friend Vec Sin(Vec a) {
     return EachLane(a, a, [](T x, T) { return tf_ops::Sin(x); });
   }
+  TF_OPS_INLINE friend Vec Erf(Vec a) {
+    return EachLane(a, a, [](T x, T) { return tf_ops::Erf(x); });
+  }
   TF_OPS_INLINE friend Vec Remainder(Vec a, Vec b) {
     return EachLane(a, b, [](T x, T y) { return tf_ops::Remainder(x, y); });
   }

@@ -42,6 +42,7 @@ class Value {
   friend Value Floor(Value a) { return Value(xla::Floor(a.op_)); }
   friend Value Cos(Value a) { return Value(xla::Cos(a.op_)); }
   friend Value Sin(Value a) { return Value(xla::Sin(a.op_)); }
+  friend Value Erf(Value a) { return Value(xla::Erf(a.op_)); }
   friend Value Atan2(Value y, Value x) { return Value(xla::Atan2(y.With(x), x.With(y))); }
   friend Value Remainder(Value a, Value b) { return Value(xla::Rem(a.With(b), b.With(a))); }
   friend Value Truth(Mask m, Value like) {

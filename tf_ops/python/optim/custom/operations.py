@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 _REDUCING = ("reduce_sum", "reduce_max")
 # After these, a last bit can make a whole step's difference.
-JUMPS = {"Floor", "Ceil", "FloorMod", "FloorDiv", "Equal", "NotEqual"}
+JUMPS = {"Floor", "Ceil", "Round", "Rint", "FloorMod", "FloorDiv", "Equal", "NotEqual"}
 
 
 class Program:
@@ -54,6 +54,13 @@ class Program:
             return self("div", self.constant(1), self("sqrt", base))
         return self("pow", base, exponent)
 
+    def nearest(self, value: int) -> int:
+        """The nearest whole number, and the even one of two."""
+        below, half = self("floor", value), self.constant(0.5)
+        rest, is_odd = self("sub", value, below), self("mod", below, self.constant(2))
+        up = self("select", self("equal", rest, half), is_odd, self("less", half, rest))
+        return self("add", below, up)
+
     def size(self) -> int:
         return self("reduce_sum", self.constant(1))
 
@@ -71,7 +78,7 @@ def _same(name: str) -> Callable[..., int]:
 # By the op's type: a function of the program and of the op's inputs.
 OPERATIONS: dict[str, Callable[..., int]] = {
     **{name: _same(name.lower()) for name in "Sqrt Abs Sign Exp Log Tanh Neg".split()},
-    **{name: _same(name.lower()) for name in "Floor Log1p Expm1 Cos Sin Atan2".split()},
+    **{name: _same(name.lower()) for name in "Floor Log1p Expm1 Cos Sin Atan2 Erf".split()},
     **{name: _same(name.lower()) for name in ("Add", "Sub", "Mul", "Less", "Equal", "Select")},
     "AddV2": _same("add"),
     "RealDiv": Program.quotient,
@@ -96,6 +103,9 @@ OPERATIONS: dict[str, Callable[..., int]] = {
     "FloorMod": _same("mod"),
     "FloorDiv": lambda p, a, b: p("floor", p("div", a, b)),
     "Ceil": lambda p, a: p("neg", p("floor", p("neg", a))),
+    "Round": Program.nearest,
+    "Rint": Program.nearest,
+    "Atan": lambda p, a: p("atan2", a, p.constant(1)),
     "Softplus": lambda p, a: p(
         "add", p("max", a, p.constant(0)), p("log1p", p("exp", p("neg", p("abs", a))))
     ),

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import itertools
 import linecache
 import sys
 import traceback
@@ -34,6 +35,8 @@ _IDENTITY = (
     "ref",
 )
 AT_WEIGHTS = "var"  # As a slot's initial value.
+# Repeats and constants cost no instruction, so this is far above the kernel's limit on those.
+_MAX_OPS = 4096
 _EXACT = (tf.float32, tf.float64, tf.bool)
 
 
@@ -132,10 +135,20 @@ def _without_identity(tensor_type: type) -> type:
 def _graph(
     function: Any, num_slots: int, hypers: Sequence[str], fixed: dict[str, Any], dtype: tf.DType
 ) -> Any:
+    op_numbers = itertools.count(1)
+
+    def count_op(op: tf.Operation) -> str:
+        """As a device function, it sees each op while that is made."""
+        if next(op_numbers) > _MAX_OPS:
+            problem = f"This rule is too large: it has more than the {_MAX_OPS:,} ops allowed."
+            raise error_at(function.__code__.co_filename, function.__code__.co_firstlineno, problem)
+        return op.device
+
     def call(arrays: list[tf.Tensor], scalars: list[tf.Tensor]) -> list[tf.Tensor]:
         for tensor in (*arrays, *scalars):
             tensor.__class__ = _without_identity(tensor.__class__)
-        results = function(*arrays, **dict(zip(hypers, scalars, strict=True)), **fixed)
+        with tf.compat.v1.get_default_graph().device(count_op):
+            results = function(*arrays, **dict(zip(hypers, scalars, strict=True)), **fixed)
         results = list(results) if isinstance(results, tuple | list) else [results]
         count = sum(result is not None for result in results)
         if count != len(results) or count != 1 + num_slots:
@@ -237,9 +250,9 @@ def _translate(
     kind = f"Cast to {op.outputs[0].dtype.name}" if op.type == "Cast" else op.type
     return (
         f"The operation {kind} is not supported in a rule. These are, on floats: arithmetic, "
-        "%, floor, powers, roots, exp, expm1, log, log1p, softplus, tanh, sigmoid, sin, cos, "
-        "atan2, abs, sign, minimum, maximum, clipping, comparisons, logic and where; and over the "
-        "whole variable, sums, means, maxima, minima and norms."
+        "%, floor, round, powers, roots, exp, expm1, log, log1p, softplus, tanh, sigmoid, erf, "
+        "sin, cos, atan, atan2, abs, sign, minimum, maximum, clipping, comparisons, logic and "
+        "where; and over the whole variable, sums, means, maxima, minima and norms."
     )
 
 
