@@ -445,3 +445,23 @@ def test_per_example_gradients_and_jacobians_are_vectorized(loss, random):
 def test_label_out_of_range_gives_nan_under_xla():
     loss = tf.function(sparse_loss, jit_compile=True)(tf.constant([0, 4, -1]), tf.zeros([3, 4]))
     np.testing.assert_array_equal(np.isnan(loss), [False, True, True])
+
+
+@pytest.mark.parametrize("classes", [4, 100])
+def test_label_out_of_range_spoils_no_gradient_where_nothing_can_raise(backend, classes, random):
+    if backend.name == "cpu":
+        pytest.skip("the CPU raises")
+    logits, labels = sample((3, classes), random), tf.constant([-100, 1, classes])
+    expected = reference(logits, [1, 1, 1], upstream=[0, 1, 0])[1]
+
+    def by_head(labels, logits):
+        return nn.linear_cross_entropy(logits, tf.eye(classes), labels, reduction="sum")
+
+    raw = backend.compile(raw_ops.SparseSoftmaxCrossEntropyWithLogits)
+    results = [loss_and_gradient(backend, sparse_loss, logits, labels)]
+    results.append(raw(features=logits, labels=labels))
+    if backend.xla:  # Otherwise the head checks its labels.
+        results.append(loss_and_gradient(backend, by_head, logits, labels))
+    for loss, grad in results:
+        assert np.isnan(np.sum(loss))
+        assert_close(grad, expected, ONE_STEP[tf.float32])

@@ -83,8 +83,7 @@ struct FinishRows : Rows<T> {
                                           : this->partials[row * this->segments()];
     for (int64_t i = 1; i < this->segments(); ++i)
       sums.Merge(this->partials[row * this->segments() + i]);
-    const int64_t label = job.sparse_labels.data ? job.sparse_labels.Integer(row) : 0;
-    const T log_sum = label >= 0 && label < job.classes ? std::log(sums.exp) : T(NAN);
+    const T log_sum = job.HasValidLabel(row) ? std::log(sums.exp) : T(NAN);
     if (job.loss.data) Store(Quad<T>{{job.Loss<T>(row, sums, log_sum)}}, job.loss + row, 1);
     this->normalizers[row] = job.Record(row, sums, log_sum);
   }
@@ -101,7 +100,8 @@ struct WriteGrad : Rows<T> {
     const T upstream = job.upstream.data ? job.upstream.As<T>()[row] : 1;
     const Quad<T> logits = this->Logits(row, column), targets = this->Targets(row, column);
     Quad<T> grad = {};
-    for (int i = 0; i < kQuad && !job.Ignored(row); ++i) {
+    const bool counts = !job.Ignored(row) && job.HasValidLabel(row);
+    for (int i = 0; i < kQuad && counts; ++i) {
       grad.lane[i] = upstream * (share * Exp(logits.lane[i] - max - log_sum) - targets.lane[i]);
       if (job.soft_cap.data) grad.lane[i] *= CapSlope(logits.lane[i], *job.soft_cap.As<T>());
     }

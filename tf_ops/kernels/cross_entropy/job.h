@@ -143,6 +143,12 @@ struct CrossEntropyJob {
     return ignores && sparse_labels.data != nullptr && sparse_labels.Integer(row) == ignore_index;
   }
 
+  // Only a GPU meets a label out of range. It gives a loss of NaN, and no gradient.
+  TF_OPS_INLINE bool HasValidLabel(int64_t row) const {
+    const int64_t label = sparse_labels.data ? sparse_labels.Integer(row) : 0;
+    return label >= 0 && label < classes;
+  }
+
   // Whether the stats that were given spare the gradient a pass over the row.
   template <typename T>
   TF_OPS_INLINE bool Knows(int64_t row) const {

@@ -78,7 +78,7 @@ def sparse_softmax_cross_entropy_with_logits(
 
     Args:
         labels: Integers in `[0, classes)`, of the logits' shape without its last axis. One outside
-            raises on the CPU, and gives NaN on a GPU and under XLA.
+            raises on the CPU. On a GPU and under XLA it gives a loss of NaN, and no gradient.
         logits: Of any rank from 1, with the classes last.
         name: A name for the op.
         ignore_index: A label whose examples get a loss and a gradient of zero.

@@ -1,4 +1,5 @@
-// The XLA kernel of every cross-entropy op. A label out of range gives NaN, as it does in stock.
+// The XLA kernel of every cross-entropy op. A label out of range gives a loss of NaN, and no
+// gradient.
 #include <numeric>
 
 #include "tf_ops/kernels/cross_entropy/job.h"
@@ -103,11 +104,11 @@ class CrossEntropy {
     return Has(op_.kWeights) ? labels * Full(in_.values[op_.kWeights]) : labels;
   }
 
-  // Zero for ignored examples, and NaN for those whose label is out of range.
-  XlaOp Guard(XlaOp x, bool per_class) const {
-    const auto fit = [&](XlaOp mask) { return per_class ? Spread(mask) : mask; };
-    if (valid_.valid())
-      x = xla::Select(fit(valid_), x, xla::NanValue(builder(), ShapeOf(x).element_type()));
+  // Zero for ignored examples. One whose label is out of range gets NaN, but a gradient of zero, so
+  // that it shows in the loss and spoils no weight.
+  XlaOp Guard(XlaOp x, bool is_gradient) const {
+    const auto fit = [&](XlaOp mask) { return is_gradient ? Spread(mask) : mask; };
+    if (valid_.valid()) x = xla::Select(fit(valid_), x, xla::ScalarLike(x, is_gradient ? 0 : NAN));
     return ignored_.valid() ? xla::Select(fit(ignored_), xla::ScalarLike(x, 0), x) : x;
   }
 
