@@ -312,7 +312,14 @@ def test_one_pass_gives_the_loss_the_gradient_and_the_first_largest_logit(backen
 
 @pytest.mark.parametrize(
     "option",
-    [{"soft_cap": 0}, {"soft_cap": -30}, {"soft_cap": np.nan}, {"z_loss": -1}, {"z_loss": np.inf}],
+    [
+        {"soft_cap": 0},
+        {"soft_cap": -30},
+        {"soft_cap": 1e-40},
+        {"soft_cap": np.nan},
+        {"z_loss": -1},
+        {"z_loss": np.inf},
+    ],
     ids=str,
 )
 def test_option_out_of_range_is_named(option):
@@ -465,3 +472,11 @@ def test_label_out_of_range_spoils_no_gradient_where_nothing_can_raise(backend, 
     for loss, grad in results:
         assert np.isnan(np.sum(loss))
         assert_close(grad, expected, ONE_STEP[tf.float32])
+
+
+@pytest.mark.parametrize("cap", [1e30, 3e38, 1e39])
+def test_huge_cap_changes_nothing(backend, cap):
+    logits = np.float32([[1, 0]])
+    ours = loss_and_gradient(backend, sparse_loss, logits, [0], soft_cap=cap)
+    for actual, expected in zip(ours, reference(logits, [0]), strict=True):
+        assert_close(actual, expected, ONE_STEP[tf.float32])

@@ -306,3 +306,9 @@ def test_bad_settings_are_named():
         nn.linear_cross_entropy(*arguments, reduction="avg")
     with pytest.raises(ValueError, match=r"`sample_weight` has shape \(2,\).* \(2, 3\)"):
         nn.linear_cross_entropy(*arguments, sample_weight=[1, 2])
+
+
+@pytest.mark.parametrize("chunk_size", [2**31 - 2, 2**31, 2**70])
+def test_huge_chunk_size_is_one_chunk(chunk_size):
+    loss = nn.linear_cross_entropy(tf.ones([5, 1]), tf.ones([1, 2]), [0] * 5, chunk_size=chunk_size)
+    assert_close(loss, np.full(5, np.log(2)), ONE_STEP[tf.float32])

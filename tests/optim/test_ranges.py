@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from support import cases
 from support.cases import every
+from support.training import Training, gradients
 
 import tf_ops
 from tf_ops import legacy, losses, optimizers, train
@@ -105,3 +106,10 @@ def test_scale_that_never_grows_still_halves():
     optimizer = tf_ops.optimizers.LossScaleOptimizer(optimizers.SGD(), 8.0, dynamic_growth_steps=0)
     weight_after(optimizer, inf, 1)
     assert optimizer.dynamic_scale.numpy() == 4
+
+
+@every(cases.classes(twins=False))
+def test_gradient_whose_square_overflows_leaves_the_weights_finite(case):
+    history = gradients(steps=4)
+    history[0][1][0, 0] = history[2][1][0, 0] = 1e20
+    assert np.isfinite(Training(case).train(history).variables[1]).all()

@@ -62,7 +62,9 @@ TF_OPS_INLINE V Margin(V target, V below_max) {
 
 template <typename V>
 TF_OPS_INLINE V SoftCap(V logit, V cap) {
-  return cap * Tanh(logit / cap);
+  // Under a huge cap the ratio may be flushed to zero. This small, its tanh is itself.
+  const V ratio = logit / cap;
+  return Select(Abs(ratio) >= V(0x1p-30), cap * Tanh(ratio), logit);
 }
 
 // The derivative of SoftCap, from its result.

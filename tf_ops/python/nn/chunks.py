@@ -23,6 +23,7 @@ class Chunks:
     ) -> None:
         """`keep` is a vector of flags, or None to keep all. The limits are on a chunk's size."""
         self._keep = keep
+        limit, sole_limit = (min(each, tf.int32.max) for each in (limit, sole_limit))
         is_vectorized = private_tf.is_vectorizing()
         self._is_static = is_vectorized or private_tf.in_xla()
         self._places = self._order = tf.range(examples)
@@ -98,7 +99,7 @@ class Chunks:
 
 
 def _divide_up(a: tf.Tensor, b: tf.Tensor | int) -> tf.Tensor:
-    return (a + b - 1) // b
+    return (a - 1) // b + 1  # `a + b` could overflow.
 
 
 def _zero_unless(flags: tf.Tensor, x: tf.Tensor) -> tf.Tensor:

@@ -13,7 +13,7 @@ from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
 from tf_ops.python.runtime.ranges import FRACTION, Range
 
-_CAP = Range(lambda x: x > 0, "positive")
+_CAP = Range(lambda x: x >= 1e-37, "positive, and at least 1e-37")
 _Z_LOSS = Range(lambda x: 0 <= x < math.inf, "zero or positive, and finite")
 
 
@@ -125,12 +125,14 @@ def options(
     dtype = compute_dtype(dtype)
     FRACTION.check("label_smoothing", label_smoothing)
     _CAP.check("soft_cap", soft_cap)
+    if isinstance(soft_cap, numbers.Real) and float(soft_cap) > float(dtype.max):
+        soft_cap = None
     _Z_LOSS.check("z_loss", z_loss)
 
     def tensor(value: Any) -> tf.Tensor:
         return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
 
-    def number(value: Any, neutral: float) -> tf.Tensor:
+    def number(value: Any, neutral: float | None) -> tf.Tensor:
         if value is None or (isinstance(value, numbers.Real) and value == neutral):
             return tensor([])
         return tf.reshape(tensor(value), [-1])
@@ -138,7 +140,7 @@ def options(
     return {
         "class_weights": tensor([] if class_weights is None else class_weights),
         "label_smoothing": number(label_smoothing, 0),
-        "soft_cap": number(soft_cap, math.inf),
+        "soft_cap": number(soft_cap, None),
         "z_loss": number(z_loss, 0),
         "ignore_index": [] if ignore_index is None else [int(ignore_index)],
     }

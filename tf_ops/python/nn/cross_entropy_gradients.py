@@ -89,7 +89,8 @@ class _Call:
         has_cap = tf.size(self.cap) > 0
         cap = tf.where(has_cap, tf.reduce_sum(self.cap), 1)
         tanh = tf.where(has_cap, tf.tanh(logits / cap), 0)
-        return tf.where(has_cap, cap * tanh, logits), 1 - tanh * tanh, -2 * tanh / cap
+        # Under a huge cap the ratio may be flushed to zero.
+        return tf.where(tf.equal(tanh, 0), logits, cap * tanh), 1 - tanh * tanh, -2 * tanh / cap
 
 
 @tf.RegisterGradient("TfOps>CrossEntropy")

@@ -21,21 +21,22 @@ struct StableAdamW {
   template <typename V>
   struct Terms {
     Average<V> first, second;
-    V lr, m_weight, v_weight, epsilon, weight_decay;
+    V lr, m_weight, v_weight, epsilon, weight_decay, largest_ratio;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta1_power,
                                         S beta2_power, S weight_decay) {
-    return {Keeping(beta1),        Keeping(beta2), lr,          1 / (1 - beta1_power),
-            1 / (1 - beta2_power), epsilon,        weight_decay};
+    return {Keeping(beta1),        Keeping(beta2), lr,           1 / (1 - beta1_power),
+            1 / (1 - beta2_power), epsilon,        weight_decay, (1 - beta2_power) / (1 - beta2)};
   }
 
   template <typename V>
   TF_OPS_INLINE static Addends<V> Measure(const Terms<V>& t, V grad, V, V v) {
     const V square = grad * grad, moment = t.second.Next(v, square) * t.v_weight;
-    // The square of a tiny epsilon may be zero.
-    return {Select(square == V(0), square, square / Max(moment, t.epsilon * t.epsilon)), V(0)};
+    // The square of a tiny epsilon may be zero. Where a square overflows, the ratio has its limit.
+    const V ratio = Select(square == V(0), square, square / Max(moment, t.epsilon * t.epsilon));
+    return {Select(square == V(INFINITY), t.largest_ratio, ratio), V(0)};
   }
 
   template <typename S>

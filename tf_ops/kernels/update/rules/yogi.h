@@ -32,7 +32,8 @@ struct Yogi {
   template <typename V>
   TF_OPS_INLINE static void Descend(const Terms<V>& t, V grad, V direction, V& var, V& v) {
     const V square = RoundedSquare(grad), gap = square - v;
-    v = v + t.adam.second.take * Select(t.smooth > V(0), Tanh(10 * gap), Sign(gap)) * square;
+    const V change = t.adam.second.take * Select(t.smooth > V(0), Tanh(10 * gap), Sign(gap));
+    v = Select(square == v, v, v + change * square);  // Both may have overflowed.
     const V rate = t.adam.step_size / (Sqrt(v) + t.adam.epsilon);
     var = Shrink(var - rate * direction, rate * t.l1) / (1 + rate * t.l2);
   }
