@@ -49,3 +49,27 @@ def test_softmax(backend, classes):
         tf.constant([0, 0]), tf.constant(logits)
     )
     assert_close(loss, np.log(np.exp(np.float64(logits)).sum(1)), TOLERANCE)
+
+
+@pytest.mark.parametrize("form", ["dense", "ragged"])
+def test_bag_of_a_million_ids_and_its_gradient(backend, form):
+    table = tf.Variable(tf.fill([2, 9], VALUE))
+
+    def run(ids):
+        bags = ids[None] if form == "dense" else tf.RaggedTensor.from_row_splits(ids, [0, 10**6])
+        with tf.GradientTape() as tape:
+            pooled = nn.embedding_bag(table, bags)
+        return pooled, tape.gradient(pooled, table).values
+
+    pooled, grad = backend.compile(run)(tf.ones([10**6], tf.int32))
+    assert_close(pooled, np.full([1, 9], VALUE), TOLERANCE)
+    assert_close(grad, np.ones([1, 9]), TOLERANCE)
+
+
+@pytest.mark.parametrize("rows", [2, 400_000])
+@pytest.mark.parametrize("lazy", [False, True])
+def test_repeats_of_one_row(backend, lazy, rows):
+    table, optimizer = tf.Variable(tf.zeros([rows, 3])), optimizers.SGD(1.0, 0.5, lazy=lazy)
+    grad = tf.IndexedSlices(tf.fill([300_007, 3], VALUE), tf.ones([300_007], tf.int32))
+    backend.compile(lambda grad: optimizer.apply([grad], [table]))(grad)
+    assert_close(table[1], np.full(3, -300_007 * np.float64(VALUE)), TOLERANCE)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "tf_ops/kernels/core/long_sums.h"
 #include "tf_ops/kernels/cpu/codec.h"
 #include "tf_ops/kernels/cpu/plan.h"
 #include "tf_ops/kernels/cpu/run.h"
@@ -107,10 +108,13 @@ class Walker {
         continue;
       }
       ForEachTile(row * width, width, [&](int64_t column, int64_t size, T* sum) {
-        codec_.load(values(first) + column, size, sum);
-        for (int64_t i = first + 1; i < last; ++i) {
-          prefetch_for(i);
-          codec_.add(values(i) + column, size, sum);
+        for (int64_t block = first; block < last; block += kSumBlock) {
+          codec_.load(values(block) + column, size, sum);
+          for (int64_t i = block + 1; i < std::min(last, block + kSumBlock); ++i) {
+            prefetch_for(i);
+            codec_.add(values(i) + column, size, sum);
+          }
+          if (last - first > kSumBlock) Carry(sum, totals_, size, block == first);
         }
       });
     }
@@ -171,6 +175,7 @@ class Walker {
   int64_t used_ = 0;
   Run<T> runs_[kBatch];
   alignas(64) T scratch_[kScratch];
+  double totals_[kScratch];
 };
 
 template <typename T, typename Visit>

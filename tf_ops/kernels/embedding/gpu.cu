@@ -8,11 +8,6 @@
 namespace tf_ops::gpu {
 namespace {
 
-template <typename T>
-TF_OPS_INLINE void AddScaled(Quad<T>& sum, T factor, const Quad<T>& term) {
-  for (int lane = 0; lane < kQuad; ++lane) sum.lane[lane] += factor * term.lane[lane];
-}
-
 // One thread for each quad of each bag.
 template <typename T>
 struct PoolBags {
@@ -23,17 +18,14 @@ struct PoolBags {
     const int64_t per_row = CeilDiv(bags.width, kQuad), bag = quad / per_row,
                   column = quad % per_row * kQuad;
     const int lanes = Lanes(column, bags.width);
-    Quad<T> sum = {}, scaled = {};
-    int64_t members = 0;
+    QuadSum<T> sum;
     for (int64_t i = bags.Begin(bag), end = bags.Begin(bag + 1); i < end; ++i) {
       const int64_t row = bags.Row(i);
       if (row < 0) continue;
       const T weight = bags.weights.data ? bags.weights.As<T>()[i] : 1;
-      AddScaled(sum, weight, Load<T>(job.table + (row * bags.width + column), lanes));
-      ++members;
+      sum.Add(Load<T>(job.table + (row * bags.width + column), lanes), weight);
     }
-    AddScaled(scaled, T(bags.Scale(members)), sum);
-    Store(scaled, job.pooled + (bag * bags.width + column), lanes);
+    Store(sum.Total(bags.Scale(sum.count())), job.pooled + (bag * bags.width + column), lanes);
   }
 };
 
@@ -125,14 +117,13 @@ struct Pieces {
   }
 
   TF_OPS_INLINE Quad<T> SumPiece(int64_t first, int64_t column) const {
-    Quad<T> sum = {};
+    QuadSum<T> sum;
     for (int64_t key = first; key / kPiece == first / kPiece && InRow(key, first); ++key) {
       const int64_t i = sorted.slice(key), bag = members.bags[i];
       const T factor = T(members.scales[bag]) * (bags.weights.data ? bags.weights.As<T>()[i] : 1);
-      AddScaled(sum, factor,
-                Load<T>(upstream + (bag * bags.width + column), Lanes(column, bags.width)));
+      sum.Add(Load<T>(upstream + (bag * bags.width + column), Lanes(column, bags.width)), factor);
     }
-    return sum;
+    return sum.Total();
   }
 };
 
@@ -156,11 +147,12 @@ struct WriteSlices : Pieces<T> {
     const int64_t slice = this->ranks[key] - 1;
     const int lanes = Lanes(column, width);
     if (column == 0) this->slices.rows.template As<int64_t>()[slice] = this->sorted.row(key);
-    Quad<T> sum = this->SumPiece(key, column);
+    QuadSum<T> sum;
+    sum.Add(this->SumPiece(key, column));
     for (int64_t piece = key / kPiece + 1; this->InRow(piece * kPiece, key); ++piece) {
-      AddScaled(sum, T(1), Load<T>(this->later_pieces + (piece * width + column), lanes));
+      sum.Add(Load<T>(this->later_pieces + (piece * width + column), lanes));
     }
-    Store(sum, this->slices.values + (slice * width + column), lanes);
+    Store(sum.Total(), this->slices.values + (slice * width + column), lanes);
   }
 };
 

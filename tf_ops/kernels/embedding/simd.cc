@@ -1,5 +1,6 @@
 #include "tf_ops/kernels/embedding/simd.h"
 
+#include "tf_ops/kernels/core/long_sums.h"
 #include "tf_ops/kernels/cpu/simd/formats.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
@@ -22,15 +23,32 @@ TF_OPS_INLINE void SumColumns(const RowSums<T>& given, Format format, const Stor
   for (int64_t i = 0; i < Min<int64_t>(kAhead, size); ++i) prefetch(i);
   for (int64_t s = 0, i = 0; s < job.count; ++s, sums += job.width) {
     V sum[kVectors];
+    const auto add_block = [&](int64_t end) TF_OPS_BODY {
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) sum[v] = 0;
-    for (const int64_t end = job.ends[s]; i < end; ++i) {
-      if (i + kAhead < size) prefetch(i + kAhead);
-      const Stored* row = matrix + job.rows[i] * job.width;
-      const V weight = job.weights ? job.weights[i] : 1;
+      for (int v = 0; v < kVectors; ++v) sum[v] = 0;
+      for (; i < end; ++i) {
+        if (i + kAhead < size) prefetch(i + kAhead);
+        const Stored* row = matrix + job.rows[i] * job.width;
+        const V weight = job.weights ? job.weights[i] : 1;
 #pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v)
-        sum[v] = sum[v] + weight * format.Load(row + v * V::kLanes, lanes(v));
+        for (int v = 0; v < kVectors; ++v)
+          sum[v] = sum[v] + weight * format.Load(row + v * V::kLanes, lanes(v));
+      }
+    };
+    const int64_t begin = i, end = job.ends[s];
+    if (__builtin_expect(end - begin <= kSumBlock, true)) {
+      add_block(end);
+    } else {
+      T block[kColumns];
+      double totals[kColumns];
+      for (int64_t first = begin; first < end; first += kSumBlock) {
+        add_block(Min(end, first + kSumBlock));
+#pragma GCC unroll 8
+        for (int v = 0; v < kVectors; ++v) sum[v].Store(block + v * V::kLanes);
+        Carry(block, totals, kColumns, first == begin);
+      }
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) sum[v] = V::Load(block + v * V::kLanes);
     }
     const V scale = job.scales ? job.scales[s] : 1;
 #pragma GCC unroll 8

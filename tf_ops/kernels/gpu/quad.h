@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "tf_ops/kernels/core/array.h"
+#include "tf_ops/kernels/core/long_sums.h"
 #include "tf_ops/kernels/core/rounding.h"
 
 namespace tf_ops::gpu {
@@ -84,6 +85,32 @@ template <typename T>
 TF_OPS_INLINE void Store(const Quad<T>& quad, Array to, int lanes) {
   WithStoredType<T>(to, [&](auto* data) { StoreAs(quad, data, lanes); });
 }
+
+// A sum of any number of quads; see long_sums.h.
+template <typename T>
+class QuadSum {
+ public:
+  TF_OPS_INLINE void Add(const Quad<T>& term, T factor = 1) {
+    for (int i = 0; i < kQuad; ++i) block_.lane[i] += factor * term.lane[i];
+    if (++count_ % kSumBlock != 0) return;
+    Carry(block_.lane, totals_, kQuad, count_ == kSumBlock);
+    block_ = {};
+  }
+
+  TF_OPS_INLINE int64_t count() const { return count_; }
+
+  // It ends the sum.
+  TF_OPS_INLINE Quad<T> Total(T factor = 1) {
+    if (count_ >= kSumBlock) Carry(block_.lane, totals_, kQuad, false);
+    for (T& lane : block_.lane) lane *= factor;
+    return block_;
+  }
+
+ private:
+  Quad<T> block_ = {};
+  double totals_[kQuad] = {};
+  int64_t count_ = 0;
+};
 
 // Leaves values that bfloat16 holds exactly. `position` is the quad's in its variable.
 TF_OPS_INLINE void RoundStochastically(Quad<float>& quad, uint32_t key, uint32_t position) {

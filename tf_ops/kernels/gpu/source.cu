@@ -60,13 +60,13 @@ struct SumSlices {
     const auto piece = [&](int64_t j) { return Load<T>(sums + (j * width + column), place.lanes); };
     if (second_pass && !in_row(next_piece)) return;
 
-    Quad<T> sum = second_pass ? piece(i) : slices.Read<T>(place, i);
+    QuadSum<T> sum;
+    sum.Add(second_pass ? piece(i) : slices.Read<T>(place, i));
     for (int64_t j = second_pass ? next_piece : i + 1; in_row(j) && (second_pass || j < next_piece);
          j += second_pass ? kPiece : 1) {
-      const Quad<T> term = second_pass ? piece(j) : slices.Read<T>(place, j);
-      for (int lane = 0; lane < kQuad; ++lane) sum.lane[lane] += term.lane[lane];
+      sum.Add(second_pass ? piece(j) : slices.Read<T>(place, j));
     }
-    Store(sum, sums + (i * width + column), place.lanes);
+    Store(sum.Total(), sums + (i * width + column), place.lanes);
   }
 };
 

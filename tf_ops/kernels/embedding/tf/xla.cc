@@ -53,9 +53,9 @@ class Members {
     matrix = xla::ConvertElementType(matrix, type_);
     if (with_weights && weights_.valid()) matrix = matrix * spread(weights_);
     if (options_.combiner != Combiner::kSum) {
-      const XlaOp ones = xla::ConvertElementType(counts_, type_);
-      const XlaOp sizes =
-          AddRows(xla::Broadcast(xla::ScalarLike(ones, 0), {bag_count_}), {bags_, ones});
+      const XlaOp ones = xla::ConvertElementType(counts_, xla::S32);
+      const XlaOp sizes = xla::ConvertElementType(
+          AddRows(xla::Broadcast(xla::ScalarLike(ones, 0), {bag_count_}), {bags_, ones}), type_);
       const XlaOp divisors = options_.combiner == Combiner::kMean ? sizes : xla::Sqrt(sizes);
       matrix = matrix / spread(GatherRows(divisors, bags_));
     }
@@ -125,10 +125,8 @@ class EmbeddingKernel : public Kernel {
       if (!is_empty) {
         const Members all = members();
         const XlaOp terms = all.Weigh(looked_up(all), true);
-        pooled = output(attrs->ragged
-                            ? AddRows(xla::Broadcast(xla::ScalarLike(terms, 0), {count, width}),
-                                      {all.bags(), terms})
-                            : Sum(xla::Reshape(terms, {count, size / count, width}), 1),
+        pooled = output(attrs->ragged ? SumSortedByRow({all.bags(), terms}, count)
+                                      : Sum(xla::Reshape(terms, {count, size / count, width}), 1),
                         dims);
       }
       context->SetOutput(0, WithSizesOf(pooled, in.values[attrs->ragged ? op.kSplits : op.kIds],

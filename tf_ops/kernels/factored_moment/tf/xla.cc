@@ -31,7 +31,7 @@ class FactorMomentKernel : public Kernel, FactorInputs {
     const FactorScalars<Value> s = {scalar(0), scalar(1), scalar(2), scalar(3)};
     XlaOp grad = widen(in.values[kGrad]);
     if (num_inputs() > kIndices)
-      grad = AddRows(xla::ZerosLike(widen(in.values[kMoment])), {in.values[kIndices], grad});
+      grad = SumByRow({in.values[kIndices], grad}, in.shapes[kMoment].dim_size(0));
     const XlaOp squares = ClippedSquare(Value(grad), s.grad_scale, s.clip_value).Like(grad);
 
     const int last = dims.size() - 1;

@@ -1,5 +1,6 @@
 #include "tf_ops/kernels/framework/xla/slices.h"
 
+#include "tf_ops/kernels/core/long_sums.h"
 #include "tf_ops/kernels/framework/xla/arrays.h"
 #include "xla/hlo/builder/lib/arithmetic.h"
 #include "xla/hlo/builder/lib/comparators.h"
@@ -18,6 +19,14 @@ XlaOp ScatterRows(XlaOp table, const Slices& slices, const xla::XlaComputation& 
   dims.add_scatter_dims_to_operand_dims(0);
   dims.set_index_vector_dim(1);
   return xla::Scatter(table, slices.indices, slices.values, combine, dims);
+}
+
+// So many rows like those of `like`.
+XlaOp ZeroRows(XlaOp like, int64_t rows) {
+  const xla::Shape shape = ShapeOf(like);
+  std::vector<int64_t> dims = {rows};
+  for (size_t d = 1; d < shape.dimensions().size(); ++d) dims.push_back(shape.dimensions(d));
+  return xla::Broadcast(xla::ScalarLike(like, 0), dims);
 }
 
 }  // namespace
@@ -43,7 +52,28 @@ Slices SumRepeats(const Slices& given) {
   const XlaOp runs = RunningSum(xla::ConcatInDim(builder, {xla::Broadcast(zero, {1}), begins}, 0));
 
   return {ReplaceRows(xla::FullLike(rows, -1), {runs, rows}),
-          AddRows(xla::ZerosLike(slices.values), {runs, GatherRows(slices.values, order)})};
+          SumSortedByRow({runs, GatherRows(slices.values, order)}, count)};
+}
+
+XlaOp SumByRow(const Slices& slices, int64_t rows) {
+  const bool is_long = xla::ShapeUtil::ElementsIn(ShapeOf(slices.indices)) > kSumBlock;
+  return AddRows(ZeroRows(slices.values, rows), is_long ? SumRepeats(slices) : slices);
+}
+
+XlaOp SumSortedByRow(const Slices& slices, int64_t rows) {
+  const xla::Shape shape = ShapeOf(slices.indices);
+  const int64_t count = xla::ShapeUtil::ElementsIn(shape), blocks = (count - 1) / kSumBlock + 1;
+  if (count <= kSumBlock) return AddRows(ZeroRows(slices.values, rows), slices);
+  // A scatter adds in sequence. So the first row of each block of slices, which may have begun long
+  // before, is summed in a spare row of that block.
+  const XlaOp firsts = xla::SliceInDim(slices.indices, 0, count, kSumBlock, 0);
+  const XlaOp position = xla::Iota(firsts.builder(), shape.element_type(), count);
+  const XlaOp block = position / xla::ScalarLike(position, kSumBlock);
+  const XlaOp targets = xla::Select(xla::Eq(slices.indices, GatherRows(firsts, block)), block,
+                                    slices.indices + xla::ScalarLike(block, blocks));
+  const XlaOp sums = AddRows(ZeroRows(slices.values, blocks + rows), {targets, slices.values});
+  return AddRows(xla::SliceInDim(sums, blocks, blocks + rows, 1, 0),
+                 SumRepeats({firsts, xla::SliceInDim(sums, 0, blocks, 1, 0)}));
 }
 
 XlaOp ValuesInRange(const Slices& slices, int64_t rows) {

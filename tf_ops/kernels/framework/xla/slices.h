@@ -14,6 +14,12 @@ struct Slices {
 // The same sum with no index twice. Shapes are static, so the slices left over get index -1.
 Slices SumRepeats(const Slices& slices);
 
+// A table of that many rows with the sum of each row's slices, accurate for any number of them.
+xla::XlaOp SumByRow(const Slices& slices, int64_t rows);
+
+// The same for indices that never fall and are not negative, which spares a sort.
+xla::XlaOp SumSortedByRow(const Slices& slices, int64_t rows);
+
 // With zeros for the slices whose index is outside [0, rows).
 xla::XlaOp ValuesInRange(const Slices& slices, int64_t rows);
 

@@ -88,7 +88,7 @@ class Update {
       const XlaOp ones = ValuesInRange({slices.indices, xla::FullLike(grad, 1)}, shape.dim_size(0));
       real = xla::ConvertElementType(ones, xla::PRED);
     } else if (sparse) {
-      grad = AddRows(grad, slices);
+      grad = SumByRow(slices, shape.dim_size(0));
       present = NamedRows(slices.indices, shape.dim_sizes());
     } else if (variable.grad >= 0 && variable.indices < 0) {
       grad = widen(in_.values[variable.grad]);
