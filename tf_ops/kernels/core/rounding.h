@@ -1,4 +1,4 @@
-// Stochastic rounding to bfloat16. W is a uint32, a vector of them, or an XLA expression.
+// Stochastic rounding to 16 bits. W is a uint32, a vector of them, or an XLA expression.
 //
 // The noise is a hash of the seed, the step, the array and the element's position. So it has no
 // state, and is the same on any device and at any number of threads.
@@ -28,11 +28,23 @@ TF_OPS_INLINE uint32_t LowWord(double number) {
   return number >= 0 && number < 0x1p63 ? uint32_t(int64_t(number)) : 0;
 }
 
-// Of a float32 that is not NaN, bits whose upper half is the rounded value. It is the one further
-// from zero with a probability equal to the share of the gap that the value has covered.
+// For bfloat16. Of a float32 that is not NaN, bits whose upper half is the rounded value. It is the
+// one further from zero with a probability equal to the share of the gap that the value has
+// covered.
 template <typename W>
 TF_OPS_INLINE W AddNoise(W bits, W key, W position) {
   return bits + (Scramble(key + position) >> 16);
+}
+
+// Likewise for float16, but the result is the rounded value's float32. add(a, b) adds the two
+// float32s that have those bits. Below 2^-14 the gaps stop shrinking, so such a value is rounded
+// as part of a sum with 2^-14.
+template <typename W, typename Add>
+TF_OPS_INLINE W RoundToFloat16(W bits, W key, W position, Add add) {
+  constexpr uint32_t kSign = 0x80000000, kSmallestNormal = 0x38800000, kKept = 0xffffe000;
+  const W is_small = ((bits & ~kSign) + (0 - kSmallestNormal)) >> 31;
+  const W lift = (bits & kSign) + is_small * kSmallestNormal;
+  return add((add(bits, lift) + (Scramble(key + position) >> 19)) & kKept, lift + kSign);
 }
 
 }  // namespace tf_ops

@@ -12,7 +12,7 @@ inline constexpr int kMaxState = kMaxSlots + 2;
 // What an array has one value for.
 enum class Extent : int8_t { kElement, kRow, kVariable };
 
-// How a result gets into a narrower type. Only bfloat16 rounds stochastically.
+// How a result gets into a narrower type.
 enum class Rounding : int8_t { kNearest, kStochastic };
 
 struct Format {

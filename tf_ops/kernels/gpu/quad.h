@@ -112,13 +112,25 @@ class QuadSum {
   int64_t count_ = 0;
 };
 
-// Leaves values that bfloat16 holds exactly. `position` is the quad's in its variable.
-TF_OPS_INLINE void RoundStochastically(Quad<float>& quad, uint32_t key, uint32_t position) {
+template <typename To, typename From>
+TF_OPS_INLINE To BitCast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
+// Leaves values that the 16-bit type holds exactly. `position` is the quad's in its variable.
+TF_OPS_INLINE void RoundStochastically(Quad<float>& quad, Type type, uint32_t key,
+                                       uint32_t position) {
+  const auto add = [](uint32_t a, uint32_t b) {
+    return BitCast<uint32_t>(BitCast<float>(a) + BitCast<float>(b));
+  };
   for (float& value : quad.lane) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof(bits));
-    bits = AddNoise(bits, key, position++) & 0xffff0000;
-    if (value == value) memcpy(&value, &bits, sizeof(bits));
+    const uint32_t bits = BitCast<uint32_t>(value);
+    const uint32_t rounded = type == Type::kFloat16 ? RoundToFloat16(bits, key, position, add)
+                                                    : AddNoise(bits, key, position) & 0xffff0000;
+    if (value == value) value = BitCast<float>(rounded);
+    ++position;
   }
 }
 

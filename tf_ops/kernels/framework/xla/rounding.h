@@ -18,12 +18,14 @@ struct Word {
   Word operator+(Word other) const { return {op + other.op}; }
   Word operator^(Word other) const { return {xla::Xor(op, other.op)}; }
   Word operator+(uint32_t number) const { return {op + Literal(number)}; }
+  Word operator&(uint32_t mask) const { return {op & Literal(mask)}; }
   Word operator*(uint32_t number) const { return {op * Literal(number)}; }
   Word operator>>(uint32_t bits) const { return {xla::ShiftRightLogical(op, Literal(bits))}; }
 };
 
 // `values` are float32: a whole variable or, given `rows`, those rows of it.
-inline xla::XlaOp RoundStochastically(xla::XlaOp values, Word key, const xla::XlaOp* rows) {
+inline xla::XlaOp RoundStochastically(xla::XlaOp values, xla::PrimitiveType type, Word key,
+                                      const xla::XlaOp* rows) {
   const xla::Shape shape = xla::ShapeUtil::ChangeElementType(ShapeOf(values), xla::U32);
   Word position = {key.Literal(0)};
   for (size_t d = 0; d < shape.dimensions().size(); ++d) {
@@ -32,9 +34,12 @@ inline xla::XlaOp RoundStochastically(xla::XlaOp values, Word key, const xla::Xl
         Word{d == 0 && rows ? xla::BroadcastInDim(Word::Of(*rows).op, shape.dimensions(), {0})
                             : xla::Iota(values.builder(), shape, d)};
   }
-  const Word noisy = AddNoise({xla::BitcastConvertType(values, xla::U32)}, key, position);
-  const xla::XlaOp cut = xla::BitcastConvertType(noisy.op & key.Literal(0xffff0000), xla::F32);
-  return xla::Select(xla::Eq(values, values), cut, values);
+  const auto bits_of = [](xla::XlaOp x) { return Word{xla::BitcastConvertType(x, xla::U32)}; };
+  const auto float_of = [](Word bits) { return xla::BitcastConvertType(bits.op, xla::F32); };
+  const auto add = [&](Word a, Word b) { return bits_of(float_of(a) + float_of(b)); };
+  const Word rounded = type == xla::F16 ? RoundToFloat16(bits_of(values), key, position, add)
+                                        : AddNoise(bits_of(values), key, position) & 0xffff0000;
+  return xla::Select(xla::Eq(values, values), float_of(rounded), values);
 }
 
 }  // namespace tf_ops::lowering

@@ -31,9 +31,17 @@ class Elements {
   TF_OPS_INLINE void Store(Vec<T> value, int64_t i, int lanes) const {
     if constexpr (kMixed) {
       if (format_.rounding == Rounding::kStochastic) {
-        const Words noisy =
-            AddNoise(BitCast<Words>(value), Words{} + key_, LaneNumbers() + uint32_t(i));
-        return BFloat16::StoreUpperHalves(value, noisy, halves() + i, lanes);
+        const Words bits = BitCast<Words>(value), key = Words{} + key_;
+        const Words position = LaneNumbers() + uint32_t(i);
+        if (format_.type == Type::kBFloat16) {
+          return BFloat16::StoreUpperHalves(value, AddNoise(bits, key, position), halves() + i,
+                                            lanes);
+        }
+        const auto add = [](Words a, Words b) TF_OPS_BODY { return Words(Floats(a) + Floats(b)); };
+        const Floats given = Floats(bits),
+                     rounded = Floats(RoundToFloat16(bits, key, position, add));
+        return Float16::Store(BitCast<Vec<T>>(given == given ? rounded : given), halves() + i,
+                              lanes);
       }
       if (format_.type == Type::kBFloat16) return BFloat16::Store(value, halves() + i, lanes);
       if (format_.type == Type::kFloat16) return Float16::Store(value, halves() + i, lanes);

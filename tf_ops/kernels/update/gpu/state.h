@@ -29,7 +29,7 @@ TF_OPS_INLINE void StoreState(Quad<T> quad, State state, const Place& place, int
     if (state.format.rounding == Rounding::kStochastic) {
       const uint32_t key =
           NoiseKey(LowWord(options.rounding_seed), LowWord(options.rounding_step), s);
-      RoundStochastically(quad, key, place.offset);
+      RoundStochastically(quad, state.format.type, key, place.offset);
     }
   }
   Store(quad, state.array() + place.offset, place.lanes);

@@ -65,7 +65,7 @@ void BindRounding(const Attrs& attrs, Signature& signature) {
   const Signature::Variable& first = signature.variables[0];
   for (const std::string& part : attrs("stochastic").list().s()) {
     for (int s = 0; s < signature.num_state(); ++s) {
-      const bool narrow = signature.dtypes[first.state[s]] == tensorflow::DT_BFLOAT16;
+      const bool narrow = tensorflow::DataTypeSize(signature.dtypes[first.state[s]]) == 2;
       if (narrow && (s == 0) == (part == "var")) signature.rounding[s] = Rounding::kStochastic;
     }
   }
@@ -162,7 +162,7 @@ absent_rows: What happens to rows that a sparse gradient does not name. "update"
   with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
   and "skip" leaves them alone, and out of the rule's sums.
 program: If not empty, the rule as the instructions that tf_ops/kernels/update/program.h describes.
-stochastic: Which of "var" and "slots" round stochastically if they are bfloat16. The noise is a
+stochastic: Which of "var" and "slots" round stochastically if they have 16 bits. The noise is a
   function of rounding_seed, which should differ for each variable, rounding_step and the position.
 )";
 

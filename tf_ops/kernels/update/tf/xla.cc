@@ -122,12 +122,13 @@ class Update {
   // `s` is the array's position in its variable's state.
   absl::Status Store(XlaOp value, int input, const XlaOp* rows, int s,
                      const Options<Value>& options) {
+    const xla::PrimitiveType type = ShapeOf(in_.values[input]).element_type();
     if (signature_.rounding[s] == Rounding::kStochastic) {
       const auto word = [&](Value option) { return Word::Of(option.Like(value)); };
       const Word key = NoiseKey(word(options.rounding_seed), word(options.rounding_step), s);
-      value = RoundStochastically(value, key, rows);
+      value = RoundStochastically(value, type, key, rows);
     }
-    value = xla::ConvertElementType(value, ShapeOf(in_.values[input]).element_type());
+    value = xla::ConvertElementType(value, type);
     if (rows) value = ReplaceRows(in_.values[input], {*rows, value});
     return context_->AssignVariable(input, signature_.dtypes[input], value);
   }
