@@ -22,6 +22,7 @@ OTHER_LOOPS = [
     "tests/nn/test_embedding.py::test_drawn_bags_equal_numpy",
     "tests/optim/custom/test_custom_rules.py::test_random_expressions_agree_with_tensorflow",
     "tests/optim/keras3/test_compact_state.py::test_rounding_is_unbiased",
+    "tests/optim/keras3/test_compact_state.py::test_rounding_to_float16_is_unbiased",
 ]
 
 

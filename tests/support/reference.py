@@ -128,3 +128,10 @@ def sample_state(rule, shape, random, dtype=tf.float32, slot_dtype=None):
 
 def sample(shape, random, dtype=tf.float32):
     return tf.cast(random.normal(size=shape), dtype)
+
+
+def assert_rounded(actual, exact):
+    """Each element is one of the two 16-bit values around the exact one, or equal to it."""
+    actual, exact = np.asarray(actual), wide(exact)
+    below, above = (np.nextafter(actual, actual.dtype.type(end)) for end in (-np.inf, np.inf))
+    assert np.all((wide(below) < exact) & (exact < wide(above))), (actual, exact)

@@ -156,7 +156,7 @@ def test_compact_state_and_16_bit_weights(case):
     full.train(history)
     compact = Training(case.changed({"state_dtype": "bfloat16"})).train(history)
     assert tf.bfloat16 in {slot.dtype for slot in compact.optimizer.variables}
-    half = Training(case, dtype="float16").train(history)
+    half = Training(case.changed({"stochastic_rounding": False}), dtype="float16").train(history)
     assert tf.float16 not in {slot.dtype for slot in half.optimizer.variables}
     # One rounding of the slots, or of the weights before and after.
     assert_same(compact.variables, full.variables, 2 * ONE_STEP[tf.bfloat16])

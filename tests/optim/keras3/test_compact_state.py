@@ -18,9 +18,9 @@ from tf_ops.python.tools.cli import demo
 COMPACT = {"state_dtype": "bfloat16"}
 
 
-def rounded(backend, values, seed=0, count=0, rows=None):
-    """The values, by way of a bfloat16 variable of zeros."""
-    var = tf.Variable(tf.zeros(np.shape(values), tf.bfloat16))
+def rounded(backend, values, seed=0, count=0, rows=None, dtype=tf.bfloat16):
+    """The values, by way of a variable of zeros."""
+    var = tf.Variable(tf.zeros(np.shape(values), dtype))
     options = {"stochastic": ["var"], "rounding_seed": seed, "rounding_step": count}
 
     def add(grad):
@@ -36,6 +36,20 @@ def test_rounding_is_unbiased(backend, share):
     size, gap = 400_000, 2.0**-7
     for sign in (1, -1):
         gaps = (sign * rounded(backend, np.full(size, sign * (1 + share * gap))) - 1) / gap
+        assert set(gaps) == {0, 1}
+        assert abs(gaps.mean() - share) < 5 * np.sqrt(share * (1 - share) / size)  # Five sigmas.
+
+
+@pytest.mark.parametrize(
+    ("start", "gap"), [(1, 2.0**-10), (2 - 2.0**-10, 2.0**-10), (2.0**-14, 2.0**-24), (0, 2.0**-24)]
+)
+def test_rounding_to_float16_is_unbiased(backend, start, gap):
+    size, share, exact = 100_000, 0.125, [0, 2.0**-24, -1, 65504, np.inf, -np.inf, np.nan]
+    for sign in (1, -1):
+        values = [*exact, *[sign * (start + share * gap)] * size]
+        ends, rest = np.split(rounded(backend, values, dtype=tf.float16), [len(exact)])
+        np.testing.assert_array_equal(ends, exact)
+        gaps = (sign * rest - start) / gap
         assert set(gaps) == {0, 1}
         assert abs(gaps.mean() - share) < 5 * np.sqrt(share * (1 - share) / size)  # Five sigmas.
 
@@ -158,8 +172,6 @@ def test_options_that_cannot_work_are_refused():
 
     with pytest.raises(ValueError, match="needs the fused step"):
         Run(Own(**COMPACT)).train([0])
-    with pytest.raises(ValueError, match="not float16"):
-        Run(optimizers.Adam(stochastic_rounding=True), "float16")
     with pytest.raises(ValueError, match="too little range"):
         optimizers.Adam(state_dtype="float16")
     with pytest.raises(ValueError, match="cannot go with float64"):

@@ -23,7 +23,7 @@ from support.training import Training
 
 from tf_ops import optimizers
 
-WHOLE = ["Lamb", "LAMB", "Adafactor", "Muon", "Prodigy"]
+WHOLE = ["ScheduleFreeAdamW", "Lamb", "LAMB", "Adafactor", "Muon", "Prodigy"]
 WITH_NORMS = ["LARS", "NovoGrad", "StableAdamW"]
 ELEMENTWISE = [name for name in CLASSES if name not in WHOLE + WITH_NORMS]
 
@@ -166,7 +166,10 @@ def test_weight_decay_may_be_a_schedule_and_is_saved(tmp_path):
 
 
 def test_float16_weights_get_float32_slots():
-    var, optimizer = keras.Variable([1, 1], dtype="float16"), optimizers.Adam(0.01)
+    var, optimizer = (
+        keras.Variable([1, 1], dtype="float16"),
+        optimizers.Adam(0.01, stochastic_rounding=False),
+    )
     optimizer.apply([tf.constant([0, 0.001], tf.float16)], [var])
     np.testing.assert_array_equal(var.numpy(), np.float16([1, 0.99]))  # Stock gives -1.5.
 
@@ -175,6 +178,7 @@ def test_float16_weights_get_float32_slots():
 @pytest.mark.parametrize("name", CLASSES)
 def test_16_bit_weights_take_float32s_step_rounded_once(name, dtype):
     options = {} if name == "LazyAdam" else {"use_ema": True}
+    options |= {"stochastic_rounding": False}
     half, full = Run(CLASSES[name](0.1, **options), dtype), Run(CLASSES[name](0.1, **options))
     dtypes = {"float32", "float64"} if name == "Prodigy" else {"float32"}  # For its estimate.
     assert {v.dtype for v in half.optimizer.variables if "float" in v.dtype} == dtypes

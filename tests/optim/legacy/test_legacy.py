@@ -9,7 +9,7 @@ import tf_keras
 from support import cases
 from support.keras_training import assert_same, make_data
 from support.processes import python
-from support.reference import MANY_STEPS, assert_close
+from support.reference import MANY_STEPS, assert_rounded
 from support.v1_training import STEPS, ids_of, initial_values, loss_of, train_in_numpy
 
 from tf_ops import legacy, train
@@ -201,7 +201,7 @@ def test_16_bit_weights_train_with_float32_state(name):
         optimizer = make(name, learning_rate=0.01)
         optimizer.apply_gradients([(tf.constant([0, 2**-10], var.dtype), var)])
         assert {state.dtype for state in optimizer.variables()} <= {tf.int64, tf.float32}
-    assert_close(half, tf.cast(full, tf.float16), 0)
+    assert_rounded(half.numpy(), full)
 
 
 def count_updates(optimizer, variables):

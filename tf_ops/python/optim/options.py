@@ -26,7 +26,7 @@ class Options:
     """The options of ResourceApplyRule, whose documentation has the formulas. None is off.
 
     Attributes:
-        stochastic: The bfloat16 arrays that round so, with noise from the two values before it.
+        stochastic: The 16-bit arrays that round so, with noise from the two values before it.
     """
 
     grad_scale: Hyper | None = None

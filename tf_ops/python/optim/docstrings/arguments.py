@@ -59,5 +59,5 @@ Beside Keras's base options, it takes these keywords:
         Prodigy, nor with `use_ema`.
     groups: A list of `Group`s, which give some variables other settings.
     state_dtype: "bfloat16" halves the slots, which then round stochastically.
-    stochastic_rounding: Whether bfloat16 weights round so, which lets small updates add up.
+    stochastic_rounding: False rounds 16-bit weights to the nearest value, and loses small updates.
     rounding_seed: Another seed gives other noise for both."""

@@ -28,7 +28,7 @@ class Settings:
     use_ema: bool
     lazy: bool
     state_dtype: str | None
-    stochastic_rounding: bool
+    stochastic_rounding: bool | None
     rounding_seed: int
     _private_class: type[Private] = Private
     _elementwise = True  # Otherwise it refuses `lazy`.
@@ -39,7 +39,7 @@ class Settings:
         *args: Any,
         lazy: bool = False,
         state_dtype: Any = None,
-        stochastic_rounding: bool = False,
+        stochastic_rounding: bool | None = None,
         rounding_seed: int = 0,
         groups: Sequence[Group] | None = None,
         **kwargs: Any,
@@ -67,10 +67,6 @@ class Settings:
 
     def _check_group(self, group: Group) -> None:
         """Refuses a setting that this class could not honour."""
-
-    def _check_variables(self, variables: Sequence[AnyVariable]) -> None:
-        if self.stochastic_rounding and any(var.dtype == "float16" for var in variables):
-            raise ValueError("`stochastic_rounding=True` is for bfloat16 weights, not float16.")
 
     def _group(self, variable: AnyVariable) -> Group:
         return self._private.grouping.at(self._position(variable))
@@ -113,6 +109,8 @@ class Settings:
         config = super().get_config()  # type: ignore[misc]
         config |= {name: getattr(self, name) for name in self._private.arguments}
         config |= {name: getattr(self, name) for name in OPTIONS if getattr(self, name)}
+        if self.stochastic_rounding is False:
+            config["stochastic_rounding"] = False
         if self._private.grouping.groups:
             config["variable_groups"] = self._private.grouping.to_config()
         return config

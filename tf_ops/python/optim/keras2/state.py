@@ -45,7 +45,6 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
 
     def _know(self, variables: Variables) -> None:
         """All of them, in their order."""
-        self._check_variables(variables)
         self._private.variables = list(variables)
         self._private.grouping.resolve(variables)
 

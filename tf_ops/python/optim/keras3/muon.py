@@ -11,9 +11,8 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.compat.private_tf import call_users_code
-from tf_ops.python.optim import step
+from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.algorithms import adam, descent
-from tf_ops.python.optim.keras import rounding
 from tf_ops.python.optim.keras.dense_gradient import effective, remaining
 from tf_ops.python.optim.keras.fused import Step
 from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
@@ -173,12 +172,12 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
 
     def _accumulate(self, grads: list[tf.Tensor], variables: list[tf.Variable]) -> None:
         """momentum = self.momentum * momentum + grad"""
-        add, noise = Rule("add").decaying(1 - self.momentum), NO_OPTIONS
+        add, options = Rule("add").decaying(1 - self.momentum), NO_OPTIONS
         if self.state_dtype:  # Here the momentum is the variable. The minus gives it its own noise.
             places = [-1 - private_keras.position(self, var) for var in variables]
-            noise = rounding.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
+            options = noise.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
         pairs = zip(variables, grads, strict=True)
-        step.apply([Update(add, self._slot(var, "momentum"), grad) for var, grad in pairs], noise)
+        step.apply([Update(add, self._slot(var, "momentum"), grad) for var, grad in pairs], options)
 
     def _orthogonalize(self, x: tf.Tensor) -> tf.Tensor:
         """Newton-Schulz steps that bring the singular values near 1."""

@@ -122,7 +122,6 @@ class OptimizerState(Fused, private_keras.DecayHooks):
         return private_keras.position(self, variable) in self._private.exclusions["decay"].positions
 
     def build(self, variables: Sequence[AnyVariable]) -> None:
-        self._check_variables(variables)
         super().build(variables)
         for option, exclusions in self._private.exclusions.items():
             exclusions.resolve(variables, option)

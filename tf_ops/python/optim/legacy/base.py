@@ -8,7 +8,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops.python.compat.private_tf_keras import WholeStep
-from tf_ops.python.optim import clipping, step
+from tf_ops.python.optim import clipping, noise, step
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.options import NO_OPTIONS, Options
@@ -192,6 +192,8 @@ class FusedLegacy(WideState, WholeStep):
             Update(rules[key], copy, grad, slots(variables[i], rules[key].slots, key[0]))
             for key, (i, copy, grad) in zip(keys, copies, strict=True)
         ]
+        if noise.narrow(variables):
+            options |= noise.options(["var"], 0, range(len(variables)), self.iterations)
         return step.apply(updates, options.at([i for i, _, _ in copies]))
 
 

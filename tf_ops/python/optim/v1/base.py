@@ -8,9 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.optim import step
+from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update, checked
 from tf_ops.python.optim.twins import RESOURCE_HOOKS, needs_stock_step
@@ -18,7 +19,7 @@ from tf_ops.python.runtime import distribute, gradients
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
-from tf_ops.python.runtime.types import Gradient, Variables, Write
+from tf_ops.python.runtime.types import Gradient, Scalar, Variables, Write
 
 StockOptimizer = tf.compat.v1.train.Optimizer
 
@@ -33,6 +34,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
     """
 
     _follows_stock = False
+    _global_step_for_rounding: tf.Variable | None = None  # That of the last call, if it needed one.
     _stored_as: Mapping[
         str, str
     ] = {}  # The stored name of each slot that the rule names otherwise.
@@ -45,14 +47,35 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
         """The rule and its values for these variables, once `_prepare` has run."""
         raise NotImplementedError
 
+    def _counts_steps(self) -> bool:
+        return False
+
+    def _step_count(self) -> Scalar:
+        """Once `_prepare` has run."""
+        return self._global_step_for_rounding
+
+    def _check_countable(self, variables: Variables) -> None:
+        if not self._counts_steps() and self._global_step_for_rounding is None:
+            for var in noise.narrow(variables):
+                raise ValueError(
+                    f"{var.name} is {var.dtype.base_dtype.name}, so small updates add up only with "
+                    f"noise that changes in each step, and {type(self).__name__} counts no steps. "
+                    "Pass `global_step` to `minimize` or `apply_gradients`, or use float32 weights."
+                )
+
+    def _rounding(self, variables: Variables) -> Options:
+        if not noise.narrow(variables):
+            return NO_OPTIONS
+        self._check_countable(variables)
+        return noise.options(["var"], 0, range(len(variables)), self._step_count())
+
     def _update(self, grads: Sequence[Gradient], variables: Sequence[tf.Variable]) -> list[Write]:
         rule = self._rule(variables)
         names = [self._stored_as.get(name, name) for name in rule.slots]
         with tf.init_scope():  # In a tf.function, get_slot does not know a mirrored variable.
             slots = [[self.get_slot(var, name) for name in names] for var in variables]
-        return step.apply(
-            [Update(rule, *parts) for parts in zip(variables, grads, slots, strict=True)]
-        )
+        updates = [Update(rule, *parts) for parts in zip(variables, grads, slots, strict=True)]
+        return step.apply(updates, self._rounding(variables))
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
         if needs_stock_step(self, var):
@@ -147,6 +170,8 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
                 return self._end_step(constrain(variables, ops), variables, global_step, scope)
 
         with one_at_a_time(self):
+            weights = [var for var in variables if isinstance(var, tf.Variable)]
+            self._global_step_for_rounding = global_step if noise.narrow(weights) else None
             if self._can_fuse(pairs, skip_gradients_aggregation):
                 return distribute.with_summed_gradients(take_step, grads, variables)
             # The base class calls the hooks, or raises the error that fits.
@@ -163,6 +188,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
         all_variables = all(isinstance(var, tf.Variable) for var in variables)
         if not all_variables or overridden(self, RESOURCE_HOOKS + REF_HOOKS):
             return contextlib.nullcontext()
+        self._check_countable(variables)
         return checked(grads, variables)
 
     def _can_fuse(self, pairs: Sequence[tuple[Gradient, Any]], already_summed: bool) -> bool:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.v1.base import FusedV1
-from tf_ops.python.runtime.types import Variables, Write
+from tf_ops.python.runtime.types import Scalar, Variables, Write
 
 STEP = {"step": np.int64(1)}
 
@@ -32,6 +32,12 @@ class StandaloneOptimizer(FusedV1):
     def _counters(self) -> dict[str, Any]:
         """Each counter's first value."""
         return {}
+
+    def _counts_steps(self) -> bool:
+        return "step" in self._counters()
+
+    def _step_count(self) -> Scalar:
+        return self._values["step"] if self._counts_steps() else super()._step_count()
 
     def _advance(self, counter: tf.Variable) -> Any:
         """Not from the value that was read, or steps that overlap would count as one."""
