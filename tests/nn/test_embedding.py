@@ -475,3 +475,90 @@ def test_raw_op_counts_from_the_end_only_if_asked():
     assert raw_ops.EmbeddingBag(**arguments, from_end=True) == 2
     with pytest.raises(tf.errors.InvalidArgumentError, match="= -1 is outside"):
         raw_ops.EmbeddingBag(**arguments)
+
+
+T = [[1.0], [2.0], [4.0]]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_weights_gradient_uses_the_rows_that_the_lookup_saw(backend, shards):
+    parts = [tf.Variable(part) for part in np.array_split(np.float32(T), shards)]
+    optimizer = optimizers.SGD(1.0)
+    optimizer.build(parts)
+
+    def run(weights):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(weights)
+            pooled = nn.embedding_bag(parts, [[0, 2]], weights, "sum")
+        optimizer.apply(tape.gradient(pooled, parts), parts)
+        return tape.gradient(pooled, weights)
+
+    assert backend.compile(run)(tf.ones([1, 2])).numpy().tolist() == [[1, 4]]
+    assert np.concatenate(parts).tolist() == [[0], [2], [3]]
+
+
+def test_weights_gradient_from_outside_a_function_uses_the_rows_that_it_saw():
+    table, weights = tf.Variable(T), tf.Variable([[1.0, 1.0]])
+    with tf.GradientTape() as tape:
+        pooled = tf.function(lambda: nn.embedding_bag(table, [[0, 2]], weights, "sum"))()
+    table.assign_add(tf.ones([3, 1]))
+    assert tape.gradient(pooled, weights).numpy().tolist() == [[1, 4]]
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        nn.embedding_bag,
+        lambda table, ids: nn.embedding_lookup_sparse(table, ids, None),
+        lambda table, ids: nn.safe_embedding_lookup_sparse(table, ids, default_id=0),
+    ],
+)
+def test_ragged_ids_of_unknown_rank(pool):
+    spec = tf.RaggedTensorSpec(None, tf.int32, ragged_rank=1)
+    run = tf.function(lambda ids: pool(T, ids), input_signature=[spec])
+    assert run(tf.ragged.constant([[0, 1], [2]])).numpy().tolist() == [[1.5], [4]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must_have_two_axes"):
+        run(tf.ragged.constant([[[0, 1]], [[2, 2]]], ragged_rank=1))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shards", [1, 2])
+def test_id_out_of_range_is_no_part_of_the_divisor(backend, shards, weighted):
+    if backend.name == "cpu":
+        pytest.skip("the CPU raises")
+    parts = [tf.Variable(part) for part in np.array_split(np.float32(T), shards)]
+    run = backend.compile(lambda ids, weights: nn.embedding_bag(parts, ids, weights))
+    assert run(tf.constant([[1, 2, 7]]), tf.ones([1, 3]) if weighted else None) == 3
+
+
+def test_weights_that_cancel_give_zeros_whatever_the_rows_hold(backend):
+    pool = backend.compile(nn.embedding_bag)
+    assert pool(tf.constant([[np.inf], [1]]), tf.constant([[0, 1]]), tf.constant([[1.0, -1]])) == 0
+
+
+def test_mean_over_a_million_weights():
+    ids = tf.RaggedTensor.from_row_splits(tf.zeros([10**6], tf.int32), [0, 10**6])
+    assert_close(nn.embedding_bag(T, ids, ids.with_values(tf.fill([10**6], 0.1))), [[1]], CLOSE)
+
+
+def test_max_norm_on_a_table_of_unknown_rank():
+    @tf.function(input_signature=[tf.TensorSpec(None)])
+    def run(table):
+        return nn.embedding_lookup_sparse(table, tf.ragged.constant([[0]]), None, max_norm=1)
+
+    assert_close(run([[3.0, 4.0]]), [[0.6, 0.8]], CLOSE)
+
+
+def test_table_of_integers_is_summed_exactly():
+    table, ids = tf.Variable([[2**60], [1]], dtype=tf.int64), tf.ragged.constant([[0, 1, 1]])
+    with pytest.warns(UserWarning, match="table of integers"):
+        assert nn.embedding_lookup_sparse(table, ids, None, "sum") == 2**60 + 2
+    with pytest.raises(TypeError, match='int64 takes only "sum"'):
+        nn.embedding_bag(table, ids)
+
+
+def test_what_stock_refuses_is_refused():
+    with pytest.raises(TypeError, match=r"one dtype, but have \['float16', 'float32'\]"):
+        nn.embedding_bag([tf.ones([1, 1]), tf.ones([1, 1], tf.float16)], [[0]])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`default_id`, which is outside"):
+        nn.safe_embedding_lookup_sparse(T, tf.ragged.constant([[0], []]), default_id=-1)

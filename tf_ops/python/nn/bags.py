@@ -17,6 +17,7 @@ class Bags:
 
     Attributes:
         combiner: With weights too it counts ids. `weighed_for` makes it divide by the weights.
+        void: Flags for the bags whose divisor is zero. They give zeros, whatever their rows hold.
     """
 
     ids: tf.Tensor
@@ -25,6 +26,7 @@ class Bags:
     combiner: str = "sum"
     padding_id: int | None = None
     from_end: bool = False
+    void: tf.Tensor | None = None
 
     def arguments(self, wide: tf.DType) -> dict[str, Any]:
         return {
@@ -44,10 +46,16 @@ class Bags:
             return tf.ones_like(self.ids, tf.bool)
         return tf.not_equal(tf.cast(self.ids, tf.int64), self.padding_id)
 
+    def inside(self, rows: int | tf.Tensor) -> tf.Tensor:
+        """For each id, whether it is not padding and names one of so many rows."""
+        ids, rows = tf.cast(self.ids, tf.int64), tf.cast(rows, tf.int64)
+        return self.counts() & (ids >= (-rows if self.from_end else 0)) & (ids < rows)
+
     def keeping(self, mask: tf.Tensor, ids: tf.Tensor | None = None) -> "Bags":
         """With other ids, if given, and with padding where the mask is false."""
         ids = self.ids if ids is None else ids
-        return replace(self, ids=tf.where(mask, ids, tf.cast(NO_ID, ids.dtype)), padding_id=NO_ID)
+        ids = tf.where(mask, ids, tf.cast(NO_ID, ids.dtype))
+        return replace(self, ids=ids, padding_id=NO_ID, from_end=False)
 
     def bag_of_each(self) -> tf.Tensor:
         """For ragged ids."""
@@ -62,21 +70,23 @@ class Bags:
             return tf.reduce_sum(values, -1)
         return tf.math.unsorted_segment_sum(values, self.bag_of_each(), tf.size(self.splits) - 1)
 
-    def weighed_for(self, combiner: str, wide: tf.DType) -> "Bags":
-        """Bags to sum, with each weight divided by its bag's sum of weights, or its norm."""
-        if combiner == "sum":
-            return replace(self, combiner="sum")
+    def weighed_for(self, wide: tf.DType, rows: int | tf.Tensor, totals_in: tf.DType) -> "Bags":
+        """Bags to sum, with each weight divided by its bag's sum of weights, or its norm.
+
+        An id outside the table is no part of the divisor, as in the kernels that skip it.
+        """
+        if self.combiner == "sum":
+            return self
         weights = tf.ones_like(self.ids, wide) if self.weights is None else self.weights
-        if self.padding_id is not None:
-            weights = tf.where(self.counts(), weights, tf.zeros_like(weights))
-        totals = self.totals(weights if combiner == "mean" else tf.square(weights))
-        if combiner == "sqrtn":  # The root of zero would have an infinite gradient.
-            is_zero = tf.equal(totals, 0)
-            totals = tf.where(
-                is_zero, totals, tf.sqrt(tf.where(is_zero, tf.ones_like(totals), totals))
-            )
+        weights = tf.where(self.inside(rows), weights, tf.zeros_like(weights))
+        terms = tf.cast(weights, totals_in)
+        totals = tf.cast(self.totals(terms if self.combiner == "mean" else tf.square(terms)), wide)
+        void = tf.equal(totals, 0)
+        if self.combiner == "sqrtn":  # The root of zero would have an infinite gradient.
+            totals = tf.where(void, totals, tf.sqrt(tf.where(void, tf.ones_like(totals), totals)))
         each = totals[..., None] if self.splits is None else tf.gather(totals, self.bag_of_each())
-        return replace(self, weights=tf.math.divide_no_nan(weights, each), combiner="sum")
+        weights = tf.math.divide_no_nan(weights, each)
+        return replace(self, weights=weights, combiner="sum", void=void)
 
 
 def check_combiner(combiner: str) -> None:
@@ -89,6 +99,14 @@ def integers(ids: Any) -> tf.Tensor:
     if not ids.dtype.is_integer:
         raise TypeError(f"Ids must be integers, but have dtype {ids.dtype.name}.")
     return ids if ids.dtype == tf.int32 else tf.cast(ids, tf.int64)
+
+
+def from_splits(ids: tf.RaggedTensor, splits: tf.Tensor, weights: Any, **options: Any) -> Bags:
+    """For ragged ids of two axes, which their shape need not show while tracing."""
+    values = integers(ids.values)
+    if values.shape.rank is None:
+        values = tf.ensure_shape(values, [None], "ragged_ids_of_unknown_rank_must_have_two_axes")
+    return Bags(values, splits, weights, **options)
 
 
 def from_entries(
@@ -117,9 +135,13 @@ def refuse(faults: tf.Tensor, values: tf.Tensor, problem: str) -> tf.Tensor:
     """Returns what to wait for. It raises with the first fault's position and value."""
 
     def fail() -> tf.Tensor:
-        position = tf.where(faults)[0]
-        data = [problem, "At", position, "is", tf.gather_nd(values, position)]
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=data, summarize=9)]):
+        first = tf.argmax(tf.cast(tf.reshape(faults, [-1]), tf.int32))
+        shape = tf.shape(faults, tf.int64)
+        position = first // tf.math.cumprod(shape, exclusive=True, reverse=True) % shape
+        data = [problem, "At", position, "is", tf.gather(tf.reshape(values, [-1]), first)]
+        # Not a plain False: `tf.vectorized_map` runs this branch even for no iteration.
+        check = tf.raw_ops.Assert(condition=~tf.reduce_any(faults), data=data, summarize=9)
+        with tf.control_dependencies([check]):
             return tf.constant(False)
 
     if private_tf.in_xla():  # It cannot raise.

@@ -6,7 +6,16 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.nn.bags import NO_ID, Bags, check_combiner, from_entries, integers, weights_like
+from tf_ops.python.nn.bags import (
+    NO_ID,
+    Bags,
+    check_combiner,
+    from_entries,
+    from_splits,
+    integers,
+    refuse,
+    weights_like,
+)
 from tf_ops.python.nn.pooling import Table
 
 
@@ -22,8 +31,9 @@ def embedding_bag(
 
     pooled[bag] = sum(weights[i] * params[ids[i]] for i in bag) / divisor
 
-    Nothing holds a row for each id, and the table is never copied. The gradient is `IndexedSlices`
-    with each id once.
+    Nothing holds a row for each id, and the table is never copied. Weights that may need a gradient
+    cost a copy of each distinct row; in a graph without a tape, `tf.stop_gradient` rules that out.
+    The table's gradient is `IndexedSlices` with each id once.
 
     Args:
         params: The table: a tensor, a variable, a Keras variable, or shards of consecutive rows.
@@ -51,8 +61,8 @@ def pool_last_axis(table: Table, ids: Any, weights: Any, **options: Any) -> Any:
         return _in_shape_of(ids, table.pool(_along_last_axis(ids, values, **options)))
     if not isinstance(ids, tf.RaggedTensor):
         return table.pool(Bags(integers(ids), None, values, **options))
-    if ids.shape.rank == 2:
-        return table.pool(Bags(integers(ids.values), ids.row_splits, values, **options))
+    if ids.ragged_rank == 1 and ids.shape.rank in (2, None):
+        return table.pool(from_splits(ids, ids.row_splits, values, **options))
     return ids.with_values(pool_last_axis(table, ids.values, values, **options))
 
 
@@ -80,7 +90,7 @@ def embedding_lookup_sparse(
         if is_ragged:
             splits = sp_ids.row_splits
             splits = splits[: tf.searchsorted(splits, splits[-1:])[0] + 1]
-            bags = Bags(integers(sp_ids.values), splits, weights, combiner)
+            bags = from_splits(sp_ids, splits, weights, combiner=combiner)
         else:
             owners = sp_ids.indices[:, 0]
             count = tf.maximum(tf.reduce_max(owners) + 1, 0)
@@ -111,7 +121,7 @@ def safe_embedding_lookup_sparse(
         is_ragged = isinstance(_sparse_or_ragged(sparse_ids, "sparse_ids"), tf.RaggedTensor)
         weights = weights_like(sparse_ids, sparse_weights, table.wide)
         if is_ragged:
-            bags = Bags(integers(sparse_ids.values), sparse_ids.row_splits, weights, combiner)
+            bags = from_splits(sparse_ids, sparse_ids.row_splits, weights, combiner=combiner)
         else:
             bags = _along_last_axis(sparse_ids, weights, combiner=combiner)
         counts = bags.ids >= 0
@@ -128,6 +138,9 @@ def _with_default(bags: Bags, default_id: Any) -> Bags:
     """Each bag gains an id, which is padding unless the bag is empty."""
     is_empty = tf.equal(bags.totals(tf.cast(bags.counts(), tf.int64)), 0)
     extra = tf.where(is_empty, tf.cast(default_id, bags.ids.dtype), tf.cast(NO_ID, bags.ids.dtype))
+    problem = "An empty bag needs `default_id`, which is outside the table."
+    with tf.control_dependencies([refuse(is_empty & (extra < 0), extra, problem)]):
+        extra = tf.identity(extra)
 
     def joined(values: tf.Tensor, last: tf.Tensor) -> tf.RaggedTensor:
         ragged = tf.RaggedTensor.from_row_splits(values, bags.splits, validate=False)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.runtime.gradients import densify
 
 private_tf.register_read_only("TfOps>ResourceEmbeddingBag")
 private_tf.register_read_only("TfOps>ResourceEmbeddingBagWeightsGrad")
@@ -37,6 +38,8 @@ def _by_table(
 @tf.RegisterGradient("TfOps>ResourceEmbeddingBag")
 def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
     table, *bags = op.inputs
+    if isinstance(upstream, tf.IndexedSlices):  # `convert_to_tensor` would warn of its size.
+        upstream = densify(upstream, op.outputs[0])
     upstream, is_resource = tf.convert_to_tensor(upstream), table.dtype == tf.resource
     by_table = by_weights = None
     if not private_tf.skips_input(op, 0):
