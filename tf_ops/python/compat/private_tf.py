@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.distribute import distribute_lib, sharded_variable
-from tensorflow.python.eager import record
+from tensorflow.python.eager import forwardprop, record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
 from tensorflow.python.ops import gradients_util, resource_variable_ops, state_ops, variables
 from tensorflow.python.ops.parallel_for import pfor
@@ -113,6 +113,12 @@ class LoopInput(NamedTuple):
     tensor: tf.Tensor
     varies: bool
 
+    def stacked(self, count: tf.Tensor) -> tf.Tensor:
+        """With a first axis for the iterations, whether it varies or not."""
+        if self.varies:
+            return self.tensor
+        return tf.broadcast_to(self.tensor, tf.concat([count, tf.shape(self.tensor)], 0))
+
 
 def register_vectorized(
     name: str, convert: Callable[[tf.Operation, list[LoopInput], tf.Tensor], list[tf.Tensor]]
@@ -124,6 +130,15 @@ def register_vectorized(
         inputs = [LoopInput(each.t, each.is_stacked) for each in call.inputs]
         outputs = convert(call.op, inputs, call.pfor.loop_len_vector)
         return [pfor.wrap(output, True) for output in outputs]
+
+
+def register_tangent(name: str, tangent: Callable[..., list[tf.Tensor]]) -> None:
+    """For forward mode: tangent(attributes, inputs, outputs, tangents) returns the outputs'."""
+
+    def call(attributes: tuple[Any, ...], *tensors: Any) -> list[tf.Tensor]:
+        return tangent(dict(zip(attributes[::2], attributes[1::2], strict=True)), *tensors)
+
+    forwardprop._SPECIAL_CASES[name] = call
 
 
 def eagerly() -> Any:

@@ -13,13 +13,6 @@ from tf_ops.python.compat.private_tf import LoopInput
 _OPTIONS = ("class_weights", "label_smoothing", "soft_cap", "z_loss")
 
 
-def _stacked(given: LoopInput, count: tf.Tensor) -> tf.Tensor:
-    """With a first axis for the iterations."""
-    if given.varies:
-        return given.tensor
-    return tf.broadcast_to(given.tensor, tf.concat([count, tf.shape(given.tensor)], 0))
-
-
 def _any_rank(
     run: Callable[..., Any], op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor
 ) -> list[tf.Tensor]:
@@ -28,16 +21,16 @@ def _any_rank(
 
     options = [i for i, (name, _) in enumerate(private_tf.op_inputs(op.type)) if name in _OPTIONS]
     if any(inputs[i].varies for i in options):  # The op takes one of each for all examples.
-        stacked = [_stacked(each, count) for each in inputs]
+        stacked = [each.stacked(count) for each in inputs]
         return tf.map_fn(call, stacked, fn_output_signature=[out.dtype for out in op.outputs])
-    return call([x.tensor if i in options else _stacked(x, count) for i, x in enumerate(inputs)])
+    return call([x.tensor if i in options else x.stacked(count) for i, x in enumerate(inputs)])
 
 
 def _matrices(
     run: Callable[..., Any], op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor
 ) -> list[tf.Tensor]:
     """These ops take only matrices, so the iterations become more rows."""
-    features, labels = (_stacked(each, count) for each in inputs)
+    features, labels = (each.stacked(count) for each in inputs)
     if labels.dtype.is_floating:
         features, labels = map(_with_rank_3, (features, labels))
         shape = tf.broadcast_dynamic_shape(tf.shape(features), tf.shape(labels))

@@ -13,9 +13,11 @@ private_tf.register_read_only("TfOps>ResourceEmbeddingBag")
 private_tf.register_read_only("TfOps>ResourceEmbeddingBagWeightsGrad")
 
 
-def _options(op: Any) -> dict[str, Any]:
-    names = ("ragged", "weighted", "combiner", "padding_id", "from_end")
-    return {name: op.get_attr(name) for name in names}
+OPTIONS = ("ragged", "weighted", "combiner", "padding_id", "from_end")
+
+
+def options_of(op: Any) -> dict[str, Any]:
+    return {name: op.get_attr(name) for name in OPTIONS}
 
 
 def _wants_weights(op: Any) -> bool:
@@ -43,14 +45,14 @@ def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
     upstream, is_resource = tf.convert_to_tensor(upstream), table.dtype == tf.resource
     by_table = by_weights = None
     if not private_tf.skips_input(op, 0):
-        by_table = _by_table(table, upstream, bags, _options(op))
+        by_table = _by_table(table, upstream, bags, options_of(op))
     if _wants_weights(op):
         run = (
             gen_nn_ops.resource_embedding_bag_weights_grad
             if is_resource
             else gen_nn_ops.embedding_bag_weights_grad
         )
-        by_weights = run(table, *bags, upstream, **_options(op))
+        by_weights = run(table, *bags, upstream, **options_of(op))
     return [by_table, None, None, by_weights]
 
 
@@ -58,7 +60,7 @@ def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
 def _embedding_bag_grad(op: Any, by_values: tf.Tensor, _: Any) -> list[Any]:
     """A lookup again, in a table whose rows are the slices."""
     upstream, ids, splits, weights, rows = op.inputs
-    options, by_values = _options(op), tf.convert_to_tensor(by_values)
+    options, by_values = options_of(op), tf.convert_to_tensor(by_values)
     flat = tf.cast(tf.reshape(ids, [-1]), tf.int64)
     positions = tf.searchsorted(op.outputs[1], tf.where(flat < 0, flat + rows, flat))
     for padding_id in options["padding_id"]:
@@ -76,7 +78,7 @@ def _embedding_bag_grad(op: Any, by_values: tf.Tensor, _: Any) -> list[Any]:
 def _embedding_bag_weights_grad(op: Any, grad: tf.Tensor) -> list[Any]:
     """The incoming gradient takes the place of the weights."""
     table, ids, splits, _, upstream = op.inputs
-    bags, options = (ids, splits, tf.convert_to_tensor(grad)), _options(op) | {"weighted": True}
+    bags, options = (ids, splits, tf.convert_to_tensor(grad)), options_of(op) | {"weighted": True}
     if table.dtype == tf.resource:
         by_upstream = gen_nn_ops.resource_embedding_bag(table, *bags, upstream.dtype, **options)
     else:
