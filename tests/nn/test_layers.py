@@ -8,10 +8,11 @@ import keras_rs
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from support.processes import python
 from support.reference import MANY_STEPS, ONE_STEP, assert_close
 
-from tf_ops import optimizers
+from tf_ops import keras2, optimizers
 from tf_ops.layers import EmbedReduce
 
 TABLE = np.float32(np.random.default_rng(1).normal(size=(10, 5)))
@@ -43,11 +44,12 @@ def inputs(random):
 
 
 def test_arguments_and_config_are_keras_rss():
-    ours, theirs = both(combiner="sum", mask_zero=True, name="table")
+    ours, theirs = both(combiner="sum", name="table")
     defaults = [
         {p.name: p.default for p in inspect.signature(type(each)).parameters.values()}
         for each in (ours, theirs)
     ]
+    assert defaults[0].pop("padding_id") is None
     assert list(defaults[0].items()) == list(defaults[1].items())
     assert ours.get_config() == theirs.get_config()
     assert [w.path for w in ours.weights] == [w.path for w in theirs.weights]
@@ -177,3 +179,100 @@ assert "tf_ops" not in sys.modules
     assert_close(
         float(python("-c", script).stdout), model(np.array([[1, 2, 2]]))[0, 0], ONE_STEP[tf.float32]
     )
+
+
+T = np.float32([[1], [2], [4]])
+each_keras = pytest.mark.parametrize(
+    ("framework", "cls"), [(keras, EmbedReduce), (tf_keras, keras2.layers.EmbedReduce)]
+)
+
+
+def on_t(cls, **arguments):
+    layer = cls(3, 1, **arguments)
+    layer.build([None, None])
+    layer.set_weights([T])
+    return layer
+
+
+@pytest.mark.parametrize(
+    ("arguments", "pad"),
+    [({"mask_zero": True}, 0), ({"padding_id": -1}, -1), ({"padding_id": 9}, 9)],
+)
+@each_keras
+def test_padding_never_counts_also_after_saving(framework, cls, arguments, pad):
+    layer = on_t(cls, **arguments)
+    ids = tf.constant([[1, 2, pad, pad], [pad] * 4])
+    copy = cls.from_config(layer.get_config())
+    assert copy.padding_id == pad
+    assert layer(ids).numpy().tolist() == [[3], [0]]
+    assert layer(ids, tf.constant([[3.0, 1, 5, 5]] * 2)).numpy().tolist() == [[2.5], [0]]
+    assert layer(tf.RaggedTensor.from_tensor(ids)).numpy().tolist() == [[3], [0]]
+
+
+@each_keras
+def test_mask_has_the_pooled_shape(framework, cls):
+    ids, layer = framework.Input([2, 2], dtype="int32"), on_t(cls, mask_zero=True)
+    model = framework.Model(ids, framework.layers.GlobalAveragePooling1D()(layer(ids)))
+    assert model(tf.constant([[[1, 2], [0, 0]]])) == 3
+    assert layer.compute_mask(tf.constant([[1, 0]])) is None
+    with pytest.raises(ValueError, match="pads with 0, but `padding_id` is 1"):
+        cls(3, 1, mask_zero=True, padding_id=1)
+
+
+def test_layer_that_was_saved_pooling_zeros_goes_on_until_told():
+    config = keras_rs.layers.EmbedReduce(3, 1, mask_zero=True).get_config()
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="set its `padding_id` to 0"):
+            layer = on_t(lambda *_, config=config: EmbedReduce.from_config(config))
+        config = layer.get_config()
+        assert layer(tf.constant([[1, 2, 0, 0]])) == 2
+    layer.padding_id = 0
+    assert layer(tf.constant([[1, 2, 0, 0]])) == 3
+
+
+def test_sparse_weights_may_lack_entries_and_come_in_any_order():
+    layer, ids = on_t(EmbedReduce, combiner="sum"), tf.sparse.from_dense([[1, 2], [0, 2]])
+    weights = tf.SparseTensor([[1, 1], [1, 0], [0, 0]], [3.0, 5.0, 2.0], [2, 2])
+    assert layer(ids, weights).numpy().tolist() == [[4], [12]]
+
+
+def test_id_out_of_range_is_skipped_under_xla_outside_a_tape():
+    assert tf.function(on_t(EmbedReduce), jit_compile=True)(tf.constant([[1, 2, 7]])) == 3
+
+
+@each_keras
+def test_fit_under_a_strategy_trains_the_table(framework, cls, strategy):
+    with strategy.scope():
+        ids = framework.Input([2], dtype="int32")
+        model = framework.Model(ids, on_t(cls)(ids))
+        model.compile((optimizers if framework is keras else keras2).SGD(0.5), "mse")
+    history = model.fit(np.int32([[0, 1], [0, 1]]), np.zeros([2, 1]), verbose=0).history
+    assert (history["loss"], model.get_weights()[0].tolist()) == ([2.25], [[0.25], [1.25], [4]])
+
+
+def test_keras_2_model_is_saved_and_exported(tmp_path):
+    layer = keras2.layers.EmbedReduce(3, 2, mask_zero=True, combiner="sum")
+    model = tf_keras.Sequential([tf_keras.Input([3], dtype="int32"), layer])
+    ids = tf.constant([[1, 2, 0]])
+    expected = model(ids)
+    model.save(tmp_path / "model.keras")
+    tf.saved_model.save(model, str(tmp_path / "served"))
+    assert b"TfOps>" not in (tmp_path / "served/saved_model.pb").read_bytes()
+    for copy in (
+        tf_keras.models.load_model(tmp_path / "model.keras"),
+        tf.saved_model.load(str(tmp_path / "served")),
+    ):
+        assert_close(copy(ids), expected, ONE_STEP[tf.float32])
+
+
+@pytest.mark.parametrize(
+    ("framework", "cls", "cure"),
+    [(tf_keras, EmbedReduce, "keras2.layers"), (keras, keras2.layers.EmbedReduce, "layers")],
+)
+def test_layer_of_the_other_keras_is_refused(framework, cls, cure):
+    layer = cls(3, 1)
+    subclass = type("Mine", (framework.Model,), {"call": lambda self, ids: layer(ids)})
+    with pytest.raises(TypeError, match=f"Use tf_ops.{cure}.EmbedReduce"):
+        layer(framework.Input([2], dtype="int32"))
+    with pytest.raises(TypeError, match=f"Use tf_ops.{cure}.EmbedReduce"):
+        subclass()(tf.constant([[0, 1]]))

@@ -113,6 +113,7 @@ def tier(version, stored):
     return [pytest.mark.full_only] if is_repeat else []
 
 
+@pytest.mark.filterwarnings("ignore:.*still pooled id 0")
 @pytest.mark.filterwarnings("error:Skipping variable loading")
 @pytest.mark.parametrize(
     ("version", "stored"),

@@ -4,6 +4,7 @@ tests/compat/test_private_names.py fails when one of them moves.
 """
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +16,7 @@ import tf_ops.python.compat.keras_versions  # noqa: F401 (warns before an import
 
 # isort: split
 from keras.src import backend
-from keras.src.backend.common import masking, stateless_scope
+from keras.src.backend.common import global_state, masking, stateless_scope
 from keras.src.losses import loss
 from keras.src.models import functional
 from keras.src.trainers import data_adapters
@@ -231,6 +232,21 @@ def without_autocast(variable: keras.Variable) -> tf.Variable | tf.Tensor:
 def is_in_keras_step() -> bool:
     """That of `fit`, `evaluate` or `predict`."""
     return private_tf.is_called_from("keras.src.backend.tensorflow.trainer")
+
+
+def is_used_by_keras_3(arguments: list[Any]) -> bool:
+    """Whether a layer that is called now, with these, becomes part of a Keras 3 model."""
+    is_symbolic = any(isinstance(each, keras.KerasTensor) for each in arguments)
+    return is_symbolic or global_state.get_global_attribute("current_call_ctx") is not None
+
+
+def is_used_by_keras_2(arguments: list[Any]) -> bool:
+    """Likewise. It does not import Keras 2."""
+    engine = sys.modules.get("tf_keras.src.engine")
+    return engine is not None and (
+        engine.base_layer_utils.call_context().in_call
+        or any(isinstance(each, engine.keras_tensor.KerasTensor) for each in arguments)
+    )
 
 
 def is_functional(layer: Any) -> bool:

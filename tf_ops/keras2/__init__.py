@@ -1,6 +1,7 @@
 """Twins of `tf_keras.optimizers`, the default optimizers of Keras 2."""
 
 from tf_ops import legacy as legacy
+from tf_ops.keras2 import layers as layers
 from tf_ops.python.optim.keras.groups import Group
 from tf_ops.python.optim.keras2.fuse import deserialize, get
 from tf_ops.python.optim.keras2.standalone import RowwiseAdagrad
