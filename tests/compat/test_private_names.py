@@ -28,6 +28,7 @@ def tensorflow_objects():
         yield stepped(cls(0.1, *takes.get(cls.__name__, [])), tf.Variable([1.0]))
     with tf.Graph().as_default():
         yield tf.Variable(1.0).assign(2.0)
+        yield tf.no_op()
 
 
 def keras_objects():

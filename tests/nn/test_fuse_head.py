@@ -1,6 +1,8 @@
 """A model with a fused head against the same model without."""
 
+import gc
 import pickle
+import weakref
 
 import keras
 import numpy as np
@@ -346,3 +348,13 @@ def test_later_compile_is_checked_too():
     model.compile("sgd", cross_entropy(), metrics=["mae"])
     with pytest.raises(ValueError, match="the metric `mae`"):
         model.evaluate(*tokens()[:2], verbose=0)
+
+
+def test_dropped_model_is_freed():
+    model = tf_ops.fuse_head(compiled(reversible))
+    model.train_on_batch(*tokens()[:2])
+    table = weakref.ref(model.weights[0].value)
+    del model
+    for _ in range(3):  # Each round frees the functions that the last one's finalizers let go.
+        gc.collect()
+    assert table() is None

@@ -312,3 +312,16 @@ def test_bad_settings_are_named():
 def test_huge_chunk_size_is_one_chunk(chunk_size):
     loss = nn.linear_cross_entropy(tf.ones([5, 1]), tf.ones([1, 2]), [0] * 5, chunk_size=chunk_size)
     assert_close(loss, np.full(5, np.log(2)), ONE_STEP[tf.float32])
+
+
+@pytest.mark.parametrize("reduction", [None, "mean"])
+def test_saved_model_takes_a_function_with_the_loss(reduction, tmp_path):
+    module = tf.Module()
+    module.kernel = tf.Variable([[1.0, 0.0]])
+    module.loss = tf.function(
+        lambda: nn.linear_cross_entropy([[1.0]], module.kernel, [0], reduction=reduction),
+        input_signature=[],
+    )
+    tf.saved_model.save(module, str(tmp_path))
+    loss = tf.reduce_sum(tf.saved_model.load(str(tmp_path)).loss())
+    assert_close(loss, np.log1p(np.exp(-1)), ONE_STEP[tf.float32])

@@ -222,6 +222,27 @@ def stop_recording() -> Any:
     return record.stop_recording()
 
 
+def call_with_gradient(function: Callable[..., Any], *inputs: tf.Tensor) -> Any:
+    """As `tf.custom_gradient(function)(*inputs)`, for a function that reads no variable.
+
+    In a graph that would keep the gradient function, and with it the graph and its variables, in a
+    global registry for ever. Here the op holds it.
+    """
+    if tf.executing_eagerly():
+        return tf.custom_gradient(function)(*inputs)
+    with record.stop_recording():
+        results, gradient = function(*inputs)
+        flat = tf.nest.flatten(results)
+        outputs = tf.identity_n([*flat, *inputs])
+
+    def backward(*upstream: Any) -> list[Any]:
+        return [None] * len(flat) + tf.nest.flatten(gradient(*upstream[: len(flat)]))
+
+    outputs[0].op._gradient_function = lambda _, *upstream: backward(*upstream)
+    record.record_operation("CustomGradient", outputs, [*flat, *inputs], backward)
+    return tf.nest.pack_sequence_as(results, outputs[: len(flat)])
+
+
 def is_deriving_graph() -> bool:
     """In a gradient function: whether it is called for a finished graph, and not by a tape."""
     return is_called_from(gradients_util.__name__)

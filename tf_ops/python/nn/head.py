@@ -80,7 +80,6 @@ class Head:
         """forward(inputs, wanted) returns a value, the classes, and any gradients it formed."""
         watched = [name for name, x in self.inputs.items() if private_tf.is_watched(x)]
 
-        @tf.custom_gradient
         def call(*tensors: tf.Tensor) -> Any:
             inputs = dict(zip(self.inputs, tensors, strict=True))
             with private_tf.stop_recording():  # Or the tape would hold every chunk's logits.
@@ -100,7 +99,7 @@ class Head:
 
             return (value, predicted), gradient
 
-        result, predicted = call(*self.inputs.values())
+        result, predicted = private_tf.call_with_gradient(call, *self.inputs.values())
         return result, predicted
 
     def _sweep(
@@ -141,11 +140,10 @@ class Head:
 def _rescaled(formed: Tensors, upstream: tf.Tensor, scale: Any, result: tf.Tensor) -> Tensors:
     if not formed:
         return {}
-    factor = upstream / scale + _zero_without_gradient(result)
+    factor = upstream / scale + private_tf.call_with_gradient(_zero_without_gradient, result)
     return {name: tf.cast(grad, factor.dtype) * factor for name, grad in formed.items()}
 
 
-@tf.custom_gradient
 def _zero_without_gradient(result: tf.Tensor) -> Any:
     """To a tape, gradients that were formed ahead are constants. Their derivative is not zero."""
 
