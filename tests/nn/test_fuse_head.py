@@ -358,3 +358,18 @@ def test_dropped_model_is_freed():
     for _ in range(3):  # Each round frees the functions that the last one's finalizers let go.
         gc.collect()
     assert table() is None
+
+
+def test_accuracy_tells_classes_apart_that_bfloat16_cannot():
+    head = layers.Dense(30_005, kernel_initializer="zeros", dtype="mixed_bfloat16")
+    model = compiled(lambda: keras.Sequential([keras.Input([1]), head]), metrics=["accuracy"])
+    head.bias.assign(tf.one_hot(30_000, 30_005))
+    data = tf.ones([5, 1]), tf.range(30_000, 30_005)
+    assert tf_ops.fuse_head(model).test_step(data)["accuracy"] == np.float32(1 / 5)
+
+
+def test_accuracy_counts_where_the_loss_has_no_weight():
+    x = np.tile(np.arange(CLASSES), [LENGTH, 1]).T
+    model = compiled(MODELS["masked"])
+    y = np.argmax(model(x), -1)
+    assert_steps_alike(MODELS["masked"], x, y, loss_weights=[0.0], metrics=["accuracy"])

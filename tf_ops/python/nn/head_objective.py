@@ -84,6 +84,7 @@ class Objective:
             )
         weights = self._weights(labels, sample_weight, counts, arguments["z_loss"].dtype)
         keep = None if counts is None and sample_weight is None else tf.not_equal(weights, 0)
+        weights *= tf.cast(self.loss_weight, weights.dtype)  # It may be 0, and the accuracy not.
         loss, predicted = sweep(labels, keep).total(weights, tf.cast(scale, weights.dtype))
         if not self.has_accuracy:
             return loss, None
@@ -91,7 +92,7 @@ class Objective:
             # Keras's accuracy knows nothing of `ignore_class`, and perhaps nothing of the weights.
             rest = self._scored(labels, sample_weight, mask) & ~keep
             predicted += sweep(tf.zeros_like(labels), rest).predicted()
-        return loss, _two_classes(y, targets, predicted, head.features.dtype, mask)
+        return loss, _two_classes(y, labels, predicted, mask)
 
     def _weights(
         self, labels: tf.Tensor, sample_weight: Any, mask: Any, dtype: tf.DType
@@ -101,7 +102,7 @@ class Objective:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(each)
             total = private_keras.reduce_losses(each, sample_weight, mask, self.loss.reduction)
-        return tf.reshape(tape.gradient(total, each), [-1]) * tf.cast(self.loss_weight, dtype)
+        return tf.reshape(tape.gradient(total, each), [-1])
 
     def _scored(self, labels: tf.Tensor, sample_weight: Any, mask: Any) -> tf.Tensor:
         """Flags for the examples whose predicted class may change a metric."""
@@ -118,11 +119,10 @@ class Objective:
 
 
 def _two_classes(
-    y: tf.Tensor, targets: tf.Tensor, predicted: tf.Tensor, dtype: tf.DType, mask: Any
+    y: tf.Tensor, labels: tf.Tensor, predicted: tf.Tensor, mask: Any
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Keras compares classes in the logits' dtype, and so does this."""
-    predicted = tf.ensure_shape(tf.reshape(predicted, tf.shape(targets)), targets.shape)
-    hits = tf.cast(tf.equal(tf.cast(predicted, dtype), tf.cast(targets, dtype)), tf.float32)
+    predicted = tf.ensure_shape(tf.reshape(predicted, tf.shape(labels)), labels.shape)
+    hits = tf.cast(tf.equal(predicted, labels), tf.float32)
     scores = tf.stack([1 - hits, hits], -1)
     if mask is not None:
         private_keras.set_mask(scores, mask)
