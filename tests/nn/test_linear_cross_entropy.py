@@ -323,5 +323,49 @@ def test_saved_model_takes_a_function_with_the_loss(reduction, tmp_path):
         input_signature=[],
     )
     tf.saved_model.save(module, str(tmp_path))
-    loss = tf.reduce_sum(tf.saved_model.load(str(tmp_path)).loss())
+    loaded = tf.saved_model.load(str(tmp_path))
+    loss = tf.reduce_sum(loaded.loss())
     assert_close(loss, np.log1p(np.exp(-1)), ONE_STEP[tf.float32])
+
+
+def loss_and_gradients(features, kernel, bias, labels, **options):
+    with tf.GradientTape() as tape:
+        tape.watch([features, kernel, bias])
+        loss = nn.linear_cross_entropy(features, kernel, labels, bias, **options)
+    return [loss, *tape.gradient(loss, [features, kernel, bias])]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count"), [(tf.bfloat16, 2048), (tf.float16, 8192), (tf.float32, 10**6)], ids=str
+)
+def test_gradients_are_sums_over_many_examples(backend, dtype, count):
+    inputs = tf.ones([count, 1], dtype), tf.zeros([1, 3], dtype), tf.zeros([3], dtype)
+    run = backend.compile(lambda *each: loss_and_gradients(*each, reduction="sum"))
+    *_, by_kernel, by_bias = run(*inputs, tf.zeros([count], tf.int32))
+    for grad in (by_kernel[0], by_bias):
+        assert_close(grad, np.array([-2, 1, 1]) * count / 3, ONE_STEP[dtype])
+
+
+@pytest.mark.parametrize("shape", [(None, 4), (3, None), None], ids=str)
+def test_kernel_of_unknown_shape(shape, random):
+    inputs = [*(sample(each, random) for each in [(5, 3), (3, 4), (4,)]), tf.range(5) % 4]
+    specs = [*map(tf.TensorSpec, (None, shape, None)), tf.TensorSpec(None, tf.int32)]
+    run = tf.function(lambda *each: loss_and_gradients(*each, chunk_size=shape and 2), specs)
+    for ours, expected in zip(run(*inputs), loss_and_gradients(*inputs), strict=True):
+        assert_close(ours, expected, ONE_STEP[tf.float32])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="differ in their width"):
+        run(tf.ones([5, 6]), *inputs[1:])
+
+
+@pytest.mark.parametrize("options", [{}, {"reduction": "mean", "ignore_index": 1}], ids=str)
+def test_number_of_examples_may_depend_on_the_data_under_xla(options, random):
+    def run(features, kernel, bias, labels):
+        features, labels = (tf.boolean_mask(x, labels >= 0) for x in (features, labels))
+        return loss_and_gradients(features, kernel, bias, labels, chunk_size=2, **options)
+
+    inputs = [sample(each, random) for each in [(7, 3), (3, 4), (4,)]]
+    inputs.append(tf.constant([0, -1, 1, 3, -1, -1, 2]))
+    for ours, expected in zip(
+        tf.function(run, jit_compile=True)(*inputs), run(*inputs), strict=True
+    ):
+        assert_close(ours, expected, ONE_STEP[tf.float32])

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.distribute import distribute_lib, sharded_variable
 from tensorflow.python.eager import forwardprop, record
@@ -166,6 +167,13 @@ def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 def in_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def at_its_bound(x: tf.Tensor) -> tf.Tensor:
+    """Under XLA, with as many rows as it may have at most. Those that it gains hold anything."""
+    padded = xla.remove_dynamic_dimension_size(x, 0)
+    padded.set_shape(x.shape)
+    return padded
 
 
 def is_ref(value: Any) -> bool:

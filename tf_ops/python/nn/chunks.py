@@ -1,7 +1,7 @@
 """A loop over the examples that count, a chunk at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
@@ -9,6 +9,20 @@ from tf_ops.python.compat import private_tf
 
 Take = Callable[[tf.Tensor], tf.Tensor]
 Tensors = dict[str, tf.Tensor]
+Size: TypeAlias = int | tf.Tensor  # A tensor if it is not known while tracing.
+
+
+def sizes_of(x: tf.Tensor) -> list[Size]:
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
+
+
+class Spec(NamedTuple):
+    sizes: list[Size]
+    dtype: tf.DType
+
+    @property
+    def shape(self) -> tf.TensorShape:
+        return tf.TensorShape([size if isinstance(size, int) else None for size in self.sizes])
 
 
 class Chunks:
@@ -19,11 +33,15 @@ class Chunks:
     """
 
     def __init__(
-        self, examples: tf.Tensor, keep: tf.Tensor | None, limit: int, sole_limit: int
+        self, labels: tf.Tensor, keep: tf.Tensor | None, limit: Size, sole_limit: Size
     ) -> None:
         """`keep` is a vector of flags, or None to keep all. The limits are on a chunk's size."""
+        self._examples = examples = tf.size(labels)
+        if private_tf.in_xla() and labels.shape[0] is None:  # Their number may follow the data.
+            examples = tf.size(private_tf.at_its_bound(labels))
+            exists = tf.range(examples) < self._examples
+            keep = exists if keep is None else exists & private_tf.at_its_bound(keep)
         self._keep = keep
-        limit, sole_limit = (min(each, tf.int32.max) for each in (limit, sole_limit))
         is_vectorized = private_tf.is_vectorizing()
         self._is_static = is_vectorized or private_tf.in_xla()
         self._places = self._order = tf.range(examples)
@@ -43,8 +61,8 @@ class Chunks:
     def loop(
         self,
         body: Callable[[Take], tuple[Tensors, Tensors]],
-        results: dict[str, tf.TensorSpec],
-        totals: dict[str, tf.TensorSpec],
+        results: dict[str, Spec],
+        totals: dict[str, Spec],
     ) -> Tensors:
         """Returns the results, which are zero for a dropped example, and the totals.
 
@@ -62,7 +80,7 @@ class Chunks:
 
         arrays = {k: tf.TensorArray(spec.dtype, self._count) for k, spec in results.items()}
         sums = {
-            name: tf.zeros(spec.shape if self._is_static else [0] * spec.shape.rank, spec.dtype)
+            name: tf.zeros(spec.sizes if self._is_static else [0] * spec.shape.rank, spec.dtype)
             for name, spec in totals.items()
         }
         unknown = tf.TensorShape(None)
@@ -74,7 +92,7 @@ class Chunks:
             None if self._is_static else shapes,
             parallel_iterations=1,
         )
-        joined = {k: self._join(arrays[k].stack(), spec.shape) for k, spec in results.items()}
+        joined = {k: self._join(arrays[k].stack(), spec) for k, spec in results.items()}
         return joined | {k: tf.ensure_shape(sums[k], spec.shape) for k, spec in totals.items()}
 
     def _taker(self, chunk: tf.Tensor) -> Take:
@@ -90,12 +108,12 @@ class Chunks:
         # To start from zeros would cost two passes over a total, which is as large as the kernel.
         return tf.cond(chunk > 0, lambda: total + term, lambda: term)
 
-    def _join(self, stacked: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
-        packed = tf.reshape(stacked, [self._count * self._size, *shape])
+    def _join(self, stacked: tf.Tensor, spec: Spec) -> tf.Tensor:
+        packed = tf.reshape(stacked, [self._count * self._size, *spec.sizes])
         if self._keep is None:
             return packed[: self._kept]
-        padded = tf.pad(packed, [[1, 0]] + [[0, 0]] * shape.rank)
-        return tf.gather(padded, tf.where(self._keep, self._places + 1, 0))
+        padded = tf.pad(packed, [[1, 0]] + [[0, 0]] * len(spec.sizes))
+        return tf.gather(padded, tf.where(self._keep, self._places + 1, 0)[: self._examples])
 
 
 def _divide_up(a: tf.Tensor, b: tf.Tensor | int) -> tf.Tensor:

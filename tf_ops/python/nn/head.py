@@ -1,5 +1,6 @@
 """An output layer and its loss together, so that only a chunk's logits exist at a time."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -7,12 +8,14 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
-from tf_ops.python.nn.chunks import Chunks, Take, Tensors
+from tf_ops.python.nn.chunks import Chunks, Size, Spec, Take, Tensors, sizes_of
 from tf_ops.python.nn.cross_entropy import run
 from tf_ops.python.runtime.dtypes import compute_dtype
 
 _CHUNK_LOGITS = 20 << 20
 _MIN_CHUNK = 128
+_SMALL_KERNEL = 1 << 16
+_MAX_CHUNK = 2048  # Over more rows, the float32 sums within a product drift too far.
 
 
 class Head:
@@ -36,10 +39,14 @@ class Head:
         self.inputs, self.labels = inputs, labels
         self.transposed, self.options = transposed, options
         self.dtype = compute_dtype(inputs["features"].dtype)
-        width, classes = inputs["kernel"].shape[:: -1 if transposed else 1]
-        limit = chunk_size or _chunk_size(width, classes)
-        # A sole chunk has no second copy of the kernel's gradient to hold, so it gets that memory.
-        self._chunks = Chunks(tf.size(labels), keep, limit, chunk_size or limit + width)
+        width, classes = sizes_of(inputs["kernel"])[:: -1 if transposed else 1]
+        if chunk_size:
+            limit = sole_limit = min(chunk_size, tf.int32.max)
+        else:
+            limit = _chunk_size(width, classes)
+            # A sole chunk has no second copy of the kernel's gradient, so it gets that memory.
+            sole_limit = limit + width
+        self._chunks = Chunks(labels, keep, limit, sole_limit)
 
     def predicted(self) -> tf.Tensor:
         with private_tf.stop_recording():
@@ -127,13 +134,16 @@ class Head:
                 left, right = (grad, features) if transposed else (features, grad)
                 terms["kernel"] = tf.matmul(left, right, transpose_a=True)
             if "bias" in wanted:
-                terms["bias"] = tf.raw_ops.BiasAddGrad(out_backprop=grad)
+                terms["bias"] = tf.raw_ops.BiasAddGrad(out_backprop=tf.cast(grad, self.dtype))
             return results, terms
 
-        results = {"loss": tf.TensorSpec([], self.dtype), "predicted": tf.TensorSpec([], tf.int64)}
+        results = {"loss": Spec([], self.dtype), "predicted": Spec([], tf.int64)}
         if "features" in wanted:
-            results["features"] = tf.TensorSpec(inputs["features"].shape[1:], kernel.dtype)
-        totals = {k: tf.TensorSpec(inputs[k].shape, self.dtype) for k in wanted if k != "features"}
+            results["features"] = Spec(sizes_of(inputs["features"])[1:], kernel.dtype)
+        # A small kernel means many chunks, whose float32 total would drift.
+        is_small = (kernel.shape.num_elements() or math.inf) <= _SMALL_KERNEL
+        dtype = tf.float64 if is_small else self.dtype
+        totals = {k: Spec(sizes_of(inputs[k]), dtype) for k in wanted if k != "features"}
         return self._chunks.loop(body, results, totals)
 
 
@@ -153,6 +163,9 @@ def _zero_without_gradient(result: tf.Tensor) -> Any:
     return tf.zeros([], result.dtype), refuse
 
 
-def _chunk_size(width: int, classes: int) -> int:
+def _chunk_size(width: Size, classes: Size) -> Size:
     """Each chunk costs a few passes over the kernel, so it must not be small beside that."""
-    return max(_MIN_CHUNK, _CHUNK_LOGITS // max(classes, 1), width // 2) // 32 * 32
+    is_known = isinstance(width, int) and isinstance(classes, int)
+    larger, smaller = (max, min) if is_known else (tf.maximum, tf.minimum)
+    size = smaller(_CHUNK_LOGITS // larger(classes, 1), _MAX_CHUNK)
+    return larger(_MIN_CHUNK, larger(size, width // 2)) // 32 * 32

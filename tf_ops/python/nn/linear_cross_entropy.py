@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.nn.chunks import Size, sizes_of
 from tf_ops.python.nn.cross_entropy import integer_labels, options
 from tf_ops.python.nn.head import Head
 from tf_ops.python.runtime.dtypes import compute_dtype
@@ -37,15 +38,15 @@ def linear_cross_entropy(
 
     Args:
         features: Of shape `[..., width]`.
-        kernel: Of shape `[width, classes]`, which must be known when the graph is built.
+        kernel: Of shape `[width, classes]`.
         labels: Integers, of shape `[...]`.
         bias: Of shape `[classes]`, or None.
         transpose_kernel: Whether the kernel is `[classes, width]`, as an embedding table is.
         ignore_index: As in `sparse_softmax_cross_entropy_with_logits`.
         label_smoothing: Likewise.
         class_weights: Likewise.
-        chunk_size: Examples at a time. By default, 21 million logits' worth or half as many as
-            the kernel has elements, whichever is more. A batch not much larger stays whole.
+        chunk_size: Examples at a time. By default 21 million logits' worth, up to 2,048; or
+            half the kernel's width, if that is more. A batch not much larger stays whole.
         name: A name for the ops.
         reduction: None for each example's weighted loss, "sum" for their sum, or "mean" for that
             sum over the sum of the weights. Ignored examples have no weight. With none, it is 0.
@@ -100,22 +101,25 @@ def make_head(
     chunk_size: int | None = None,
 ) -> Head:
     """Checks the arguments, and flattens the examples. `keep` is flat already."""
-    inputs = {"kernel": _as(kernel, features.dtype)}
-    shape = inputs["kernel"].shape
-    if shape.rank != 2 or not shape.is_fully_defined():
-        raise ValueError(f"`kernel` must be a matrix of known shape, not {shape}.")
-    width, classes = shape.as_list()[:: -1 if transposed else 1]
-    expected = [("features", features.shape, labels.shape.concatenate([width]))]
+    kernel = _as(kernel, features.dtype)
+    if kernel.shape.rank not in (2, None):
+        raise ValueError(f"`kernel` must be a matrix, but has shape {kernel.shape}.")
+    inputs = {"kernel": _of_rank(kernel, 2)}
+    shape, order = inputs["kernel"].shape, -1 if transposed else 1
+    expected = [
+        ("features", features.shape, labels.shape.concatenate(shape.as_list()[::order][:1]))
+    ]
     if bias is not None:
-        inputs["bias"] = _as(bias, features.dtype)
-        expected.append(("bias", inputs["bias"].shape, [classes]))
+        inputs["bias"] = _of_rank(_as(bias, features.dtype), 1)
+        expected.append(("bias", inputs["bias"].shape, shape.as_list()[::order][1:]))
     for argument, given, wanted in expected:
         if not given.is_compatible_with(wanted):
             raise ValueError(
                 f"`{argument}` has shape {given}, but `labels` {labels.shape} and `kernel` "
                 f"{shape} need {tf.TensorShape(wanted)}."
             )
-    with tf.control_dependencies(_check(features, labels, classes, keep)):
+    width, classes = sizes_of(inputs["kernel"])[::order]
+    with tf.control_dependencies(_check(features, labels, width, classes, keep)):
         inputs["features"] = tf.reshape(features, [-1, width])
         labels = tf.reshape(labels, [-1])
     return Head(inputs, labels, keep, transposed, arguments, chunk_size)
@@ -152,19 +156,23 @@ def _as(weight: Any, dtype: tf.DType) -> tf.Tensor:
     return tf.cast(tf.convert_to_tensor(weight, dtype_hint=dtype), dtype)
 
 
+def _of_rank(x: tf.Tensor, rank: int) -> tf.Tensor:
+    return tf.ensure_shape(x, [None] * rank) if x.shape.rank is None else x
+
+
 def _check(
-    features: tf.Tensor, labels: tf.Tensor, classes: int, keep: tf.Tensor | None
+    features: tf.Tensor, labels: tf.Tensor, width: Size, classes: Size, keep: tf.Tensor | None
 ) -> list[Any]:
     """What the op would report by positions within a chunk, or could not see."""
     flat = tf.reshape(labels, [-1])
-    bad = (flat < 0) | (flat >= classes)
+    bad = (flat < 0) | (flat >= tf.cast(classes, flat.dtype))
     if keep is not None:
         bad &= keep
     flags, values = (tf.pad(x, [[0, 1]]) for x in (tf.cast(bad, tf.int32), flat))
     first = tf.argmax(flags)
     message = [
         "linear_cross_entropy: this label is outside",
-        f"[0, {classes}):",
+        *([f"[0, {classes}):"] if isinstance(classes, int) else ["this many classes:", classes]),
         tf.gather(values, first),
         "at the flat position",
         first,
@@ -175,5 +183,9 @@ def _check(
         tf.debugging.Assert(
             tf.reduce_all(tf.equal(*shapes)),
             ["features and labels differ in their examples:", *shapes],
+        ),
+        tf.debugging.Assert(
+            tf.equal(tf.shape(features)[-1], width),
+            ["features and kernel differ in their width:", tf.shape(features)[-1], width],
         ),
     ]
