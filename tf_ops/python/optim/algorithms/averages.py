@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_ops.python.optim import step
+from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.dtypes import float64
@@ -18,8 +18,11 @@ def is_sync_due(steps: tf.Tensor, period: int) -> tf.Tensor:
     return tf.equal(steps % period, 0)
 
 
-def sync(pairs: Pairs, slow_step_size: Scalar) -> list[tf.Operation]:
-    return _move(pairs, Options(average_weight=slow_step_size, overwrite_average=1.0))
+def sync(pairs: Pairs, slow_step_size: Scalar, steps: tf.Tensor) -> list[tf.Operation]:
+    options = Options(average_weight=slow_step_size, overwrite_average=1.0)
+    if noise.narrow([var for _, var in pairs]):  # The minus keeps it apart from the step's noise.
+        options |= noise.options(["var"], 0, range(-len(pairs), 0), steps)
+    return _move(pairs, options)
 
 
 def is_snapshot_due(steps: tf.Tensor, start: int, period: int) -> tf.Tensor:

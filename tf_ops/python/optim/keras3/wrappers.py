@@ -172,7 +172,7 @@ class Lookahead(Wrapper):
         return averages.is_sync_due(steps, self.sync_period)
 
     def _average(self) -> None:
-        averages.sync(self._pairs(), unwrap(self.slow_step_size))
+        averages.sync(self._pairs(), unwrap(self.slow_step_size), unwrap(self.iterations))
         for variable in self._averaged():
             for copy in distribute.local_values(unwrap(variable)) if variable.constraint else ():
                 copy.assign(call_users_code(variable.constraint, copy))

@@ -170,7 +170,9 @@ class Lookahead(_Wrapper):
         return averages.is_sync_due(steps, self.sync_period)
 
     def _average(self, pairs: averages.Pairs, steps: tf.Tensor) -> list[Write]:
-        return constrain([var for _, var in pairs], averages.sync(pairs, self.slow_step_size))
+        return constrain(
+            [var for _, var in pairs], averages.sync(pairs, self.slow_step_size, steps)
+        )
 
 
 @register
