@@ -45,7 +45,7 @@ def test_forward_mode_also_over_the_gradient(pool, varied, inputs, random):
                 pooled = function(table, IDS[0], None if varied == "table" else weights)
                 loss = tf.reduce_sum(tf.sin(pooled))
             grad = tf.convert_to_tensor(tape.gradient(loss, table))
-        results.append(accumulator.jvp([pooled, grad]))
+        results.append(map(tf.convert_to_tensor, accumulator.jvp([pooled, grad])))
     for ours, expected in zip(*results, strict=True):
         assert_close(ours, expected, CLOSE)
 

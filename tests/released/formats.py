@@ -25,6 +25,7 @@ class Run:
     state: Callable  # Returns the weights and the optimizer's arrays.
     step: Callable
     predict: Callable = list
+    optimizer: object = None
 
     def as_opened(self):
         return [*self.state(), *self.predict()]
@@ -89,7 +90,8 @@ class Model:
             return values([*model.weights, *(own() if callable(own) else own)])
 
         ids = self.batches[-1]
-        return Run(state, lambda: models.train_on_batch(model, ids), lambda: values([model(ids)]))
+        step, predict = lambda: models.train_on_batch(model, ids), lambda: values([model(ids)])
+        return Run(state, step, predict, model.optimizer)
 
 
 class Keras3(Model):

@@ -34,6 +34,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
     """
 
     _follows_stock = False
+    _increments_global_step = True
     _global_step_for_rounding: tf.Variable | None = None  # That of the last call, if it needed one.
     _stored_as: Mapping[
         str, str
@@ -172,6 +173,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
         with one_at_a_time(self):
             weights = [var for var in variables if isinstance(var, tf.Variable)]
             self._global_step_for_rounding = global_step if noise.narrow(weights) else None
+            global_step = global_step if self._increments_global_step else None
             if self._can_fuse(pairs, skip_gradients_aggregation):
                 return distribute.with_summed_gradients(take_step, grads, variables)
             # The base class calls the hooks, or raises the error that fits.

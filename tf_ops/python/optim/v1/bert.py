@@ -1,10 +1,8 @@
 """The optimizers of BERT's and ALBERT's training code, with their arguments and slot names."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import tensorflow as tf
 
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import decoupled_decay
@@ -12,7 +10,7 @@ from tf_ops.python.optim.decay_choice import unmatched
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
 from tf_ops.python.runtime.ranges import BELOW_ONE, FRACTION, in_range
-from tf_ops.python.runtime.types import Gradient, Setting, Variables
+from tf_ops.python.runtime.types import Setting, Variables
 
 
 def _names(variables: Variables) -> list[str]:
@@ -36,6 +34,8 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
     original, this never increments `global_step`: BERT's training code does so itself.
     """
 
+    _increments_global_step = False
+
     def __init__(
         self,
         learning_rate: Setting,
@@ -53,16 +53,6 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
         decayed = unmatched(_names(variables), self.exclude_from_weight_decay)
         decay = decoupled_decay(self._values["lr"], self._values["decay"], decayed)
         return adam.adam(self._moments(), adam.NO_BIAS_CORRECTION).decaying(decay)
-
-    def apply_gradients(
-        self,
-        grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
-        global_step: tf.Variable | None = None,
-        name: str | None = None,
-        skip_gradients_aggregation: bool = False,
-    ) -> Any:
-        """As `tf.compat.v1.train.Optimizer.apply_gradients`, but `global_step` is left alone."""
-        return super().apply_gradients(grads_and_vars, None, name, skip_gradients_aggregation)
 
 
 @in_range(beta_1=FRACTION, beta_2=FRACTION)
