@@ -13,8 +13,8 @@ from tf_ops.python.runtime import keras_names as _keras_names
 from tf_ops.python.runtime import old_paths as _old_paths
 
 if TYPE_CHECKING:
+    from tf_ops import callbacks, layers, losses, nn, optimizers, state_ops, train
     from tf_ops import keras2 as keras2
-    from tf_ops import layers, losses, nn, optimizers, state_ops, train
     from tf_ops import legacy as legacy
     from tf_ops.python.nn.fuse_head import fuse_head
     from tf_ops.python.optim.custom.decorator import rule
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0.dev0"
 __all__ = [
+    "callbacks",
     "compare",
     "explain",
     "fuse_head",
@@ -38,7 +39,7 @@ __all__ = [
     "train",
 ]
 
-_NAMESPACES = ("keras2", "layers", "legacy", "losses", "nn", "optimizers", "state_ops", "train")
+_NAMESPACES = "callbacks keras2 layers legacy losses nn optimizers state_ops train".split()
 _FUNCTIONS = {
     "compare": "python.tools.compare",
     "explain": "python.tools.explain.report",

@@ -64,8 +64,7 @@ def test_every_varied_argument_shows_in_the_result(case):
 
     base = result(usual)
     idle = {k for k, v in changes.items() if not differs(result(usual.changed({k: v})), base)}
-    cancels = {"beta_1"} if case.name == "ScheduleFreeAdamW" else set()  # In stock too.
-    assert idle == cases.WITHOUT_EFFECT & changes.keys() | cancels
+    assert idle == cases.WITHOUT_EFFECT & changes.keys()
 
 
 @pytest.mark.sampled

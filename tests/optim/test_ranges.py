@@ -20,6 +20,7 @@ OUTSIDE = {
     **{name: [nan, inf, "0.1"] for name in ("learning_rate", "weight_decay", "weight_decay_rate")},
     **{name: [nan] for name in ("alpha", "base_lr", "min_lr")},
     "initial_accumulator_value": [-0.1],
+    "warmup_steps": [-1],
     "sma_threshold": [3.9],
     **{name: [0.0, -2.0] for name in ("base", "d0", "d_coef")},
     **{name: [-0.1] for name in ("l1_regularization_strength", "l2_regularization_strength")},

@@ -110,6 +110,18 @@ def assert_as_recorded(state, expected, same_noise=True):
             assert_close(actual, wanted, ONE_STEP[tf.float32], f"array {i}")
 
 
+def assert_goes_on_by_the_papers_algorithm(run):
+    """ScheduleFreeAdamW's stored weights are the average x, and each stored step counts alike."""
+    optimizer = run.optimizer
+    averages = [wide(weight) for weight in run.state()[: len(optimizer.variables) // 2 - 1]]
+    run.step()
+    optimizer.eval()
+    # bfloat16 rounds z after the step has used it.
+    tolerance = LAST_PLACE["bfloat16"] if optimizer.state_dtype else ONE_STEP[tf.float32]
+    for now, x, z in zip(run.state(), averages, optimizer.variables[2::2], strict=False):
+        assert_close(now, x + (wide(z) - x) / int(optimizer.iterations), tolerance)
+
+
 def tier(version, stored):
     """`make test` opens each kind of file as the first version that has it wrote it."""
     earlier = VERSIONS[: VERSIONS.index(version)]
@@ -117,7 +129,7 @@ def tier(version, stored):
     return [pytest.mark.full_only] if is_repeat else []
 
 
-@pytest.mark.filterwarnings("ignore:.*still pooled id 0")
+@pytest.mark.filterwarnings("ignore:.*still pooled id 0", "ignore:.*saved with `lazy=True`")
 @pytest.mark.filterwarnings("error:Skipping variable loading")
 @pytest.mark.parametrize(
     ("version", "stored"),
@@ -133,6 +145,9 @@ def test_stored_file_opens_whole_and_gives_the_same_next_step(version, stored):
     run = stored.open(version / "files" / stored.name)
     if version.name != "version_1":  # Which recorded only the next step.
         assert_as_recorded(run.as_opened(), arrays(version / "opened.npz", stored.name))
+    if "free" in stored.name:
+        assert_goes_on_by_the_papers_algorithm(run)
+        return
     expected = arrays(version / "next_step.npz", stored.name)
     assert_as_recorded(run.after_next_step(), expected, stored.name not in ROUNDED_TO_NEAREST)
 

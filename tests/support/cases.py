@@ -22,8 +22,9 @@ STOCK = {
     "legacy": tf_keras.optimizers.legacy,
     "v1": tf.compat.v1.train,
 }
-# These two follow Keras 3.16. Keras 3.12 has another Muon, and no ScheduleFreeAdamW.
-NEWER = {"Muon", "ScheduleFreeAdamW"} if int(keras.__version__.split(".")[1]) < 16 else set()
+# It follows Keras 3.16. Keras 3.12 has another.
+NEWER = {"Muon"} if int(keras.__version__.split(".")[1]) < 16 else set()
+UNLIKE_STOCK = {*NEWER, "ScheduleFreeAdamW"}  # Keras's is not the paper's algorithm.
 
 # For each argument: a usual value far from any default, and then the ends of its range. The numbers
 # are exact in float32, so that rounding them differently is no excuse for a difference.
@@ -89,8 +90,8 @@ OWN_VALUES = {
     "Adan": {"weight_decay": (4.0, 0.0)},  # Large enough to tell its two kinds apart.
     "LARS": {"epsilon": (1 / 16, 1.0)},
     "Prodigy": {"learning_rate": (1.5, 0.0), "epsilon": (1 / 16, 1.0)},
-    # Stock divides by these.
     "ScheduleFreeAdamW": {"beta_1": (0.75, 1.0)},
+    # Stock divides by these.
     **{name: {"learning_rate": (1 / 32, 1.0)} for name in ("Ftrl", "FtrlOptimizer")},
     "ProximalAdagradOptimizer": {"learning_rate": (1 / 32, 1.0)},
 }
@@ -143,6 +144,7 @@ REFERENCES = {
         "LARS": newer.lars,
         "StableAdamW": newer.stable_adamw,
         "Prodigy": newer.prodigy,
+        "ScheduleFreeAdamW": newer.schedule_free,
         "Lookahead": newer.lookahead,
         "SWA": newer.swa,
     },
@@ -200,7 +202,7 @@ class Case:
     @property
     def twin(self):
         """The stock class, or None."""
-        return None if self.name in NEWER else getattr(STOCK[self.front], self.name, None)
+        return None if self.name in UNLIKE_STOCK else getattr(STOCK[self.front], self.name, None)
 
     @property
     def parameters(self):

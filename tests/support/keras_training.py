@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from support.cases import NEWER
+from support.cases import UNLIKE_STOCK
 from support.reference import assert_close
 from tf_ops import optimizers
 
@@ -14,7 +14,7 @@ CLASSES = {
     for name in optimizers.__all__
     if hasattr(cls := getattr(optimizers, name), "apply") and name not in WRAPPERS
 }
-TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name) and name not in NEWER]
+TWINS = [name for name in CLASSES if hasattr(keras.optimizers, name) and name not in UNLIKE_STOCK]
 SHAPES = {"embeddings": (11, 6), "kernel": (6, 5), "bias": (5,), "filters": (2, 3, 4), "gain": ()}
 
 

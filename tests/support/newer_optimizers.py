@@ -135,6 +135,19 @@ def lookahead(x, a):
     return w
 
 
+def schedule_free(x, a):
+    """With the three sequences of the paper, where ours keeps two."""
+    rates = [a.learning_rate * min(1, t / (a.warmup_steps or 1)) for t in range(1, x.t + 1)]
+    share = rates[-1] ** 2 / sum(np.square(rates)) if rates[-1] else 0
+    z, mean = x.state.get("z", x.w), x.state.get("x", x.w)
+    v = average(x, "v", x.g**2, a.beta_2) / (1 - a.beta_2**x.t)
+    z = x.state["z"] = z - rates[-1] * (
+        x.g / (np.sqrt(v) + a.epsilon) + (a.weight_decay or 0) * x.w
+    )
+    mean = x.state["x"] = mean + share * (z - mean)
+    return (1 - a.beta_1) * z + a.beta_1 * mean
+
+
 def swa(x, a):
     w, (earlier, rest) = _inner_step(x), divmod(x.t - 1 - a.start_averaging, a.average_period)
     if earlier >= 0 and rest == 0:

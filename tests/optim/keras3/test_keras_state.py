@@ -94,6 +94,7 @@ def test_schedule_free_restored_before_its_build(tmp_path):
     path = tf.train.Checkpoint(w=first[0], o=first[1]).write(str(tmp_path / "c"))
     tf.train.Checkpoint(w=second[0], o=second[1]).read(path)
     second[1].apply([ONE], [second[0]])
+    second[1].eval()
     assert second[0].numpy() == pytest.approx(0.8, abs=1e-5)
 
 

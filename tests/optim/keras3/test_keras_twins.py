@@ -111,9 +111,6 @@ def test_compiled_step_under_all_options(backend, name):
 
 def fitted_state(optimizer, **settings):
     model = make_model(optimizer, **settings)
-    if type(optimizer) not in CLASSES.values():
-        # Left to `fit`, stock ScheduleFreeAdamW starts its z at zero instead of at the weights.
-        optimizer.build(model.trainable_variables)
     fit(model).train_on_batch(*make_data(batches=1))
     return state_of(model)
 

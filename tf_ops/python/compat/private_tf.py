@@ -284,6 +284,41 @@ def plain_variable(value: tf.Tensor, shape: Any = None) -> tf.Variable:
     return resource_variable_ops.ResourceVariable(value, trainable=False, shape=shape)
 
 
+class SavedAside:
+    """A checkpoint holds `_aside()` as part of the object, and not as a variable within it.
+
+    So one that was written without it still matches whole, and leaves it as it is.
+    """
+
+    def _aside(self) -> tf.Variable:
+        raise NotImplementedError
+
+    def _serialize_to_tensors(self) -> dict[str, tf.Tensor]:
+        """A SavedModel's graph takes it as a variable instead."""
+        return {} if save_context.in_save_context() else {"aside": tf.identity(self._aside())}
+
+    def _restore_from_tensors(self, tensors: dict[str, tf.Tensor]) -> Any:
+        return self._aside().assign(tensors["aside"]) if tensors else tf.no_op()
+
+    def _copy_trackable_to_cpu(self, object_map: Any) -> None:
+        """An asynchronous checkpoint writes this copy, while training goes on."""
+        if self not in object_map:
+            object_map[self] = _AsideCopy()
+        with tf.device("/CPU:0"):
+            object_map[self].value = tf.identity(self._aside())
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **kwargs)  # type: ignore[misc]
+        return children | ({"aside": self._aside()} if save_type == "savedmodel" else {})
+
+
+class _AsideCopy(SavedAside, tf.__internal__.tracking.Trackable):
+    value: tf.Tensor
+
+    def _aside(self) -> tf.Tensor:
+        return self.value
+
+
 def clone_as(cls: type, optimizer: Any) -> Any:
     """A v1 optimizer of another class, with copies of this one's slots and counters.
 

@@ -69,16 +69,24 @@ def is_twin(optimizer: object) -> bool:
     return nearest in _OURS.values()
 
 
+def _lack_of(var: tf.Variable) -> str:
+    return f"{var.name} has dtype {var.dtype.base_dtype.name}, which tf_ops' kernels lack"
+
+
+def unsupported(optimizer: object, var: tf.Variable) -> Exception:
+    return ArgumentError.saying(
+        f"{_lack_of(var)}, and {type(optimizer).__name__} has no stock class to update it. "
+        "No variable was changed."
+    )
+
+
 def needs_stock_step(optimizer: object, var: tf.Variable, sparse: bool = False) -> bool:
     """Whether a twin must leave this variable to its stock class. Other classes refuse it."""
     hooks = overridden(optimizer, SCATTER_HOOKS) if sparse else []
     if not var.dtype.is_floating:
-        problem = f"{var.name} has dtype {var.dtype.base_dtype.name}, which tf_ops' kernels lack"
+        problem = _lack_of(var)
         if not is_twin(optimizer):
-            raise ArgumentError.saying(
-                f"{problem}, and {type(optimizer).__name__} has no stock class to update it. "
-                "No variable was changed."
-            )
+            raise unsupported(optimizer, var)
     elif hooks and is_twin(optimizer):
         problem = f"{type(optimizer).__name__} overrides {hooks[0]}"
     else:

@@ -34,7 +34,7 @@ _BY_ARGUMENT = {
     **dict.fromkeys(["weight_decay", "weight_decay_rate"], FINITE),
     **dict.fromkeys(["beta_1", "beta_2", "beta_3", "beta1", "beta2"], BELOW_ONE),
     **dict.fromkeys(["beta", "momentum", "warmup_proportion"], FRACTION),
-    **dict.fromkeys(["epsilon", "final_lr", "gamma", "total_steps"], NOT_NEGATIVE),
+    **dict.fromkeys(["epsilon", "final_lr", "gamma", "total_steps", "warmup_steps"], NOT_NEGATIVE),
     **dict.fromkeys(["initial_accumulator_value", "trust_coefficient"], NOT_NEGATIVE),
     **dict.fromkeys(["l1_regularization_strength", "l2_regularization_strength"], NOT_NEGATIVE),
     **dict.fromkeys(

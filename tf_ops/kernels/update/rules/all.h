@@ -60,7 +60,7 @@ using All = List<
     ProximalGradientDescent, ProximalAdagrad,
     RAdam, RAmsGrad,
     RmsProp, CenteredRmsProp, PlainRmsProp, PlainCenteredRmsProp,
-    ScheduleFree,
+    ScheduleFree, ScheduleFreeAdamW, TowardsZ,
     StableAdamW,
     Yogi, PlainYogi>;
 // clang-format on

@@ -143,13 +143,3 @@ def lamb(
         "adapt": masked(1.0, adapted),
     }
     return Rule("lamb", {**adam(moments, powers).hypers, **own})
-
-
-def schedule_free(
-    *, lr: tf.Tensor, beta2: tf.Tensor, epsilon: Scalar, step: tf.Tensor, warmup_steps: int
-) -> Rule:
-    """The tensors have the dtype of the arithmetic."""
-    if warmup_steps > 0:
-        lr = lr * tf.minimum(step / warmup_steps, 1)
-    hypers = {"lr": lr, "beta2": beta2, "epsilon": epsilon, "step": step}
-    return Rule("schedule_free", hypers | {"beta2_power": beta2**step})

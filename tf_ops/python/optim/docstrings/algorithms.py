@@ -346,9 +346,14 @@ ALGORITHMS = {
         "Defazio et al., The Road Less Scheduled, 2024.",
         """
     v = beta_2 * v + (1 - beta_2) * grad**2
-    z -= learning_rate * grad / (sqrt(v / (1 - beta_2**t)) + epsilon)  # z starts at var.
-    var += (z - var) / t""",
-        {"beta_1": "It has no effect.", "warmup_steps": "Over so many, the rate rises from zero."},
+    u = grad / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
+    z -= learning_rate * u  # z starts at var.
+    x += share * (z - x)  # Each step counts as the square of the highest rate so far.
+    var = (1 - beta_1) * z + beta_1 * x  # `eval()` sets it to x.""",
+        {
+            "beta_1": "How near to the average the gradients are taken.",
+            "warmup_steps": "Over so many, the rate rises from zero.",
+        },
     ),
     "Lookahead": Algorithm(
         "Zhang et al., Lookahead Optimizer: k Steps Forward, 1 Step Back, 2019.",

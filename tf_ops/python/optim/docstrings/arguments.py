@@ -55,8 +55,8 @@ KEYWORDS = {
 
 OPTIONS = """\
 Beside Keras's base options, it takes these keywords:
-    lazy: Only the rows in a sparse gradient change. Not for Lamb, LAMB, Adafactor, Muon and
-        Prodigy, nor with `use_ema`.
+    lazy: Only the rows in a sparse gradient change. Not for Lamb, LAMB, Adafactor, Muon,
+        Prodigy and ScheduleFreeAdamW, nor with `use_ema`.
     groups: A list of `Group`s, which give some variables other settings.
     state_dtype: "bfloat16" halves the slots, which then round stochastically.
     stochastic_rounding: False rounds 16-bit weights to the nearest value, and loses small updates.

@@ -9,6 +9,7 @@ from tf_ops.python.optim import step
 from tf_ops.python.optim.algorithms import adaptive
 from tf_ops.python.optim.keras.dense_gradient import effective, remaining
 from tf_ops.python.optim.keras.fused import Fused, Step
+from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime import devices, gradients
@@ -25,7 +26,7 @@ class AdafactorStep(Fused):
     epsilon_2: float
     clip_threshold: float
     _writes_before_rule = True
-    _elementwise = False
+    _why_not_lazy = WHOLE_VARIABLES
 
     def _factors(self, var: tf.Variable) -> tuple[tf.Variable, tf.Variable]:
         """The estimates by row and by column."""

@@ -11,6 +11,7 @@ from tf_ops.python.optim.keras.variables import AnyVariable
 OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")
 # These are not the rule's, and hold sums whose small terms matter.
 _ALWAYS_WIDE = ("average", "gradient_accumulator")
+WHOLE_VARIABLES = "works on whole variables"
 
 
 class Private:
@@ -31,7 +32,7 @@ class Settings:
     stochastic_rounding: bool | None
     rounding_seed: int
     _private_class: type[Private] = Private
-    _elementwise = True  # Otherwise it refuses `lazy`.
+    _why_not_lazy: str | None = None
     _starts_at_weights: Collection[str] = ()  # Slots. These never have 16 bits.
 
     def __init__(
@@ -52,14 +53,16 @@ class Settings:
         self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
         self._private: Any = self._private_class(groups)
         if lazy or any(group.lazy for group in self._private.grouping.groups):
-            if not self._elementwise:
-                raise ValueError(
-                    f"{type(self).__name__} works on whole variables, so it has no `lazy=True`."
-                )
+            if self._why_not_lazy:
+                raise self._lazy_refusal()
             if self.use_ema:
                 raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
         for group in self._private.grouping.groups:
             self._check_group(group)
+
+    @classmethod
+    def _lazy_refusal(cls) -> ValueError:
+        return ValueError(f"{cls.__name__} {cls._why_not_lazy}, so it has no `lazy=True`.")
 
     def _position(self, variable: AnyVariable) -> int:
         """Where it stands among the variables that the optimizer was built with."""

@@ -7,6 +7,7 @@ from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
 from tf_ops.python.optim.keras.fused import Step
 from tf_ops.python.optim.keras.rules import moments
+from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
 from tf_ops.python.optim.keras.variables import unwrap
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
 from tf_ops.python.optim.keras3.twins import Adam
@@ -102,7 +103,7 @@ class LAMB(Standalone):
     """
 
     _stored_as = adam_slots(keeps_largest=False)
-    _elementwise = False
+    _why_not_lazy = WHOLE_VARIABLES
     _decays_in_rule = True
     _nearest_stock = "Lamb"
 

@@ -24,7 +24,7 @@ class WeightDecay(OptimizerState):
     def _decay_alone(
         self, variables: list[keras.Variable], as_stock: Callable[[list[keras.Variable]], None]
     ) -> None:
-        if is_twin(self) and not callable(self.weight_decay):
+        if is_twin(self) and not self._decays_in_rule and not callable(self.weight_decay):
             as_stock(variables)
             return
         own = list(map(self._own_variable, variables))

@@ -10,13 +10,14 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.private_tf import SavedAside
 from tf_ops.python.optim import twins
 from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.exclusions import Exclusions
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer, is_multi
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS
-from tf_ops.python.optim.keras3.wrappers import Wrapper
+from tf_ops.python.optim.keras3.wrappers import Wrapper, within
 
 
 def fuse(optimizer: Any, **options: Any) -> Any:
@@ -34,6 +35,9 @@ def fuse(optimizer: Any, **options: Any) -> Any:
         # An optimizer that is not built still has a counter and a learning rate.
         for ours, theirs in zip(_state(twin), _state(optimizer), strict=True):
             ours.assign(tf.cast(theirs.value, ours.dtype))
+        for ours, theirs in zip(within(twin), within(optimizer), strict=True):
+            if isinstance(theirs, SavedAside):
+                ours._aside().assign(theirs._aside())
     return twin
 
 
@@ -123,7 +127,10 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
     config = _config(optimizer)
     if config.pop("variable_groups", None):  # Only the groups themselves know single variables.
         config["groups"] = optimizer._private.grouping.groups
-    twin = (ours or cls).from_config(config | changes)
+    cls = ours or cls
+    if changes.get("lazy") and cls._why_not_lazy:  # `from_config` may be lenient, for old files.
+        raise cls._lazy_refusal()
+    twin = cls.from_config(config | changes)
     if ours:
         twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
     else:  # The config of one that is not built cannot name single variables.

@@ -8,6 +8,7 @@ from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.keras.adafactor import AdafactorStep
 from tf_ops.python.optim.keras.fused import Step
 from tf_ops.python.optim.keras.rules import moments
+from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.twins import twin_of
@@ -19,7 +20,7 @@ from tf_ops.python.runtime.keras_names import register
 class Lamb(stock.Lamb, FusedKeras3):
     """`keras.optimizers.Lamb`, fused. Weights decay before the step; `LAMB` decays inside it."""
 
-    _elementwise = False
+    _why_not_lazy = WHOLE_VARIABLES
 
     def _rule(self, step: Step) -> Rule:
         return adam.lamb(moments(self, step), step.powers(self.beta_1, self.beta_2))

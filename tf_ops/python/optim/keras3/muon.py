@@ -15,6 +15,7 @@ from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.algorithms import adam, descent
 from tf_ops.python.optim.keras.dense_gradient import effective, remaining
 from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
 from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, PerVariable
@@ -39,7 +40,7 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
     one of `exclude_layers`, and variables of any other rank take a step of AdamW.
     """
 
-    _elementwise = False
+    _why_not_lazy = WHOLE_VARIABLES
     _writes_before_rule = True
 
     def __init__(

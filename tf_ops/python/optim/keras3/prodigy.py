@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_ops.python.optim.algorithms import prodigy
 from tf_ops.python.optim.keras.fused import Step
 from tf_ops.python.optim.keras.rules import moments
+from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
 from tf_ops.python.optim.keras.update import PreparedUpdate
 from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
@@ -30,7 +31,7 @@ class Prodigy(Standalone):
 
     _stored_as = {"s": "gradient_sum", "start": "start"} | adam_slots(keeps_largest=False)
     _starts_at_weights = ("start",)
-    _elementwise = False
+    _why_not_lazy = WHOLE_VARIABLES
     _writes_before_rule = True
     _decays_in_rule = True
 

@@ -1,34 +1,49 @@
-"""ScheduleFreeAdamW as Keras 3.16 has it. It needs nothing of its stock class, which 3.12 lacks."""
+"""ScheduleFreeAdamW. It needs nothing of its stock class, which Keras 3.12 lacks."""
 
+import copy
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import tensorflow as tf
+
+from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
-from tf_ops.python.optim.algorithms import adam
+from tf_ops.python.optim import step as steps
+from tf_ops.python.optim.algorithms import adam, schedule_free
+from tf_ops.python.optim.algorithms.schedule_free import Progress
+from tf_ops.python.optim.keras import rounding
 from tf_ops.python.optim.keras.fused import Step
 from tf_ops.python.optim.keras.update import PreparedUpdate
-from tf_ops.python.optim.keras.variables import AnyVariable
+from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.state import copy_of
 from tf_ops.python.optim.rule import Rule
-from tf_ops.python.optim.twins import twin_of
+from tf_ops.python.optim.twins import twin_of, unsupported
+from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
-from tf_ops.python.runtime.types import Setting
+from tf_ops.python.runtime.ranges import FRACTION, in_range
+from tf_ops.python.runtime.types import Gradient, Scalar, Setting
 
+_AT_THE_START = [0.0] * len(Progress._fields)
 _STOCK = stock_optimizer("ScheduleFreeAdamW", "warmup_steps")
 
 
 @register
 @twin_of(_STOCK)
-class ScheduleFreeAdamW(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
-    """`keras.optimizers.ScheduleFreeAdamW`, fused.
+@in_range(beta_1=FRACTION)
+class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3):  # type: ignore[misc]
+    """The paper's algorithm, with the arguments of `keras.optimizers.ScheduleFreeAdamW`.
 
-    With `lazy=True` only rows with a gradient change.
-    `beta_1` cancels out of stock's arithmetic on TensorFlow, and so has no effect here either.
+    It trains one set of weights, and its result is another: their average. The end of `fit` puts
+    the average in place, and so does `eval()`. The next step, or `train()`, goes back.
+    Inside `fit`, `tf_ops.callbacks.SwapAverages` shows it to validation and checkpoints.
     """
 
     _stored_as = {"z": "momentum", "v": "velocity"}
     _writes_before_rule = True
+    _decays_in_rule = True
+    _why_not_lazy = "averages every row in each step"
 
     def __init__(
         self,
@@ -67,6 +82,13 @@ class ScheduleFreeAdamW(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         self._set_arguments(
             beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, warmup_steps=warmup_steps
         )
+        with tf.init_scope():  # It is not among `variables`, so that stock's state still loads.
+            self._private.aside = tf.Variable(
+                float64(_AT_THE_START),
+                trainable=False,
+                name="progress",
+                aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
+            )
 
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         if self.built:
@@ -79,15 +101,111 @@ class ScheduleFreeAdamW(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         self._momentums = [z for (z,), _ in slots]
         self._velocities = [v for _, (v,) in slots]
 
+    def eval(self) -> None:
+        """Gives the variables their averages. Call it before you evaluate or export a model."""
+        if not self.built and tf.executing_eagerly() and unwrap(self.iterations) > 0:
+            raise ValueError(
+                "The optimizer was restored but is not built, so it does not know its variables. "
+                "Call `optimizer.build(model.trainable_variables)` before `eval()`."
+            )
+        self._switch(to_training=False)
+
+    def train(self) -> None:
+        """Undoes `eval`. A step does so too, but its gradient is then taken at the averages."""
+        self._switch(to_training=True)
+
+    def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
+        self._switch(to_training=False)
+        FusedKeras3.finalize_variable_values(self, var_list)
+
+    def update_step(self, gradient: Gradient, variable: AnyVariable, learning_rate: Scalar) -> None:
+        """The rule alone, for one variable. The first call of a step also begins that step."""
+        has_begun = tf.equal(self._progress().steps, float64(unwrap(self.iterations)) + 1)
+        tf.cond(has_begun, lambda: None, self._begin_step)
+        FusedKeras3.update_step(self, gradient, variable, learning_rate)
+
+    def _apply_pairs(self, grads: list[Gradient], variables: list[AnyVariable]) -> None:
+        for var in map(unwrap, variables):
+            if not var.dtype.is_floating:  # Stock's step for it would be another algorithm.
+                raise unsupported(self, var)
+        super()._apply_pairs(grads, variables)
+
+    def _aside(self) -> tf.Variable:
+        return self._private.aside
+
+    def _changed_by_the_end(self) -> list[Any]:
+        return [self._aside()]
+
+    def _progress(self) -> Progress:
+        return Progress(*tf.unstack(self._aside()))
+
+    def _switch(self, to_training: bool) -> None:
+        """Keras's class, and ours up to 0.2.0, keep no progress, and always hold the averages."""
+        if not self.built:
+            return
+        if self.beta_1 <= 0:
+            raise ValueError("`beta_1` must be above 0, or the weights would not hold the average.")
+        progress, count = self._progress(), float64(unwrap(self.iterations))
+        is_known = tf.equal(progress.steps, count)
+        is_training = is_known & (progress.is_training > 0)
+        is_due = (count > 0) & tf.not_equal(is_training, to_training)
+
+        def switch() -> None:
+            variables = [var for var in self._with_slot("momentum") if var.dtype.is_floating]
+            rule = schedule_free.switch(self.beta_1, to_training, is_due)
+            updates = [steps.Update(rule, x, slots=[self._slot(x, "momentum")]) for x in variables]
+            steps.apply(updates, rounding.options_for(self, variables))
+            rate = float64(self._rate())
+            assumed = Progress(count, count, rate, count * rate**2)
+            known = Progress(*tf.unstack(tf.where(is_known, progress, assumed)))
+            self._aside().assign(tf.stack(known._replace(is_training=float64(float(to_training)))))
+
+        if private_tf.in_xla():  # There a branch would copy the variables.
+            switch()
+        else:
+            tf.cond(is_due, switch, lambda: None)
+
+    def _rate(self) -> Scalar:
+        return self._scheduled(unwrap(self.learning_rate))
+
+    def _scheduled(self, lr: Scalar) -> Scalar:
+        return schedule_free.warmed_up(lr, unwrap(self.iterations) + 1, self.warmup_steps)
+
     def _begin_update(self, update: PreparedUpdate) -> None:
+        self._begin_step()
+
+    def _begin_step(self) -> None:
         self._start_at_weights(["momentum"])
+        self.train()
+        after = self._progress().after_step(unwrap(self.iterations), self._rate())
+        self._aside().assign(tf.stack(after))
 
     def _rule(self, step: Step) -> Rule:
-        lr = step.rounded(step.lr) if self.warmup_steps > 0 else step.lr
-        return adam.schedule_free(
-            lr=lr,
-            beta2=step.rounded(self.beta_2),
-            epsilon=step.rounded(self.epsilon),
-            step=step.rounded(step.number),
-            warmup_steps=self.warmup_steps,
-        )
+        moments = adam.Moments(step.lr, self.beta_1, self.beta_2, self.epsilon)
+        return schedule_free.adamw(moments, self._rule_decay(step), self._progress())
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store["progress"] = self._aside().numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        stored = {name: store[name] for name in store.keys()}  # noqa: SIM118 (it is no dict)
+        progress = stored.pop("progress", _AT_THE_START)
+        super().load_own_variables(stored)
+        if len(stored) == len(self.variables):
+            self._aside().assign(progress[:])
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        """Version 0.2.0 took `lazy=True`."""
+        config = config | {k: copy.deepcopy(config[k]) for k in config.keys() & {"variable_groups"}}
+        settings = [config, *config.get("variable_groups", {}).get("groups", [])]
+        for each in settings:
+            if each.get("lazy"):
+                each["lazy"] = False
+                warnings.warn(
+                    "This ScheduleFreeAdamW was saved with `lazy=True`, under which rare rows "
+                    "hardly trained. It goes on without, so each step visits every row.",
+                    stacklevel=2,
+                )
+        return super().from_config(config, custom_objects)

@@ -34,6 +34,7 @@ class _Private(Private):
         super().__init__(groups)
         self.pending_rows: dict[int, Any] = {}  # For accumulation, by the variable's id.
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
+        self.aside: Any = None  # A variable of state that is not among `variables`.
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
 
 

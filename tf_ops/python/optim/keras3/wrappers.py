@@ -1,6 +1,6 @@
 """Optimizers that wrap another, and keep an average of the weights that it leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -19,6 +19,14 @@ from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Gradient
+
+
+def within(optimizer: Any) -> Iterator[Any]:
+    """The optimizer, and all that it holds."""
+    yield optimizer
+    inner = [optimizer.inner_optimizer] if hasattr(optimizer, "inner_optimizer") else []
+    for each in (*inner, *getattr(optimizer, "optimizers", ())):
+        yield from within(each)
 
 
 def _of_inner(name: str) -> property:

@@ -1,0 +1,63 @@
+"""The callback that lets validation and checkpoints see averaged weights."""
+
+from typing import Any
+
+import keras
+
+from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
+from tf_ops.python.optim.keras3.wrappers import SWA, within
+
+
+class SwapAverages(keras.callbacks.Callback):
+    """From an epoch's validation to the next epoch, the model is as if `fit` had just ended.
+
+    So validation, `EarlyStopping` and `ModelCheckpoint` see the averages of `ScheduleFreeAdamW`,
+    `SWA` or `use_ema`, also inside other optimizers. Training goes on as it would without this
+    callback. List it before those that save. Meanwhile it holds a copy of what it changed.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._replaced: list[tuple[Any, Any]] = []  # Variables, and the values that they had.
+        self._is_fitting = False
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._changed_by_the_end()  # To refuse before the first epoch.
+        self._replaced, self._is_fitting = [], True
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._put_back()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._swap_in()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._replaced, self._is_fitting = [], False
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._swap_in()
+
+    def on_test_end(self, logs: Any = None) -> None:
+        if not self._is_fitting:
+            self._put_back()
+
+    def _changed_by_the_end(self) -> list[Any]:
+        optimizers = list(within(self.model.optimizer))
+        averaging = [each for each in optimizers if isinstance(each, ScheduleFreeAdamW | SWA)]
+        if not averaging and not any(getattr(each, "use_ema", False) for each in optimizers):
+            raise ValueError(
+                "SwapAverages needs an optimizer that averages the weights: tf_ops' "
+                "ScheduleFreeAdamW or SWA, or one with `use_ema=True`."
+            )
+        own = [var for each in averaging if each.built for var in each._changed_by_the_end()]
+        return [*self.model.trainable_weights, *own]
+
+    def _swap_in(self) -> None:
+        if not self._replaced:
+            self._replaced = [(var, var.numpy()) for var in self._changed_by_the_end()]
+            self.model.optimizer.finalize_variable_values(self.model.trainable_weights)
+
+    def _put_back(self) -> None:
+        for var, value in self._replaced:
+            var.assign(value)
+        self._replaced = []
