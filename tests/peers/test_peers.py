@@ -112,7 +112,7 @@ def addons():
 
 
 ADDONS = [
-    *((name, {}) for name in ("AdaBelief", "Yogi", "NovoGrad", "Lookahead", "SWA")),
+    *((name, {}) for name in ("AdaBelief", "Yogi", "NovoGrad", "Lookahead")),
     ("AdaBelief", {"learning_rate": 0.02, "rectify": False, "amsgrad": True, "weight_decay": 0.1}),
     (
         "AdaBelief",
@@ -125,7 +125,9 @@ ADDONS = [
         {"learning_rate": 0.05, "beta_2": 0.25, "grad_averaging": True, "weight_decay": 0.1},
     ),
     ("Lookahead", {"sync_period": 4, "slow_step_size": 0.8}),
-    ("SWA", {"start_averaging": 7, "average_period": 3}),
+    # These end on a snapshot. Otherwise ours would add one, and Addons' would not.
+    ("SWA", {"start_averaging": (STEPS - 1) % 10}),
+    ("SWA", {"start_averaging": 6 + (STEPS - 1) % 3, "average_period": 3}),
 ]
 
 

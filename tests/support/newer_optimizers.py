@@ -151,5 +151,7 @@ def schedule_free(x, a):
 def swa(x, a):
     w, (earlier, rest) = _inner_step(x), divmod(x.t - 1 - a.start_averaging, a.average_period)
     if earlier >= 0 and rest == 0:
-        x.state["mean"] = (earlier * x.state.get("mean", 0) + w) / (earlier + 1)
+        x.state["snapshots"] = [*x.state.get("snapshots", []), w]
+    if earlier >= 0:  # What the end of training would give now.
+        x.state["mean"] = np.mean(x.state["snapshots"] + ([w] if rest else []), 0)
     return w

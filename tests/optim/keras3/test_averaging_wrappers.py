@@ -8,7 +8,7 @@ from support.keras_training import Run, assert_same, fit, gradients, make_model,
 from support.reference import MANY_STEPS
 
 import tf_ops
-from tf_ops import optimizers
+from tf_ops import legacy, optimizers
 
 CLOSE = MANY_STEPS[tf.float32]
 every_wrapper = pytest.mark.parametrize(
@@ -81,6 +81,17 @@ def test_copy_of_the_weights_is_that_of_the_first_step(make):
     for var in (*early.variables, *late.variables):
         var.assign(var * 2)
     assert_same(early.train(range(4)).variables, late.train(range(4)).variables, 0)
+
+
+@pytest.mark.parametrize(("steps", "mean"), [(15, 9), (10, 5.5), (11, 6)])
+@pytest.mark.parametrize("module", [optimizers, legacy])
+def test_end_of_swa_counts_as_a_snapshot_once(module, steps, mean):
+    var, optimizer = tf.Variable(0.0), module.SWA(module.SGD(1.0))
+    for _ in range(steps):
+        optimizer.apply_gradients([(tf.constant(-1.0), var)])
+    for _ in range(2):
+        optimizer.assign_average_vars([var])
+        assert float(var) == pytest.approx(mean, rel=CLOSE)
 
 
 def test_swa_without_a_snapshot_leaves_the_weights():

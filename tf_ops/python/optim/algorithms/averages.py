@@ -1,6 +1,7 @@
 """The algorithms that wrap an optimizer, and now and then move an average towards the weights."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -38,3 +39,12 @@ def add_snapshot(pairs: Pairs, earlier: Scalar) -> list[tf.Operation]:
 def _move(pairs: Pairs, options: Options) -> list[tf.Operation]:
     keep = Rule("keep")
     return step.apply([step.Update(keep, var, average=mean) for mean, var in pairs], options)
+
+
+def end_with_snapshot(pairs: Pairs, earlier: Scalar) -> list[Any]:
+    """Gives the variables SWA's means, with their present values as one more snapshot.
+
+    `earlier` is infinite if the means hold those already. A second call changes nothing.
+    """
+    with tf.control_dependencies(add_snapshot(pairs, earlier)):
+        return [var.assign(tf.cast(mean, var.dtype)) for mean, var in pairs]

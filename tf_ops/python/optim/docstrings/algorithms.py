@@ -368,7 +368,7 @@ ALGORITHMS = {
         """
     if t > start_averaging and (t - 1 - start_averaging) % average_period == 0:
         average = (snapshots * average + var) / (snapshots + 1)  # After the inner step.
-        snapshots += 1""",
+        snapshots += 1  # The end of training adds one too, unless its last step did.""",
         {
             "start_averaging": "How many steps come before the one of the first snapshot.",
             "average_period": "The steps from one snapshot to the next.",

@@ -1,5 +1,6 @@
 """Optimizers that wrap another, and keep an average of the weights that it leaves."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from tf_ops.python.optim.keras3.state import copy_of, slot_beside
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.twins import needs_stock_step
 from tf_ops.python.runtime import distribute
+from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
@@ -220,18 +222,28 @@ class SWA(Wrapper):
         averages.add_snapshot(self._pairs(), tf.identity(self._snapshots.value))
         self._snapshots.value.assign_add(1)
 
+    def _changed_by_the_end(self) -> list[Any]:
+        return [*self._averages, self._snapshots]
+
     def assign_average_vars(self, var_list: Sequence[AnyVariable]) -> None:
-        """Sets those of the variables that it averages to their means, if there is a snapshot."""
+        """Sets those of the variables that it averages to their means, if there is a snapshot.
+
+        The weights that training ended on count as a snapshot too, once.
+        """
         if not self.built:
             return
-        chosen = set(map(key, var_list))
+        chosen, count = set(map(key, var_list)), self._snapshots.value
+        pairs = [(average, var) for average, var in self._pairs() if key(var) in chosen]
 
         def assign() -> None:
-            for average, var in self._pairs():
-                if key(var) in chosen:
-                    var.assign(tf.cast(average, var.dtype))
+            moved = [tf.reduce_any(var != tf.cast(mean, var.dtype)) for mean, var in pairs]
+            is_new = tf.reduce_any(moved) & ~self._is_due(unwrap(self.iterations))
+            averages.end_with_snapshot(pairs, tf.where(is_new, float64(count), math.inf))
+            if len(pairs) == len(self._averages):  # The variables share one count.
+                count.assign_add(tf.cast(is_new, count.dtype))
 
-        tf.cond(self._snapshots.value > 0, assign, lambda: None)
+        if pairs:
+            tf.cond(count > 0, assign, lambda: None)
 
     def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
         super().finalize_variable_values(var_list)

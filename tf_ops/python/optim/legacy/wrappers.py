@@ -1,6 +1,7 @@
 """TensorFlow Addons' Lookahead and SWA, with its arguments, slots and checkpoint keys."""
 
 import contextlib
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
 from tf_ops.python.optim.legacy.base import WideState, register
 from tf_ops.python.optim.twins import needs_stock_step, ours_for
 from tf_ops.python.runtime import distribute
+from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Gradient, Variables, Write
@@ -207,10 +209,19 @@ class SWA(_Wrapper):
         )
 
     def assign_average_vars(self, var_list: Variables) -> Any:
-        """Sets those of the variables that it trains to their means, if there is a snapshot."""
-        has_snapshot, writes = self.iterations > self.start_averaging, []
+        """Sets those of the variables that it trains to their means, if there is a snapshot.
+
+        The weights that training ended on count as a snapshot too, once.
+        """
+        pairs, steps = [], tf.identity(self.iterations)
         for var in var_list:
             with contextlib.suppress(KeyError):
-                mean = tf.cast(self.get_slot(var, "average"), var.dtype)
-                writes.append(var.assign(tf.where(has_snapshot, mean, var)))
-        return tf.group(writes)
+                pairs.append((self.get_slot(var, "average"), var))
+
+        def assign() -> tf.Tensor:
+            count = float64((steps - 1 - self.start_averaging) // self.average_period + 1)
+            earlier = tf.where(self._is_due(steps), float64(math.inf), count)
+            with tf.control_dependencies(averages.end_with_snapshot(pairs, earlier)):
+                return tf.constant(True)
+
+        return tf.group(tf.cond(steps > self.start_averaging, assign, lambda: tf.constant(False)))
