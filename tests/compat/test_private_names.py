@@ -33,7 +33,7 @@ def tensorflow_objects():
 
 def keras_objects():
     for name in ("Nadam", "Adafactor"):
-        optimizer = getattr(keras.optimizers, name)()
+        optimizer = getattr(keras.optimizers, name)(use_ema=True)
         optimizer.exclude_from_weight_decay(var_names=["bias"])
         yield stepped(optimizer, keras.Variable([[1.0]]))
     yield keras.Variable(1.0)

@@ -94,6 +94,43 @@ def test_end_of_swa_counts_as_a_snapshot_once(module, steps, mean):
         assert float(var) == pytest.approx(mean, rel=CLOSE)
 
 
+@pytest.mark.parametrize(
+    ("module", "outer"),
+    [(optimizers, None), (optimizers, optimizers.LossScaleOptimizer), (legacy, None)],
+)
+def test_lookahead_leaves_a_variable_that_is_not_passed(module, outer):
+    a, b, optimizer = tf.Variable(1.0), tf.Variable(1.0), module.Lookahead(module.SGD(0.1), 2)
+    optimizer = outer(optimizer, 1.0) if outer else optimizer
+    for variables in ([a, b], [a, b], [b], [b]):
+        optimizer.apply_gradients([(tf.constant(1.0), var) for var in variables])
+        if int(optimizer.iterations) == 2:
+            a.assign(5)
+    assert_same([a, b], [5, 0.8], CLOSE)
+
+
+@pytest.mark.parametrize("name", ["clipnorm", "clipvalue", "global_clipnorm"])
+@every_wrapper
+def test_clipping_may_be_set_on_the_wrapper(wrap, name):
+    var, optimizer = (
+        tf.Variable([0.0]),
+        wrap(optimizers.LossScaleOptimizer(optimizers.SGD(1.0), 1.0)),
+    )
+    setattr(optimizer, name, 0.5)
+    optimizer.apply([tf.constant([4.0])], [var])
+    assert (getattr(optimizer, name), var.numpy()) == (0.5, -0.5)
+
+
+def test_swap_ema_weights_sees_through_nested_wrappers():
+    inner = optimizers.SGD(0.1, use_ema=True)
+    model = make_model(optimizers.SWA(optimizers.Lookahead(inner)))
+    model.optimizer.apply([tf.ones_like(w) for w in model.weights], model.weights)
+    model.optimizer.apply([tf.ones_like(w) for w in model.weights], model.weights)
+    averages, callback = [v.numpy() for v in inner.variables[2:]], keras.callbacks.SwapEMAWeights()
+    callback.set_model(model)
+    callback.on_test_begin()
+    assert_same(model.weights, averages, CLOSE)
+
+
 def test_swa_without_a_snapshot_leaves_the_weights():
     run = Run(optimizers.SWA("sgd", start_averaging=5)).train(range(5))
     assert_same(final_weights(run), Run(optimizers.SGD()).train(range(5)).variables, 0)

@@ -75,6 +75,17 @@ class DecayHooks(keras.optimizers.Optimizer):
         self._decay_alone(variables, super()._apply_weight_decay)
 
 
+class ShowsInnerAverages(keras.optimizers.Optimizer):
+    """For `SwapEMAWeights`, which looks inside one wrapper only."""
+
+    @property
+    def _model_variables_moving_average(self) -> list[Any]:
+        inner = self.inner_optimizer
+        while hasattr(inner, "inner_optimizer"):
+            inner = inner.inner_optimizer
+        return inner._model_variables_moving_average
+
+
 def name_scope(optimizer: keras.Optimizer) -> Any:
     """A scope that the optimizer's own `add_variable` does not enter a second time."""
     return backend.name_scope(optimizer.name, caller=optimizer)

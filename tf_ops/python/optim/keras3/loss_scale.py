@@ -62,8 +62,9 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
             given = [
                 pairs.unwrapped(share.optimizer, share.grads, share.variables) for share in shares
             ]
+            passed = trainable_variables or private_keras.built_variables(self)
             distribute.with_summed_gradients(
-                functools.partial(self._take_step, shares),
+                functools.partial(self._take_step, shares, passed),
                 [grad for own, _ in given for grad in own],
                 [var for _, own in given for var in own],
             )
@@ -120,7 +121,11 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
         return shares
 
     def _take_step(
-        self, shares: list[_Share], grads: list[Gradient], variables: list[tf.Variable]
+        self,
+        shares: list[_Share],
+        passed: Sequence[AnyVariable],
+        grads: list[Gradient],
+        variables: list[tf.Variable],
     ) -> None:
         scale, good_steps = self.dynamic_scale.value, self.step_counter.value
 
@@ -136,7 +141,7 @@ class LossScaleOptimizer(stock.LossScaleOptimizer):
             if is_multi(inner):
                 private_keras.calls(inner).value.assign_add(1, read_value=False)
             for wrapper, before in reversed(entered):
-                wrapper._leave(before)
+                wrapper._leave(before, passed)
 
         with checked(grads, variables):
             unscale = 1 / float64(scale)

@@ -39,13 +39,32 @@ def _of_inner(name: str) -> property:
     return property(lambda self: getattr(self.inner_optimizer, name), put)
 
 
-class Wrapper(keras.optimizers.Optimizer):
+def _of_innermost(name: str) -> property:
+    """For a setting that a `LossScaleOptimizer` would not pass on."""
+
+    def put(self: "Wrapper", value: Any) -> None:
+        for each in list(within(self))[1:]:
+            if not isinstance(each, Wrapper):
+                setattr(each, name, value)
+
+    def get(self: "Wrapper") -> Any:
+        inner = list(within(self))[1:]
+        return getattr(inner[-1], name) if inner else None  # Keras's constructor asks too.
+
+    return property(get, put)
+
+
+class Wrapper(private_keras.ShowsInnerAverages):
     """All settings are the inner optimizer's. Only the steps that it does not skip count."""
 
     built: bool
     learning_rate = _of_inner("learning_rate")
     iterations = _of_inner("iterations")
     loss_scale_factor = _of_inner("loss_scale_factor")
+    clipnorm = _of_innermost("clipnorm")
+    clipvalue = _of_innermost("clipvalue")
+    global_clipnorm = _of_innermost("global_clipnorm")
+    weight_decay = _of_innermost("weight_decay")
     _slot_name: str
     _arguments: tuple[str, ...]
 
@@ -98,22 +117,22 @@ class Wrapper(keras.optimizers.Optimizer):
                     needs_stock_step(self, unwrap(var))  # It refuses what cannot be averaged.
             before = distribute.once_for_all_replicas(self._enter)
             call_users_code(self.inner_optimizer.apply, grads, trainable_variables)
-            distribute.once_for_all_replicas(lambda: self._leave(before))
+            distribute.once_for_all_replicas(lambda: self._leave(before, variables))
 
     def _enter(self) -> tf.Tensor:
         """Before the inner optimizer's call, once for all replicas. Returns what `_leave` takes."""
         return tf.identity(unwrap(self.iterations))
 
-    def _leave(self, before: tf.Tensor) -> None:
+    def _leave(self, before: tf.Tensor, passed: Sequence[AnyVariable]) -> None:
         steps = tf.identity(unwrap(self.iterations))
-        tf.cond((steps > before) & self._is_due(steps), self._average, lambda: None)
+        tf.cond((steps > before) & self._is_due(steps), lambda: self._average(passed), lambda: None)
         with tf.control_dependencies([steps]):  # So a step that fails is not counted.
             private_keras.calls(self).value.assign_add(1, read_value=False)
 
     def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
 
-    def _average(self) -> None:
+    def _average(self, passed: Sequence[AnyVariable]) -> None:
         raise NotImplementedError
 
     def _averaged(self) -> list[AnyVariable]:
@@ -181,9 +200,12 @@ class Lookahead(Wrapper):
     def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
         return averages.is_sync_due(steps, self.sync_period)
 
-    def _average(self) -> None:
-        averages.sync(self._pairs(), unwrap(self.slow_step_size), unwrap(self.iterations))
-        for variable in self._averaged():
+    def _average(self, passed: Sequence[AnyVariable]) -> None:
+        """A variable that the call did not pass may be another optimizer's by now."""
+        chosen = set(map(key, passed))
+        pairs = [(slow, var) for slow, var in self._pairs() if key(var) in chosen]
+        averages.sync(pairs, unwrap(self.slow_step_size), unwrap(self.iterations))
+        for variable in (var for var in self._averaged() if key(var) in chosen):
             for copy in distribute.local_values(unwrap(variable)) if variable.constraint else ():
                 copy.assign(call_users_code(variable.constraint, copy))
 
@@ -218,7 +240,7 @@ class SWA(Wrapper):
     def _is_due(self, steps: tf.Tensor) -> tf.Tensor:
         return averages.is_snapshot_due(steps, self.start_averaging, self.average_period)
 
-    def _average(self) -> None:
+    def _average(self, passed: Sequence[AnyVariable]) -> None:
         averages.add_snapshot(self._pairs(), tf.identity(self._snapshots.value))
         self._snapshots.value.assign_add(1)
 

@@ -1,6 +1,7 @@
 """TensorFlow Addons' Lookahead and SWA, with its arguments, slots and checkpoint keys."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -41,6 +42,7 @@ class _Wrapper(WideState):
     """The inner optimizer takes its whole step, with its own clipping. The two share a counter."""
 
     _slot_name: str
+    _writes_weights = False  # Then it leaves alone those that a call does not pass.
     _inner_key: str  # In checkpoints.
     _arguments: tuple[str, ...]
 
@@ -107,15 +109,16 @@ class _Wrapper(WideState):
             )
             if not pairs:
                 return done
-            return distribute.once_for_all_replicas(self._finish, done)
+            finish = functools.partial(self._finish, [var for _, var in given])
+            return distribute.once_for_all_replicas(finish, done)
 
     def _has_transforms(self) -> bool:
         limits = self.clipnorm, self.global_clipnorm, self.clipvalue
         return any(each is not None for each in limits) or bool(self.gradient_transformers)
 
-    def _finish(self, step: Any) -> Any:
+    def _finish(self, passed: Variables, step: Any) -> Any:
         """Also for a variable that has no gradient in this step."""
-        variables = self._seen.variables.values()
+        variables = passed if self._writes_weights else self._seen.variables.values()
 
         def average() -> tf.Tensor:
             pairs = [(self.get_slot(var, self._slot_name), var) for var in variables]
@@ -155,6 +158,7 @@ class Lookahead(_Wrapper):
     """Lets another optimizer run ahead for a few steps, and then takes part of that way."""
 
     _slot_name, _inner_key = "slow", "lh_base_optimizer"
+    _writes_weights = True
     _arguments = ("sync_period", "slow_step_size")
 
     def __init__(
