@@ -150,14 +150,17 @@ ALGORITHMS = {
     ),
     "Adamax": _ADAMAX,
     "AdaMax": _ADAMAX,
-    "Nadam": Algorithm(
-        _NADAM,
-        f"""{_MOMENTS}
-    mu, mu_next = beta_1 * (1 - 0.96**t / 2), beta_1 * (1 - 0.96**(t + 1) / 2)
+    **{
+        name: Algorithm(
+            _NADAM,
+            f"""{_MOMENTS}
+    mu, mu_next = (beta_1 * (1 - 0.96**{power} / 2) for s in (t, t + 1))
     product *= mu
     ahead = mu_next * m / (1 - product * mu_next) + (1 - mu) * grad / (1 - product)
     var -= learning_rate * ahead / (sqrt(v / (1 - beta_2**t)) + epsilon)""",
-    ),
+        )
+        for name, power in [("Nadam", "s"), ("legacy.Nadam", "(0.004 * s)")]
+    },
     "NadamOptimizer": Algorithm(
         _NADAM,
         f"""{_MOMENTS}{_RATE}
