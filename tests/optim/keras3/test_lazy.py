@@ -232,3 +232,10 @@ def test_stable_adamw_measures_a_spike_over_the_distinct_rows_in_use(backend):
         apply(slices([3, 3, 3, 3], size))
         dense.apply([tf.fill([1, 2], 4 * size)], [row])
     assert_close(table[3:4], row, CLOSE)
+
+
+def test_one_warning_names_all_dense_tables():
+    tables = [tf.Variable(tf.ones([2, 2]), name=f"embedding_{i}") for i in range(2)]
+    with pytest.warns(UserWarning, match="embedding_0:0, embedding_1:0 is dense") as caught:
+        optimizers.Adam(lazy=True).apply([tf.ones([2, 2])] * 2, tables)
+    assert len(caught) == 1

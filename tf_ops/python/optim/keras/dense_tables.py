@@ -39,13 +39,14 @@ def warn_if_lazy(
                 key=lambda var: math.prod(size or 1 for size in var.shape),
             )
         ]
-    for var in tables:
+    if tables:
+        names = ", ".join(getattr(var, "path", var.name) for var in tables)
         warn.once(
             optimizer,
-            f"The gradient of {getattr(var, 'path', var.name)} is dense, so `lazy=True` gains "
-            "nothing: every row is updated. The usual causes are tied weights and a regularizer. "
-            "In place of an L2 regularizer, give the table a `Group` with `l2`; or use "
-            "`weight_decay` with `lazy=True`.",
+            f"The gradient of {names} is dense, so `lazy=True` gains nothing: every row is "
+            "updated. The usual causes are a product with one-hot ids in place of a lookup, tied "
+            "weights and a regularizer. In place of an L2 regularizer, give the table a `Group` "
+            "with `l2`; or use `weight_decay` with `lazy=True`.",
         )
 
 
