@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -27,6 +28,7 @@ def pytest_collection_modifyitems(config, items):
         dropped = set(sampling.left_out(items))
         config.hook.pytest_deselected(items=list(dropped))
         items[:] = [item for item in items if item not in dropped]
+    gc.freeze()  # So that no collection of garbage goes through TensorFlow's modules again.
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support import reference
+from support.backends import each_backend
 from support.reference import (
     DTYPES,
     ONE_STEP,
@@ -87,12 +88,13 @@ def check_sparse(backend, rule, shape, count, random, absent_rows, dtype=tf.floa
     assert_state(state, expected)
 
 
+@pytest.mark.parametrize("backend", each_backend(xla=pytest.mark.full_only), indirect=True)
 @pytest.mark.parametrize("rule", RULES)
 def test_sweep_equals_the_dense_summed_gradient(backend, rule, random):
     check_sparse(backend, rule, (300, 40), 100, random, "update")
 
 
-@pytest.mark.sampled
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("rule", RULES)
 def test_lazy_step_changes_only_the_named_rows(backend, rule, random):
     check_sparse(backend, rule, (300, 19), 100, random, "skip", options=OPTIONS)

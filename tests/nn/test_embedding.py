@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from support.backends import CPU
 from support.processes import address
 from support.reference import DTYPES, MANY_STEPS, ONE_STEP, assert_close, wide
 
@@ -114,6 +115,7 @@ def test_drawn_bags_equal_numpy(backend, form, dtype):
         check(backend, random, 20, width, lengths, form, COMBINERS[trial % 3], dtype, **options)
 
 
+@pytest.mark.sampled(weighted=lambda _: [])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("rows", "width", "lengths"),
@@ -123,7 +125,6 @@ def test_drawn_bags_equal_numpy(backend, form, dtype):
         (5, 0, [2, 1]),
         (1, 2, [9000, 0, 3]),
         (2**21, 1, [3] * 2100),
-        (2**21, 1, [3] * 1000),
         (500, 40, [7] * 1500),
     ],
     ids=[
@@ -132,12 +133,16 @@ def test_drawn_bags_equal_numpy(backend, form, dtype):
         "no width",
         "one row",
         "long keys",
-        "long with weights",
         "many tasks",
     ],
 )
 def test_ends_of_sizes(backend, rows, width, lengths, weighted, random):
     check(backend, random, rows, width, lengths, "ragged", "mean", weighted=weighted)
+
+
+@pytest.mark.parametrize(("bags", "weighted"), [(2100, False), (1000, True)])
+def test_sort_keys_just_over_32_bits(bags, weighted, random):
+    check(CPU, random, 2**21, 1, [3] * bags, "ragged", "mean", weighted=weighted)
 
 
 @pytest.mark.parametrize("combiner", COMBINERS)

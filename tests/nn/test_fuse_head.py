@@ -22,6 +22,10 @@ from support.reference import ONE_STEP, assert_close
 import tf_ops
 
 LENGTH = 6
+step_or_fit = pytest.mark.parametrize(
+    "assert_alike",
+    [assert_steps_alike, pytest.param(assert_trains_alike, marks=pytest.mark.full_only)],
+)
 
 
 def tokens(seed=0, count=20):
@@ -104,7 +108,7 @@ MODELS = {
 }
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 def test_trains_as_without(make):
     assert_trains_alike(make, *tokens(), weighted_metrics=["accuracy"])
@@ -139,9 +143,7 @@ def test_step_with_each_objective(settings, weighted):
     assert_steps_alike(MODELS["masked"], x, y, weights if weighted else None, **settings)
 
 
-@pytest.mark.sampled(
-    settings=lambda settings: settings.keys() & {"jit_compile", "steps_per_execution"}
-)
+@pytest.mark.sampled(settings=lambda settings: [settings.get("jit_compile")])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
 def test_settings_of_compile(settings, weighted):
@@ -149,9 +151,9 @@ def test_settings_of_compile(settings, weighted):
     assert_trains_alike(MODELS["masked"], x, y, weights if weighted else None, **settings)
 
 
-@pytest.mark.sampled(1)
+@step_or_fit
 @pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", "ce"])
-def test_softmax_classifier_with_a_column_of_labels_and_class_weights(loss, random):
+def test_softmax_classifier_with_a_column_of_labels_and_class_weights(loss, assert_alike, random):
     def make():
         return keras.Sequential(
             [keras.Input([4]), layers.Dense(8), layers.Dense(CLASSES, "softmax")]
@@ -159,17 +161,16 @@ def test_softmax_classifier_with_a_column_of_labels_and_class_weights(loss, rand
 
     x, y = random.normal(size=(20, 4)), np.float32(random.integers(0, 3, (20, 1)))
     weights = np.float32([0, 1, 3])[np.int32(y[:, 0])]
-    assert_trains_alike(
-        make, x, y, weights, loss=loss, metrics=["accuracy"], weighted_metrics=["acc"]
-    )
+    assert_alike(make, x, y, weights, loss=loss, metrics=["accuracy"], weighted_metrics=["acc"])
 
 
-def test_labels_of_minus_100_and_a_batch_of_nothing_else():
+@step_or_fit
+def test_labels_of_minus_100_and_a_batch_of_nothing_else(assert_alike):
     x, y, _ = tokens()
     y[:8], y[x == 0] = -100, -100
-    assert_trains_alike(
-        reversible, x, y, loss=cross_entropy(ignore_class=-100), metrics=["accuracy"]
-    )
+    settings = {"loss": cross_entropy(ignore_class=-100), "metrics": ["accuracy"]}
+    assert_alike(reversible, x, y, **settings)
+    assert_steps_alike(reversible, x[:8], y[:8], **settings)
 
 
 @pytest.mark.sampled

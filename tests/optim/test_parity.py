@@ -17,6 +17,10 @@ CLOSE = MANY_STEPS[tf.float32]
 PATTERNS = ["steady", "spikes", "come and go"]
 
 
+def unless_without_effect(case):
+    return [] if case.label.partition("=")[0] in cases.WITHOUT_EFFECT else [str(case)]
+
+
 def ends_to_cover(case):
     """All of Adadelta's, whose products come nearest to underflow."""
     return [str(case)] if "Adadelta" in case.name else cases.each_class_and_change(case)
@@ -67,7 +71,7 @@ def test_every_varied_argument_shows_in_the_result(case):
     assert idle == cases.WITHOUT_EFFECT & changes.keys()
 
 
-@pytest.mark.sampled
+@pytest.mark.sampled(case=unless_without_effect)
 @pytest.mark.parametrize("pattern", PATTERNS)
 @every(cases.main())
 def test_usual_values(case, pattern):
@@ -139,7 +143,7 @@ def test_gradient_whose_square_overflows_or_nearly(case, size):
 ORDERS = ["restore", "restore traced", "build restore", "restore build", "step restore"]
 
 
-@pytest.mark.sampled(16, case=cases.each_name_and_front_end)
+@pytest.mark.sampled(10, case=cases.each_name_and_front_end)
 @every(map(cases.Case.usual, cases.classes()))
 def test_every_order_of_build_restore_and_step_resumes_exactly(case, tmp_path):
     history = gradients(steps=4)

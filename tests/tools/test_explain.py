@@ -16,6 +16,7 @@ from tf_ops.python.tools.explain.names import subjects
 FACTORIES = ("fuse", "get", "deserialize", "Group")  # They run no op.
 
 
+@pytest.mark.sampled(50)
 @pytest.mark.parametrize("subject", [s for s in subjects() if s.name not in FACTORIES], ids=str)
 def test_every_name_leads_to_lines_that_define_it(subject):
     text = tf_ops.explain(str(subject))

@@ -269,6 +269,8 @@ def test_python_rule_equals_the_built_in_one_and_is_saved(tmp_path):
     )
 
 
-@pytest.mark.parametrize("strategy", ["none", "parameter_server"])
+@pytest.mark.parametrize(
+    "strategy", ["none", pytest.param("parameter_server", marks=pytest.mark.full_only)]
+)
 def test_recommenders_retrieval_model_with_a_composite_optimizer(strategy):
     python("-m", "support.retrieval", strategy, TF_USE_LEGACY_KERAS="1")

@@ -25,7 +25,7 @@ def final_weights(run):
 
 @every_wrapper
 def test_fit_equals_that_around_stock_and_on_two_replicas_and_under_xla(wrap, mirrored):
-    expected = fit(make_model(wrap(keras.optimizers.SGD(0.1)))).weights
+    expected = fit(make_model(wrap(keras.optimizers.SGD(0.1)), run_eagerly=True)).weights
     with mirrored.scope():
         model = make_model(wrap(optimizers.SGD(0.1)))
     assert_same(fit(model).weights, expected, CLOSE)
@@ -33,7 +33,7 @@ def test_fit_equals_that_around_stock_and_on_two_replicas_and_under_xla(wrap, mi
     model.jit_compile = True
     assert_same(fit(model).weights, expected, CLOSE)
     with pytest.raises(AssertionError):
-        assert_same(fit(make_model(optimizers.SGD(0.1))).weights, expected, CLOSE)
+        assert_same(fit(make_model(optimizers.SGD(0.1), run_eagerly=True)).weights, expected, CLOSE)
 
 
 @every_wrapper

@@ -174,6 +174,7 @@ def test_float16_weights_get_float32_slots():
     np.testing.assert_array_equal(var.numpy(), np.float16([1, 0.99]))  # Stock gives -1.5.
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("name", CLASSES)
 def test_16_bit_weights_take_float32s_step_rounded_once(name, dtype):

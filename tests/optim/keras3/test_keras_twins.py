@@ -65,7 +65,7 @@ def test_signature_config_and_state_are_stocks(name):
     ]
 
 
-@pytest.mark.sampled(case=cases.each_class)
+@pytest.mark.sampled(5, case=cases.each_class)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @cases.every(case for case in cases.main("keras", twins=True) if case.name in TWINS)
 def test_steps_equal_stock(case, dtype):
@@ -100,7 +100,7 @@ def test_missing_gradients_under_all_options(name):
     assert_same(ours.state, stock.state, MANY_STEPS[tf.float32])
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", TWINS)
 def test_compiled_step_under_all_options(backend, name):
     ours, stock = both(name, **OPTIONS["all"])
