@@ -131,6 +131,12 @@ def test_swap_ema_weights_sees_through_nested_wrappers():
     assert_same(model.weights, averages, CLOSE)
 
 
+def test_swa_around_a_moving_average_may_end_twice():
+    run = Run(optimizers.SWA(optimizers.SGD(0.1, use_ema=True), average_period=3)).train(range(5))
+    first = [var.numpy() for var in final_weights(run)]
+    assert_same(final_weights(run), first, 0)
+
+
 def test_swa_without_a_snapshot_leaves_the_weights():
     run = Run(optimizers.SWA("sgd", start_averaging=5)).train(range(5))
     assert_same(final_weights(run), Run(optimizers.SGD()).train(range(5)).variables, 0)

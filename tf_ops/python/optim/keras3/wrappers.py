@@ -258,8 +258,7 @@ class SWA(Wrapper):
         pairs = [(average, var) for average, var in self._pairs() if key(var) in chosen]
 
         def assign() -> None:
-            moved = [tf.reduce_any(var != tf.cast(mean, var.dtype)) for mean, var in pairs]
-            is_new = tf.reduce_any(moved) & ~self._is_due(unwrap(self.iterations))
+            is_new = _differ(pairs) & ~self._is_due(unwrap(self.iterations))
             averages.end_with_snapshot(pairs, tf.where(is_new, float64(count), math.inf))
             if len(pairs) == len(self._averages):  # The variables share one count.
                 count.assign_add(tf.cast(is_new, count.dtype))
@@ -268,5 +267,15 @@ class SWA(Wrapper):
             tf.cond(count > 0, assign, lambda: None)
 
     def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
-        super().finalize_variable_values(var_list)
-        self.assign_average_vars(var_list)
+        def finalize() -> None:
+            Wrapper.finalize_variable_values(self, var_list)
+            self.assign_average_vars(var_list)
+
+        if not self.built:
+            return finalize()
+        # A second time, the inner optimizer's own averages would look like new weights.
+        tf.cond(_differ(self._pairs()) | (self._snapshots.value == 0), finalize, lambda: None)
+
+
+def _differ(pairs: averages.Pairs) -> tf.Tensor:
+    return tf.reduce_any([tf.reduce_any(var != tf.cast(mean, var.dtype)) for mean, var in pairs])
