@@ -74,3 +74,10 @@ def test_v1_class_without_a_counter_names_the_cure_and_writes_nothing(graph):
 def test_rounding_to_the_nearest_can_be_asked_for_and_is_saved(module):
     config = module.Adam(stochastic_rounding=False).get_config()
     assert np.all(trained(lambda _: module.Adam.from_config(config), tf.bfloat16, 3) == 1)
+
+
+def test_lookahead_rounds_as_the_optimizer_inside():
+    def make(_):
+        return optimizers.Lookahead(optimizers.SGD(0.03, stochastic_rounding=False), 3, 0.3)
+
+    assert len(set(trained(make, tf.bfloat16, 3, lambda f: f))) == 1

@@ -19,10 +19,14 @@ def is_sync_due(steps: tf.Tensor, period: int) -> tf.Tensor:
     return tf.equal(steps % period, 0)
 
 
-def sync(pairs: Pairs, slow_step_size: Scalar, steps: tf.Tensor) -> list[tf.Operation]:
+def sync(
+    pairs: Pairs, slow_step_size: Scalar, steps: tf.Tensor, seed: int | None = 0
+) -> list[tf.Operation]:
+    """With a `seed` of None, 16-bit weights round to the nearest value."""
     options = Options(average_weight=slow_step_size, overwrite_average=1.0)
-    if noise.narrow([var for _, var in pairs]):  # The minus keeps it apart from the step's noise.
-        options |= noise.options(["var"], 0, range(-len(pairs), 0), steps)
+    if seed is not None and noise.narrow([var for _, var in pairs]):
+        # The minus keeps it apart from the step's noise.
+        options |= noise.options(["var"], seed, range(-len(pairs), 0), steps)
     return _move(pairs, options)
 
 

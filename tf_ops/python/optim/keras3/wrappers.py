@@ -177,7 +177,8 @@ class Wrapper(private_keras.ShowsInnerAverages):
 class Lookahead(Wrapper):
     """Lets another optimizer run ahead for a few steps, and then takes part of that way.
 
-    Each such step back visits every row, also around a lazy optimizer.
+    Each such step back visits every row, also around a lazy optimizer. It moves only the variables
+    that its call passes, so give sets of variables that take turns an optimizer each.
     """
 
     _slot_name = "slow"
@@ -204,7 +205,10 @@ class Lookahead(Wrapper):
         """A variable that the call did not pass may be another optimizer's by now."""
         chosen = set(map(key, passed))
         pairs = [(slow, var) for slow, var in self._pairs() if key(var) in chosen]
-        averages.sync(pairs, unwrap(self.slow_step_size), unwrap(self.iterations))
+        *_, inner = within(self)
+        is_noisy = getattr(inner, "stochastic_rounding", None) is not False
+        seed = getattr(inner, "rounding_seed", 0) if is_noisy else None
+        averages.sync(pairs, unwrap(self.slow_step_size), unwrap(self.iterations), seed)
         for variable in (var for var in self._averaged() if key(var) in chosen):
             for copy in distribute.local_values(unwrap(variable)) if variable.constraint else ():
                 copy.assign(call_users_code(variable.constraint, copy))
