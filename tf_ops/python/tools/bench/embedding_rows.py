@@ -34,7 +34,7 @@ def bags(
     upstream = [workloads.normal((BATCH, WIDTH))] * TABLES
     optimizer.build(tables)
 
-    @tf.function(autograph=False)
+    @tf.function
     def step(batch: list[Any]) -> list[tf.Tensor]:
         with tf.GradientTape() as tape:
             pooled = [pool(table.value, ids) for table, ids in zip(tables, batch, strict=True)]
@@ -93,7 +93,7 @@ def dlrm(
     batches = itertools.cycle(
         [((numbers, *map(convert, ids)), labels) for ids in zip(*_dlrm_ids(), strict=True)]
     )
-    step = tf.function(model.train_step, jit_compile=xla, autograph=False)
+    step = tf.function(model.train_step, jit_compile=xla)
     return lambda: step(next(batches))
 
 

@@ -17,7 +17,7 @@ _PLAIN = "matmul, tf.nn"
 
 
 def with_gradient(loss: Callable[..., tf.Tensor], *inputs: tf.Tensor, xla: bool = False) -> Step:
-    @tf.function(autograph=False, jit_compile=xla)
+    @tf.function(jit_compile=xla)
     def step(*tensors: tf.Tensor) -> Any:
         with tf.GradientTape() as tape:
             tape.watch(tensors)
@@ -93,7 +93,7 @@ def per_example_gradients() -> dict[str, Step]:
                 loss = module.sparse_softmax_cross_entropy_with_logits(*example)
             return tape.gradient(loss, example[1])
 
-        step = tf.function(lambda *inputs: tf.vectorized_map(gradient, inputs), autograph=False)
+        step = tf.function(lambda *inputs: tf.vectorized_map(gradient, inputs))
         return partial(step, tf.reshape(labels, [256, 16]), logits)
 
     return {OURS: contestant(nn), "tf.nn": contestant(tf.nn)}

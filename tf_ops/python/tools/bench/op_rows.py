@@ -27,7 +27,7 @@ def raw_op(module: Any, name: str, shape: tuple[int, ...], grad: tf.Tensor, indi
             arguments[argument] = tensors.get(argument, _HYPERS.get(argument, 0.01))
     op = getattr(module, name)
 
-    @tf.function(autograph=False)
+    @tf.function
     def step() -> None:
         op(**{argument: var.handle for argument, var in variables.items()}, **arguments)
 
@@ -62,7 +62,7 @@ def scatter_add() -> dict[str, Step]:
     def contestant(function: Any) -> Step:
         (table,) = workload.variables()
 
-        @tf.function(autograph=False)
+        @tf.function
         def step() -> None:
             function(table, grad.indices, grad.values)
 

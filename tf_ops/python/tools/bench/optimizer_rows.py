@@ -56,14 +56,14 @@ def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> 
         if workload.trained:
             instance.apply_gradients([(workloads.normal(v.shape), v) for v in variables])
 
-        @tf.function(jit_compile=xla, autograph=False)
+        @tf.function(jit_compile=xla)
         def step(grads: list[Any]) -> None:
             instance.apply_gradients(zip(grads, variables, strict=True))
 
         # XLA would fold captured gradients into constants, so it gets them as arguments.
         if xla:
             return lambda: step(workload.grads)
-        return tf.function(lambda: step.python_function(workload.grads), autograph=False)
+        return tf.function(lambda: step.python_function(workload.grads))
 
     return contestant
 
