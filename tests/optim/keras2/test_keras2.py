@@ -274,3 +274,10 @@ def test_python_rule_equals_the_built_in_one_and_is_saved(tmp_path):
 )
 def test_recommenders_retrieval_model_with_a_composite_optimizer(strategy):
     python("-m", "support.retrieval", strategy, TF_USE_LEGACY_KERAS="1")
+
+
+def test_slot_may_be_added_before_the_build():
+    var, optimizer = tf.Variable([1.0]), keras2.SGD(0.5)
+    slot = optimizer.add_variable_from_reference(var, "mine")
+    optimizer.apply_gradients([(tf.ones([1]), var)])
+    assert (slot.numpy(), var.numpy()) == (0, 0.5)

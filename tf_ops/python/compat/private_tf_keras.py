@@ -131,6 +131,10 @@ def uses_dtensor(optimizer: Any) -> bool:
     return bool(optimizer._mesh or optimizer._run_with_dtensor)
 
 
+def knows(optimizer: Any, var: tf.Variable) -> bool:
+    return optimizer._var_key(var) in getattr(optimizer, "_index_dict", ())
+
+
 def position(optimizer: Any, var: tf.Variable) -> int:
     try:
         return optimizer._index_dict[optimizer._var_key(var)]

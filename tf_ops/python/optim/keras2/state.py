@@ -88,7 +88,8 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
             slot = super().add_variable_from_reference(
                 model_variable, variable_name, shape, initial_value
             )
-        self._private.slots[self._position(model_variable), variable_name] = slot
+        if private_tf_keras.knows(self, model_variable):  # A subclass may ask before the build.
+            self._private.slots[self._position(model_variable), variable_name] = slot
         return slot
 
     def set_weights(self, weights: Sequence[Any]) -> None:
