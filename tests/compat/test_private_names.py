@@ -1,12 +1,14 @@
 """Private names of the frameworks stay in one module each, and still exist."""
 
 import ast
+import io
 import re
 
 import keras
 import pytest
 import tensorflow as tf
 import tf_keras
+from keras.src.saving import saving_lib
 from support.processes import ROOT
 
 from tf_ops.python.compat import private_tf, private_tf_keras
@@ -38,6 +40,7 @@ def keras_objects():
         yield stepped(optimizer, keras.Variable([[1.0]]))
     yield keras.Variable(1.0)
     yield keras.optimizers.Muon()
+    yield saving_lib.H5IOStore(io.BytesIO(), mode="w").make("vars")
     yield keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
     model = keras.Sequential()
     model.compile(loss="mse", metrics=["mse"])

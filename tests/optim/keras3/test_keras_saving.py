@@ -16,6 +16,7 @@ from support.keras_training import (
 from support.processes import python
 from support.reference import MANY_STEPS
 
+import tf_ops
 from tf_ops import optimizers
 
 
@@ -79,3 +80,48 @@ def test_exported_model_serves_without_tf_ops(tmp_path):
     )
     python("-c", script, cwd=tmp_path)
     assert_same([np.load(tmp_path / "out.npy")], [model(ids)], MANY_STEPS[tf.float32])
+
+
+def with_slots(*names):
+    rule = tf_ops.rule(slots=dict.fromkeys(names, 0))
+    if names == ("m", "v"):
+        return rule(lambda var, grad, m, v: (var - m, m + grad, v + grad**2)).keras()
+    return rule(lambda var, grad, v, m: (var - m, v + grad**2, m + grad)).keras()
+
+
+def load_into(saved, loading, path):
+    """Returns the state that the loading optimizer had before."""
+    source, target = make_model(saved), make_model(loading)
+    saved.apply([tf.ones_like(weight) for weight in source.weights], source.weights)
+    source.save_weights(path / "model.weights.h5")
+    loading.build(target.trainable_variables)
+    before = [variable.numpy() for variable in loading.variables]
+    target.load_weights(path / "model.weights.h5")
+    assert_same(target.weights, source.weights, 0)
+    return before
+
+
+@pytest.mark.parametrize(
+    ("saved", "loading"),
+    [
+        (optimizers.Adam, optimizers.Adadelta),
+        (keras.optimizers.Adam, optimizers.Adadelta),
+        (keras.optimizers.Adam, optimizers.ScheduleFreeAdamW),
+        (lambda: optimizers.Adam(name="mine"), optimizers.Adamax),
+        (lambda: optimizers.Lookahead("adam"), lambda: optimizers.Lookahead("adadelta")),
+        (lambda: with_slots("m", "v"), lambda: with_slots("v", "m")),
+    ],
+)
+def test_weights_file_leaves_another_algorithms_state_out(saved, loading, tmp_path):
+    loading = loading()
+    with pytest.warns(UserWarning, match="the optimizer keeps its own state"):
+        before = load_into(saved(), loading, tmp_path)
+    assert_same(loading.variables, before, 0)
+
+
+@pytest.mark.filterwarnings("error:The file holds")
+@pytest.mark.parametrize("module", [optimizers, keras.optimizers])
+def test_adams_state_loads_into_adamw(module, tmp_path):
+    saved, loading = module.Adam(0.5), optimizers.AdamW()
+    load_into(saved, loading, tmp_path)
+    assert_same(loading.variables, saved.variables, 0)

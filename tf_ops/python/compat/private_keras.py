@@ -187,6 +187,11 @@ def optimizer_of(multi_optimizer: keras.Optimizer, variable: keras.Variable) -> 
     return multi_optimizer.optimizers[index]
 
 
+def attributes_of(store: Any) -> Any:
+    """The HDF5 attributes of what `save_own_variables` writes to. Other stores have none."""
+    return getattr(getattr(store, "_h5_entry_group", None), "attrs", {})
+
+
 def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:
     """What `fit` would first pass to `train_step`, without shuffling."""
     adapter = data_adapters.get_data_adapter(x, y, batch_size=batch_size)

@@ -13,6 +13,9 @@ from tf_ops.python.optim.keras3.state import BASE_OPTIONS
 class KerasOptimizer(RuleOptimizer, FusedKeras3):  # type: ignore[misc]
     _saving, _base_options = keras.saving, BASE_OPTIONS
 
+    def _slot_order(self) -> list[str]:
+        return list(self._stored_as.values())
+
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         if not self.built:
             super().build(var_list)

@@ -14,6 +14,7 @@ from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
 from tf_ops.python.optim.keras3.base import FusedKeras3
+from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, warn
@@ -34,7 +35,7 @@ class _Share:
 
 
 @register
-class LossScaleOptimizer(stock.LossScaleOptimizer):
+class LossScaleOptimizer(KnowsItsState, stock.LossScaleOptimizer):
     """`keras.optimizers.LossScaleOptimizer` around our optimizers, or a `MultiOptimizer` of them.
 
     One read-only pass finds the norms of the gradients, summed over replicas. It tells whether they

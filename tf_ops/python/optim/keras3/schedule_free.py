@@ -189,6 +189,8 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         store["progress"] = self._aside().numpy()
 
     def load_own_variables(self, store: Any) -> None:
+        if not self._takes(store):
+            return
         stored = {name: store[name] for name in store.keys()}  # noqa: SIM118 (it is no dict)
         progress = stored.pop("progress", _AT_THE_START)
         super().load_own_variables(stored)

@@ -17,6 +17,7 @@ from tf_ops.python.optim.keras.settings import Private
 from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
 from tf_ops.python.optim.keras3 import averaging
 from tf_ops.python.optim.keras3.exclusions import Exclusions
+from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import Scalar, Setting, Variables
@@ -38,7 +39,7 @@ class _Private(Private):
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
 
 
-class OptimizerState(Fused, private_keras.DecayHooks):
+class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
     """How Keras 3 keeps what `Fused` needs."""
 
     built: bool

@@ -13,6 +13,7 @@ from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
 from tf_ops.python.optim.keras3.state import copy_of, slot_beside
+from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.twins import needs_stock_step
 from tf_ops.python.runtime import distribute
@@ -54,7 +55,7 @@ def _of_innermost(name: str) -> property:
     return property(get, put)
 
 
-class Wrapper(private_keras.ShowsInnerAverages):
+class Wrapper(KnowsItsState, private_keras.ShowsInnerAverages):
     """All settings are the inner optimizer's. Only the steps that it does not skip count."""
 
     built: bool
