@@ -58,6 +58,8 @@ def tf_keras_objects():
         optimizer = getattr(tf_keras.optimizers, name)()
         optimizer.exclude_from_weight_decay(var_names=["bias"])
         yield stepped(optimizer, tf.Variable([[1.0]]))
+    tf.train.TrackableView(optimizer).descendants()  # As a checkpoint does.
+    yield optimizer
 
 
 @pytest.mark.parametrize(

@@ -281,3 +281,14 @@ def test_slot_may_be_added_before_the_build():
     slot = optimizer.add_variable_from_reference(var, "mine")
     optimizer.apply_gradients([(tf.ones([1]), var)])
     assert (slot.numpy(), var.numpy()) == (0, 0.5)
+
+
+def test_optimizer_that_was_restored_before_its_build_saves_all_its_state(tmp_path):
+    var, optimizer = tf.Variable(1.0), keras2.Nadam(0.1)
+    for _ in range(3):
+        for _ in range(2):
+            optimizer.apply_gradients([(tf.constant(1.0), var)])
+        path = tf.train.Checkpoint(optimizer).write(str(tmp_path / "checkpoint"))
+        optimizer = keras2.Nadam(0.1)
+        tf.train.Checkpoint(optimizer).read(path).expect_partial()
+    assert float(var) == pytest.approx(0.5314, abs=1e-4)  # Of an unbroken run, to four decimals.

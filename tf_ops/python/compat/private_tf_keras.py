@@ -131,6 +131,11 @@ def uses_dtensor(optimizer: Any) -> bool:
     return bool(optimizer._mesh or optimizer._run_with_dtensor)
 
 
+def list_state_anew(optimizer: Any) -> None:
+    """Keras 2 lists what checkpoints hold only once, which may be before the build."""
+    vars(optimizer).pop("_coalesced_children", None)
+
+
 def knows(optimizer: Any, var: tf.Variable) -> bool:
     return optimizer._var_key(var) in getattr(optimizer, "_index_dict", ())
 

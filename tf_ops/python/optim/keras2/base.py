@@ -47,6 +47,7 @@ class FusedKeras2(OptimizerState):
             with tf.name_scope(name or self.name or "optimizer"):
                 with tf.init_scope():
                     self.build([var for _, var in pairs])
+                private_tf_keras.list_state_anew(self)
                 self._meet([var for _, var in pairs])
                 if (
                     kwargs.get("experimental_aggregate_gradients", True)
