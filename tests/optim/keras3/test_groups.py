@@ -78,6 +78,7 @@ def test_failed_step_changes_no_group():
     assert_same(run.state, before, 0)
 
 
+@pytest.mark.filterwarnings("ignore:Skipping variable loading")  # Keras's, for an unbuilt one.
 @pytest.mark.parametrize("steps_before", [0, 1])
 def test_groups_of_patterns_layers_and_variables_are_saved(tmp_path, steps_before):
     model = make_model("sgd")
