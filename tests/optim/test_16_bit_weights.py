@@ -46,6 +46,9 @@ def test_500_steps_of_default_adam(cls, dtype, rate, result):
 @pytest.mark.parametrize("dtype", LAST_PLACE, ids=str)
 @cases.every(cases.classes())
 def test_every_class_moves_the_mean_as_in_float32(case, dtype):
+    if case.name == "Prodigy":  # With a fixed rate: its estimate would feed on the noise.
+        case = case.changed({"d0": 1e-4, "d_coef": 1e-6})
+
     def mean(dtype):
         weights = trained(lambda count: case.make(global_step=count), dtype, 7, lambda f: f)
         return weights.mean()
