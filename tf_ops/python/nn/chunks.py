@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn.rows import zero_unless
 
 Take = Callable[[tf.Tensor], tf.Tensor]
 Tensors = dict[str, tf.Tensor]
@@ -99,7 +100,7 @@ class Chunks:
         places = chunk * self._size + tf.range(self._size)
         is_real = places < self._kept
         rows = tf.gather(self._order, tf.where(is_real, places, 0))
-        return lambda x: _zero_unless(is_real, tf.gather(x, rows))
+        return lambda x: zero_unless(is_real, tf.gather(x, rows))
 
     def _add(self, chunk: tf.Tensor, total: tf.Tensor, term: tf.Tensor) -> tf.Tensor:
         term = tf.cast(term, total.dtype)
@@ -118,8 +119,3 @@ class Chunks:
 
 def _divide_up(a: tf.Tensor, b: tf.Tensor | int) -> tf.Tensor:
     return (a - 1) // b + 1  # `a + b` could overflow.
-
-
-def _zero_unless(flags: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-    """For each row. Unlike a product, it also hides NaN."""
-    return tf.where(tf.reshape(flags, [-1] + [1] * (x.shape.rank - 1)), x, tf.zeros([], x.dtype))

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.bags import Bags, in_shape, refuse
+from tf_ops.python.nn.rows import beside, zero_unless
 from tf_ops.python.runtime import devices, distribute, warn
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
@@ -62,7 +63,7 @@ class Table:
         else:
             pooled = self._pool_shards(bags)
         if bags.void is not None:
-            pooled = _zero_unless(~bags.void, pooled)
+            pooled = zero_unless(~bags.void, pooled)
         return tf.cast(pooled, self._result_dtype)
 
     def _weighed(self, bags: Bags) -> Bags:
@@ -150,7 +151,7 @@ class Table:
         else:
             rows = tf.gather(shard, ids)
         # For an id outside the table, `gather` raises on the CPU, and under XLA takes another row.
-        terms = _zero_unless(inside, tf.cast(rows, self.wide)) * _beside(weights, rows)
+        terms = zero_unless(inside, tf.cast(rows, self.wide)) * beside(weights, rows)
         sums = tf.math.unsorted_segment_sum(terms, owners, tf.reduce_prod(shape))
         pooled = tf.reshape(sums, tf.concat([shape, tf.shape(sums)[1:]], 0))
         known = bags.ids.shape[:-1] if bags.splits is None else tf.TensorShape([None])
@@ -174,20 +175,6 @@ def _fitting(weights: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
             f"weights has shape {weights.shape}, but must have shape {ids.shape}: one for each id."
         )
     return in_shape(weights, ids, "The weights do not fit the ids.")
-
-
-def _beside(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    """With axes of size 1 at the end, so that one value goes with each row."""
-    if values.shape.rank is not None and rows.shape.rank is not None:
-        return values[(..., *[None] * (rows.shape.rank - values.shape.rank))]
-    ones = tf.ones([tf.rank(rows) - tf.rank(values)], tf.int32)
-    return tf.reshape(values, tf.concat([tf.shape(values), ones], 0))
-
-
-def _zero_unless(flags: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    kept = tf.where(_beside(flags, rows), rows, tf.zeros([], rows.dtype))
-    kept.set_shape(rows.shape)
-    return kept
 
 
 def _device_of(shard: Shard) -> str | None:
