@@ -101,11 +101,10 @@ def _config(optimizer: Any) -> dict[str, Any]:
 
 def _state(optimizer: Any) -> list[Any]:
     """Its variables, and Nadam's product, which Keras omits from them inside another optimizer."""
-    inner = [*getattr(optimizer, "optimizers", [])]
-    inner += [optimizer.inner_optimizer] if hasattr(optimizer, "inner_optimizer") else []
-    is_nadam = isinstance(optimizer, keras.optimizers.Nadam) and optimizer.built
-    products = [private_keras.nadam_product(optimizer)] if is_nadam else []
-    found = [*optimizer.variables, *products, *(v for each in inner for v in _state(each))]
+    found = []
+    for each in within(optimizer):
+        is_nadam = isinstance(each, keras.optimizers.Nadam) and each.built
+        found += [*each.variables, *([private_keras.nadam_product(each)] if is_nadam else [])]
     return list({id(variable): variable for variable in found}.values())
 
 
