@@ -99,5 +99,6 @@ def test_no_other_module_imports_private_packages():
     assert {name for name in users if not name.startswith("gen_")} == {
         "private_keras.py",
         "private_tf.py",
+        "private_tf_calls.py",
         "private_tf_keras.py",
     }

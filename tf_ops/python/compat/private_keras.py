@@ -21,7 +21,6 @@ from keras.src.losses import loss
 from keras.src.models import functional
 from keras.src.trainers import data_adapters
 
-from tf_ops.python.compat import private_tf
 from tf_ops.python.runtime.overrides import overridden
 
 # What a subclass may replace to change stock's step. A fused step would not call these.
@@ -243,11 +242,6 @@ def without_autocast(variable: keras.Variable) -> tf.Variable | tf.Tensor:
     if stateless_scope.in_stateless_scope() or variable._value is None:
         return variable.value
     return variable._value
-
-
-def is_in_keras_step() -> bool:
-    """That of `fit`, `evaluate` or `predict`."""
-    return private_tf.is_called_from("keras.src.backend.tensorflow.trainer")
 
 
 def is_used_by_keras_3(arguments: list[Any]) -> bool:

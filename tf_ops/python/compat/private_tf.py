@@ -253,25 +253,22 @@ def call_with_gradient(function: Callable[..., Any], *inputs: tf.Tensor) -> Any:
 
 def is_deriving_graph() -> bool:
     """In a gradient function: whether it is called for a finished graph, and not by a tape."""
-    return is_called_from(gradients_util.__name__)
+    return _is_called_from(gradients_util.__name__)
 
 
 def is_vectorizing() -> bool:
     """Whether this is traced for `tf.vectorized_map`."""
-    return is_called_from(pfor.__package__)
+    return _is_called_from(pfor.__package__)
 
 
-def is_called_from(*packages: str) -> bool:
+def _is_called_from(*packages: str) -> bool:
     frames = traceback.walk_stack(inspect.currentframe())
     return any(frame.f_globals.get("__name__", "").startswith(packages) for frame, _ in frames)
 
 
-def is_exporting() -> bool:
-    """Whether this is traced for a SavedModel, LiteRT or ONNX. Keras traces before it saves."""
-    if tf.executing_eagerly():
-        return False
-    exporters = ("keras.src.export", "tf_keras.src.export", "tensorflow.lite", "tf2onnx")
-    return save_context.in_save_context() or is_called_from(*exporters)
+def is_saving() -> bool:
+    """Whether `tf.saved_model.save` is tracing this."""
+    return save_context.in_save_context()
 
 
 def add_dispatch_support(function: Any) -> Any:

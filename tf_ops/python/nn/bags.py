@@ -1,5 +1,6 @@
 """Dense, ragged and sparse ids in the one form that the lookup ops take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,23 +65,20 @@ class Bags:
         starts = tf.clip_by_value(starts, 0, size)  # It is the op that names a fault in them.
         return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(starts), starts, size + 1))[:-1]
 
-    def totals(self, values: tf.Tensor) -> tf.Tensor:
-        """Given a number for each id, their sum for each bag."""
-        if self.splits is None:
-            return tf.reduce_sum(values, -1)
-        return tf.math.unsorted_segment_sum(values, self.bag_of_each(), tf.size(self.splits) - 1)
-
-    def weighed_for(self, wide: tf.DType, rows: int | tf.Tensor, totals_in: tf.DType) -> "Bags":
+    def weighed_for(
+        self, wide: tf.DType, rows: int | tf.Tensor, pool: Callable[[tf.Tensor, "Bags"], tf.Tensor]
+    ) -> "Bags":
         """Bags to sum, with each weight divided by its bag's sum of weights, or its norm.
 
         An id outside the table is no part of the divisor, as in the kernels that skip it.
+        `pool` sums bags in a table. It forms the divisors too, as it keeps long sums accurate.
         """
         if self.combiner == "sum":
             return self
         weights = tf.ones_like(self.ids, wide) if self.weights is None else self.weights
         weights = tf.where(self.inside(rows), weights, tf.zeros_like(weights))
-        terms = tf.cast(weights, totals_in)
-        totals = tf.cast(self.totals(terms if self.combiner == "mean" else tf.square(terms)), wide)
+        terms = weights if self.combiner == "mean" else tf.square(weights)
+        totals = pool(tf.ones([1], wide), Bags(tf.zeros_like(self.ids), self.splits, terms))
         void = tf.equal(totals, 0)
         if self.combiner == "sqrtn":  # The root of zero would have an infinite gradient.
             totals = tf.where(void, totals, tf.sqrt(tf.where(void, tf.ones_like(totals), totals)))

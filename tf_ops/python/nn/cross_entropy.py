@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
+from tf_ops.python.nn import ops
 from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
@@ -99,9 +99,9 @@ def sparse_softmax_cross_entropy_with_logits(
 
 
 def _loss(logits: tf.Tensor, labels: tf.Tensor, arguments: dict[str, Any]) -> tf.Tensor:
-    op = gen_nn_ops.cross_entropy_v2
+    op = ops.cross_entropy_v2
     if all(arguments[name].shape.num_elements() == 0 for name in ("soft_cap", "z_loss")):
-        op = gen_nn_ops.cross_entropy  # It is spared the search for the predicted class.
+        op = ops.cross_entropy  # It is spared the search for the predicted class.
         arguments = {k: v for k, v in arguments.items() if k not in ("soft_cap", "z_loss")}
     return tf.cast(run(op, logits=logits, labels=labels, **arguments)[0], logits.dtype)
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn import ops
+from tf_ops.python.nn.cross_entropy_by_stock import capped, class_weights_or_one
 
 
 def _label_weights(weights: tf.Tensor, smoothing: tf.Tensor) -> tf.Tensor:
     """The derivative of each class's target by its label. Either argument may be empty."""
-    ones = tf.ones([1 - tf.minimum(tf.size(weights), 1)], weights.dtype)
-    return tf.concat([weights, ones], 0) * (1 - tf.reduce_sum(smoothing))
+    return class_weights_or_one(weights) * (1 - tf.reduce_sum(smoothing))
 
 
 def _through_softmax(logits: tf.Tensor, grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -47,11 +47,11 @@ class _Call:
         """The gradients by the logits, the labels and `upstream`. They include the stats'."""
         grad = tf.cast(tf.convert_to_tensor(grad), upstream.dtype)
         unit = tf.cast(self._grad(tf.ones_like(upstream)), grad.dtype)
-        capped, slope, log_slope_rate = self._capped()
-        softmax, centered = _through_softmax(capped, grad * slope)
+        logits, slope, log_slope_rate = self._capped()
+        softmax, centered = _through_softmax(logits, grad * slope)
         z_rate = 2 * tf.reduce_sum(self.z_loss)
         share = self._mass() + tf.math.multiply_no_nan(
-            tf.reduce_logsumexp(capped, -1, True), z_rate
+            tf.reduce_logsumexp(logits, -1, True), z_rate
         )
         by_capped = softmax * (share * centered + z_rate * (grad * slope - centered))
         by_logits = by_capped * slope + grad * unit * log_slope_rate
@@ -65,7 +65,7 @@ class _Call:
         ]
 
     def _grad(self, upstream: tf.Tensor) -> tf.Tensor:
-        op = gen_nn_ops.cross_entropy_grad_v2 if self.is_v2 else gen_nn_ops.cross_entropy_grad
+        op = ops.cross_entropy_grad_v2 if self.is_v2 else ops.cross_entropy_grad
         return op(*self.shared, self.stats, upstream, self.op.get_attr("ignore_index"))
 
     def _mass(self) -> tf.Tensor:
@@ -82,15 +82,7 @@ class _Call:
         return tf.cast(by_labels, self.labels.dtype)
 
     def _capped(self) -> tuple[Any, Any, Any]:
-        """The capped logits, their derivative by the logits, and that of its logarithm."""
-        logits = tf.cast(self.logits, self.weights.dtype)
-        if self.cap.shape.num_elements() == 0:
-            return logits, 1, 0
-        has_cap = tf.size(self.cap) > 0
-        cap = tf.where(has_cap, tf.reduce_sum(self.cap), 1)
-        tanh = tf.where(has_cap, tf.tanh(logits / cap), 0)
-        # Under a huge cap the ratio may be flushed to zero.
-        return tf.where(tf.equal(tanh, 0), logits, cap * tanh), 1 - tanh * tanh, -2 * tanh / cap
+        return capped(tf.cast(self.logits, self.weights.dtype), self.cap)
 
 
 @tf.RegisterGradient("TfOps>CrossEntropy")

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf import LoopInput
+from tf_ops.python.nn import ops
 
 _OPTIONS = ("class_weights", "label_smoothing", "soft_cap", "z_loss")
 
@@ -48,11 +49,11 @@ def _with_rank_3(x: tf.Tensor) -> tf.Tensor:
 
 
 for _name, _convert, _run in [
-    ("CrossEntropy", _any_rank, gen_nn_ops.cross_entropy),
-    ("CrossEntropyGrad", _any_rank, gen_nn_ops.cross_entropy_grad),
-    ("CrossEntropyV2", _any_rank, gen_nn_ops.cross_entropy_v2),
-    ("CrossEntropyGradV2", _any_rank, gen_nn_ops.cross_entropy_grad_v2),
-    ("CrossEntropyAndGrad", _any_rank, gen_nn_ops.cross_entropy_and_grad),
+    ("CrossEntropy", _any_rank, ops.cross_entropy),
+    ("CrossEntropyGrad", _any_rank, ops.cross_entropy_grad),
+    ("CrossEntropyV2", _any_rank, ops.cross_entropy_v2),
+    ("CrossEntropyGradV2", _any_rank, ops.cross_entropy_grad_v2),
+    ("CrossEntropyAndGrad", _any_rank, ops.cross_entropy_and_grad),
     ("SoftmaxCrossEntropyWithLogits", _matrices, gen_nn_ops.softmax_cross_entropy_with_logits),
     (
         "SparseSoftmaxCrossEntropyWithLogits",

@@ -136,7 +136,8 @@ def safe_embedding_lookup_sparse(
 
 def _with_default(bags: Bags, default_id: Any) -> Bags:
     """Each bag gains an id, which is padding unless the bag is empty."""
-    is_empty = tf.equal(bags.totals(tf.cast(bags.counts(), tf.int64)), 0)
+    counts, count = tf.cast(bags.counts(), tf.int64), tf.size(bags.splits) - 1
+    is_empty = tf.equal(tf.math.unsorted_segment_sum(counts, bags.bag_of_each(), count), 0)
     extra = tf.where(is_empty, tf.cast(default_id, bags.ids.dtype), tf.cast(NO_ID, bags.ids.dtype))
     problem = "An empty bag needs `default_id`, which is outside the table."
     with tf.control_dependencies([refuse(is_empty & (extra < 0), extra, problem)]):

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn import ops
 from tf_ops.python.runtime.gradients import densify
 
 private_tf.register_read_only("TfOps>ResourceEmbeddingBag")
@@ -29,7 +29,7 @@ def _by_table(
 ) -> tf.IndexedSlices:
     is_resource = table.dtype == tf.resource
     shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
-    slices = gen_nn_ops.embedding_bag_grad(upstream, *bags, shape[0], **options)
+    slices = ops.embedding_bag_grad(upstream, *bags, shape[0], **options)
     # Stock's gradients have an int32 shape, and `tf.cond` needs that of both branches alike.
     sizes = tf.get_static_value(shape)
     is_huge = sizes is not None and max(sizes) > tf.int32.max
@@ -48,9 +48,9 @@ def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
         by_table = _by_table(table, upstream, bags, options_of(op))
     if _wants_weights(op):
         run = (
-            gen_nn_ops.resource_embedding_bag_weights_grad
+            ops.resource_embedding_bag_weights_grad
             if is_resource
-            else gen_nn_ops.embedding_bag_weights_grad
+            else ops.embedding_bag_weights_grad
         )
         by_weights = run(table, *bags, upstream, **options_of(op))
     return [by_table, None, None, by_weights]
@@ -69,8 +69,8 @@ def _embedding_bag_grad(op: Any, by_values: tf.Tensor, _: Any) -> list[Any]:
     options |= {"padding_id": [-1], "from_end": False}
     by_weights = None
     if _wants_weights(op):
-        by_weights = gen_nn_ops.embedding_bag_weights_grad(by_values, *bags, upstream, **options)
-    return [gen_nn_ops.embedding_bag(by_values, *bags, **options), None, None, by_weights, None]
+        by_weights = ops.embedding_bag_weights_grad(by_values, *bags, upstream, **options)
+    return [ops.embedding_bag(by_values, *bags, **options), None, None, by_weights, None]
 
 
 @tf.RegisterGradient("TfOps>EmbeddingBagWeightsGrad")
@@ -80,7 +80,7 @@ def _embedding_bag_weights_grad(op: Any, grad: tf.Tensor) -> list[Any]:
     table, ids, splits, _, upstream = op.inputs
     bags, options = (ids, splits, tf.convert_to_tensor(grad)), options_of(op) | {"weighted": True}
     if table.dtype == tf.resource:
-        by_upstream = gen_nn_ops.resource_embedding_bag(table, *bags, upstream.dtype, **options)
+        by_upstream = ops.resource_embedding_bag(table, *bags, upstream.dtype, **options)
     else:
-        by_upstream = gen_nn_ops.embedding_bag(table, *bags, **options)
+        by_upstream = ops.embedding_bag(table, *bags, **options)
     return [_by_table(table, upstream, bags, options), None, None, None, by_upstream]

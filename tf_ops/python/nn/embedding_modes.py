@@ -6,16 +6,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf import LoopInput
+from tf_ops.python.nn import ops
 from tf_ops.python.nn.embedding_gradients import OPTIONS, options_of
 
 
 def _pool(table: tf.Tensor, *bags: Any, dtype: tf.DType, **options: Any) -> tf.Tensor:
     if table.dtype == tf.resource:
-        return gen_nn_ops.resource_embedding_bag(table, *bags, dtype, **options)
-    return gen_nn_ops.embedding_bag(table, *bags, **options)
+        return ops.resource_embedding_bag(table, *bags, dtype, **options)
+    return ops.embedding_bag(table, *bags, **options)
 
 
 def _tangent(
@@ -60,7 +60,7 @@ def _by_table(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor) -
     """All iterations need as many slices, so each is filled up with zeros for the last row."""
 
     def call(upstream: tf.Tensor, ids: tf.Tensor, *others: tf.Tensor) -> list[tf.Tensor]:
-        values, rows = gen_nn_ops.embedding_bag_grad(upstream, ids, *others, **options_of(op))
+        values, rows = ops.embedding_bag_grad(upstream, ids, *others, **options_of(op))
         size, found = tf.size(ids), tf.size(rows)
         rows = tf.concat([rows, tf.fill([size - found], others[-1] - 1)], 0)
         return [tf.math.unsorted_segment_sum(values, tf.range(found), size), rows]
@@ -69,7 +69,7 @@ def _by_table(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor) -
 
 
 def _by_weights(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor) -> list[tf.Tensor]:
-    call = functools.partial(gen_nn_ops.embedding_bag_weights_grad, **options_of(op))
+    call = functools.partial(ops.embedding_bag_weights_grad, **options_of(op))
     return _in_turn(call, op, inputs, count)
 
 

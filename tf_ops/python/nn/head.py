@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn import ops
 from tf_ops.python.nn.chunks import Chunks, Size, Spec, Take, Tensors, sizes_of
 from tf_ops.python.nn.cross_entropy import run
 from tf_ops.python.runtime.dtypes import compute_dtype
@@ -122,10 +122,10 @@ class Head:
                 logits = tf.nn.bias_add(logits, inputs["bias"])
             arguments = {"logits": logits, "labels": take(self.labels), **self.options}
             if upstream is None:
-                loss, _, predicted = run(gen_nn_ops.cross_entropy_v2, **arguments)
+                loss, _, predicted = run(ops.cross_entropy_v2, **arguments)
                 return {"loss": loss, "predicted": predicted}, {}
             loss, _, predicted, grad = run(
-                gen_nn_ops.cross_entropy_and_grad, upstream=take(upstream), **arguments
+                ops.cross_entropy_and_grad, upstream=take(upstream), **arguments
             )
             results, terms = {"loss": loss, "predicted": predicted}, {}
             if "features" in wanted:

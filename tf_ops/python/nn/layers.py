@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.python.compat import private_keras, private_tf
+from tf_ops.python.compat import private_keras
 from tf_ops.python.nn.embed_reduce import Pooling
 from tf_ops.python.nn.pooling import Table
 from tf_ops.python.runtime.keras_names import register
@@ -19,9 +19,6 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
     pooled, unless it is the only one. `combiner` is "mean", "sum" or "sqrtn". `padding_id` is an id
     that does not count, as 0 is with `mask_zero=True`. The other arguments are
     `keras.layers.Embedding`'s. As in keras-rs, a negative id counts from the table's end.
-
-    A graph that could be for serving gets TensorFlow's own ops, so that it runs without tf_ops.
-    That is any graph traced outside `fit`, `evaluate`, `predict` and a gradient tape.
     """
 
     def __init__(
@@ -59,9 +56,7 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
         return super().__call__(*args, **kwargs)
 
     def call(self, inputs: Any, weights: Any = None) -> Any:
-        may_learn = tf.executing_eagerly() or private_tf.is_recording()
-        portable = not (may_learn or private_keras.is_in_keras_step())
-        table = Table(self.embeddings, portable=portable, autocast=False, learns=may_learn)
+        table = Table(self.embeddings, autocast=False)
         dtype = self.compute_dtype
         if weights is not None:
             dtype = keras.backend.result_type(dtype, weights.dtype)

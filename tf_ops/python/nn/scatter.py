@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.python import gen_state_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn import ops
 from tf_ops.python.runtime import devices, warn
 
 tf.no_gradient("TfOps>ScatterAdd")
+tf.no_gradient("TfOps>ResourceScatterAdd")
 
 
 def scatter_add(
@@ -38,7 +39,7 @@ def scatter_add(
         return tf.compat.v1.scatter_add(ref, indices, updates, use_locking, name)
     if tf.is_tensor(ref) and private_tf.is_ref(ref):
         updates = tf.convert_to_tensor(updates, ref.dtype.base_dtype)
-        return gen_state_ops.scatter_add(ref, indices, updates, use_locking, name)
+        return ops.scatter_add(ref, indices, updates, use_locking, name)
     if not isinstance(ref, tf.Variable):
         raise TypeError(f"`ref` must be a variable, but is a {type(ref).__name__}.")
     if isinstance(ref, tf.distribute.DistributedValues):
@@ -55,7 +56,7 @@ def scatter_add(
     updates, indices = devices.padded(updates, indices, ref.device)
     with tf.control_dependencies(private_tf.pending_write(ref)):
         op = devices.run(
-            gen_state_ops.resource_scatter_add,
+            ops.resource_scatter_add,
             ref.device,
             resource=ref.handle,
             indices=indices,

@@ -31,7 +31,7 @@ class PendingRows:
             tf.distribute.get_strategy(), tf.distribute.ParameterServerStrategy
         )
         is_v1_graph = not tf.compat.v1.executing_eagerly_outside_functions()
-        return not (private_tf.in_xla() or has_servers or is_v1_graph or private_tf.is_exporting())
+        return not (private_tf.in_xla() or has_servers or is_v1_graph or private_tf.is_saving())
 
     def read(self, call: tf.Tensor) -> tf.Tensor:
         """With repeats. Call it before this call's gradient is added."""

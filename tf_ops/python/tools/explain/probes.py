@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tf_ops.optimizers import Adam
 from tf_ops.python.compat import private_tf
+from tf_ops.python.compat.private_tf_calls import our_op_in
 from tf_ops.python.optim.keras3.fuse import unbuilt_twin
 from tf_ops.python.runtime import library
 
@@ -30,7 +31,7 @@ class Uses:
     programs: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, node: Any, label: str) -> None:
-        if (op := node.op.removeprefix("TfOps>")) not in self.ops:
+        if (op := our_op_in(node).removeprefix("TfOps>")) not in self.ops:
             self.ops.append(op)
         if "rule" not in node.attr:
             return
@@ -49,7 +50,7 @@ def uses(public: Any) -> Uses:
         for label, run in _runs(public):
             graph = tf.function(run, autograph=False).get_concrete_function().graph.as_graph_def()
             for node in [*graph.node, *(n for f in graph.library.function for n in f.node_def)]:
-                if node.op.startswith("TfOps>"):
+                if our_op_in(node):
                     found.add(node, label)
     return found
 
