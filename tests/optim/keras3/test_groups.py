@@ -109,10 +109,6 @@ def test_saved_group_never_spreads_to_a_layer_of_the_same_name(tmp_path, is_buil
     if is_built:
         model.optimizer.build(model.weights)
     model.save(tmp_path / "model.keras")
-    if not is_built:
-        with pytest.raises(ValueError, match=r"'same/kernel', which fits 2 .*compile=False"):
-            keras.saving.load_model(tmp_path / "model.keras")
-        return
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     loaded.train_on_batch(np.ones([2, 1]), np.full([2, 1], 9))
     moved = [np.any(a != b) for a, b in zip(loaded.get_weights(), model.get_weights(), strict=True)]

@@ -3,8 +3,10 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import inspect
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -191,6 +193,22 @@ def attributes_of(store: Any) -> Any:
     return getattr(getattr(store, "_h5_entry_group", None), "attrs", {})
 
 
+def model_in_transit() -> Any:
+    """The model of either Keras that is being saved or loaded, or None.
+
+    Keras does not tell an optimizer, whose config it asks for or passes on.
+    """
+    holders = {
+        "get_compile_config": "self",
+        "compile_from_config": "self",
+        "load_model_from_hdf5": "model",
+    }
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name in holders:
+            return frame.f_locals.get(holders[frame.f_code.co_name])
+    return None
+
+
 def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:
     """What `fit` would first pass to `train_step`, without shuffling."""
     adapter = data_adapters.get_data_adapter(x, y, batch_size=batch_size)
@@ -270,7 +288,7 @@ def call_behind(tensor: keras.KerasTensor) -> tuple[keras.Operation, dict[str, A
 
 
 def layers_within(layer: keras.Layer) -> list[keras.Layer]:
-    return layer._flatten_layers(include_self=False)
+    return list(layer._flatten_layers(include_self=False))
 
 
 def is_rematerialized(layer: keras.Layer) -> bool:

@@ -171,10 +171,18 @@ def decays(optimizer: Any, var: tf.Variable) -> bool:
     return optimizer._use_weight_decay(var)
 
 
-def copy_exclusions(source: Any, target: Any) -> None:
-    for name in ("_exclude_from_weight_decay", "_exclude_from_weight_decay_names"):
-        if hasattr(source, name):
-            setattr(target, name, list(getattr(source, name)))
+def copy_exclusions(source: Any, target: Any) -> tuple[list[Any], list[str]]:
+    """Returns them too: variables' keys, and patterns."""
+    keys = list(getattr(source, "_exclude_from_weight_decay", ()))
+    patterns = list(getattr(source, "_exclude_from_weight_decay_names", ()))
+    target._exclude_from_weight_decay, target._exclude_from_weight_decay_names = keys, patterns
+    return keys, patterns
+
+
+def exclude_from_decay(optimizer: Any, variables: list[tf.Variable]) -> None:
+    """These and no others."""
+    optimizer._exclude_from_weight_decay = list(map(optimizer._var_key, variables))
+    optimizer._exclude_from_weight_decay_names = []
 
 
 def build_like(source: Any, target: Any) -> None:

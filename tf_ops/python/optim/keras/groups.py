@@ -3,16 +3,13 @@
 import numbers
 import re
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import keras
-import tensorflow as tf
-
-from tf_ops.python.compat.private_tf import is_sharded
-from tf_ops.python.optim.keras.variables import AnyVariable, key, layout_of
+from tf_ops.python.optim.keras.selection import Candidates, Selection, is_variable
+from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.runtime.ranges import FINITE, FINITE_FROM_ZERO
 
 _SETTINGS = ("rate_multiplier", "decay_multiplier", "l2", "lazy")
@@ -54,56 +51,23 @@ class Group:
                 re.compile(match)
             except re.error as error:
                 raise ValueError(f"`match` is no regular expression, {match!r}: {error}.") from None
-        elif not isinstance(match, _Paths):
+        elif not isinstance(match, Selection):
             is_one = (
-                _is_variable(match) or hasattr(match, "weights") or not isinstance(match, Iterable)
+                is_variable(match) or hasattr(match, "weights") or not isinstance(match, Iterable)
             )
             match = (match,) if is_one else tuple(match)
             for each in match:
-                if not _is_variable(each) and not hasattr(each, "weights"):
+                if not is_variable(each) and not hasattr(each, "weights"):
                     raise TypeError(
                         f"`match` must be a pattern, or variables or layers, but has {each!r}."
                     )
         object.__setattr__(self, "match", match)
 
-    def _variables(self) -> list[AnyVariable]:
-        """A layer has them only once it is built."""
-        found = [var for x in self.match for var in ([x] if _is_variable(x) else x.weights)]
-        return [shard for var in found for shard in (var.variables if is_sharded(var) else [var])]
-
-    def _matches(self, variables: Sequence[AnyVariable]) -> list[bool]:
-        if isinstance(self.match, str):
-            return [bool(re.search(self.match, _path(var))) for var in variables]
-        if isinstance(self.match, _Paths):
-            return self.match.among(list(map(_path, variables)))
-        keys = set(map(key, self._variables()))
-        return [key(var) in keys for var in variables]
-
-
-@dataclass(frozen=True)
-class _Paths:
-    """What a config keeps of a list of variables."""
-
-    paths: list[str]
-
-    def among(self, paths: list[str]) -> list[bool]:
-        chosen: set[str] = set()
-        for own, count in Counter(self.paths).items():
-            # A model's name may lead a path before saving and not after, or the reverse.
-            found = [path for path in paths if path == own] or [
-                path for path in paths if path.endswith(f"/{own}") or own.endswith(f"/{path}")
-            ]
-            if len(found) > count:
-                raise ValueError(
-                    f"A group was saved with the path {own!r}, which fits {len(found)} variables "
-                    f"and not {count}. Load with `compile=False` and compile again. To avoid this, "
-                    "name the layers apart, or build the optimizer before saving."
-                )
-            chosen.update(found)
-        return [path in chosen for path in paths]
-
-    def __repr__(self) -> str:
-        return f"the saved paths {self.paths}"
+    @property
+    def selection(self) -> Selection:
+        if isinstance(self.match, Selection):
+            return self.match
+        return Selection([self.match]) if isinstance(self.match, str) else Selection((), self.match)
 
 
 UNGROUPED = Group("")
@@ -119,25 +83,31 @@ class Grouping:
                 raise TypeError(
                     f"`groups` must hold `tf_ops.optimizers.Group`s, but has {group!r}."
                 )
+        self._built: Sequence[AnyVariable] = []
         self._members: list[int] = []  # For each variable its group's number, or -1.
-        self._layout: str | None = None
 
     def resolve(self, variables: Sequence[AnyVariable]) -> None:
-        if not variables or not self.groups or self._layout == layout_of(variables):
+        if not variables or not self.groups:
             return
-        self._layout = layout_of(variables)
-        matches = [group._matches(variables) for group in self.groups]
-        self._members = [
-            each.index(True) if any(each) else -1 for each in zip(*matches, strict=True)
-        ]
-        for number, found in enumerate(matches):
-            if number not in self._members:
-                problem = "only variables of earlier groups" if any(found) else "no variable"
+        candidates = Candidates(variables)
+        self._built, self._members = candidates.variables, self._members_among(candidates)
+        for number in sorted(set(range(len(self.groups))) - set(self._members)):
+            selection = self.groups[number].selection
+            if not selection.is_settled:
+                is_hidden = bool(selection.among(candidates))
+                problem = "only variables of earlier groups" if is_hidden else "no variable"
                 warnings.warn(
-                    f"Group {number}, of {self.groups[number].match!r}, matches {problem}, so it "
-                    f"has no effect. The first paths are {[_path(var) for var in variables[:5]]}.",
+                    f"Group {number}, of {selection!r}, matches {problem}, so it has no effect. "
+                    f"The first paths are {candidates.paths[:5]}.",
                     stacklevel=2,
                 )
+
+    def _members_among(self, candidates: Candidates) -> list[int]:
+        members = [-1] * len(candidates.variables)
+        for number, group in reversed(list(enumerate(self.groups))):
+            for position in group.selection.among(candidates):
+                members[position] = number
+        return members
 
     @property
     def is_resolved(self) -> bool:
@@ -148,33 +118,24 @@ class Grouping:
         return UNGROUPED if number < 0 else self.groups[number]
 
     def to_config(self) -> dict[str, Any]:
-        groups = []
+        candidates, groups = Candidates.to_save(self._built), []
         for group in self.groups:
-            match = group.match
-            if not isinstance(match, str):
-                match = (
-                    match.paths
-                    if isinstance(match, _Paths)
-                    else list(map(_path, group._variables()))
-                )
+            own = group.selection
+            match = own.patterns[0] if own.patterns else own.to_paths(candidates)
             groups.append({"match": match} | {name: getattr(group, name) for name in _SETTINGS})
-        return {"groups": groups, "members": list(self._members), "layout": self._layout}
+        layout = candidates.layout if candidates.variables else None
+        return {"groups": groups, "members": self._members_among(candidates), "layout": layout}
 
     @staticmethod
     def groups_in(config: dict[str, Any]) -> list[Group]:
-        matches = [each["match"] for each in config["groups"]]
-        matches = [match if isinstance(match, str) else _Paths(list(match)) for match in matches]
-        return [
-            Group(**each | {"match": m}) for each, m in zip(config["groups"], matches, strict=True)
-        ]
-
-    def restore(self, config: dict[str, Any]) -> None:
-        self._members, self._layout = list(config["members"]), config["layout"]
-
-
-def _is_variable(value: object) -> bool:
-    return isinstance(value, keras.Variable | tf.Variable) or is_sharded(value)
-
-
-def _path(variable: AnyVariable) -> str:
-    return getattr(variable, "path", variable.name)
+        positions, layout, groups = defaultdict(list), config["layout"], []
+        for position, number in enumerate(config["members"]):
+            positions[number].append(position)
+        loaded = Candidates.loaded(layout)
+        for number, saved in enumerate(config["groups"]):
+            match = saved["match"]
+            own = Selection([match]) if isinstance(match, str) else Selection(paths=list(match))
+            groups.append(
+                Group(**saved | {"match": own.restored(layout, positions[number], loaded)})
+            )
+        return groups

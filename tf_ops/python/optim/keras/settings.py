@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tf_ops.python.optim.keras import rounding
+from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.groups import Group, Grouping
 from tf_ops.python.optim.keras.variables import AnyVariable
 
@@ -21,6 +22,13 @@ class Private:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's number and the slot's name.
         self.arguments: list[str] = []  # Those that no stock class takes care of.
         self.grouping = Grouping(groups)
+        self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
+
+    def resolve(self, variables: Sequence[AnyVariable]) -> None:
+        """Finds the variables that each setting names."""
+        for option, exclusions in self.exclusions.items():
+            exclusions.resolve(variables, option)
+        self.grouping.resolve(variables)
 
 
 class Settings:
@@ -116,15 +124,16 @@ class Settings:
             config["stochastic_rounding"] = False
         if self._private.grouping.groups:
             config["variable_groups"] = self._private.grouping.to_config()
-        return config
+        exclusions = {k: v.to_config() for k, v in self._private.exclusions.items() if v}
+        return config | ({"exclusions": exclusions} if exclusions else {})
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
-        grouping = config.pop("variable_groups", None)
+        grouping, exclusions = config.pop("variable_groups", None), config.pop("exclusions", {})
         if grouping:
             config["groups"] = Grouping.groups_in(grouping)
         optimizer = super().from_config(config, custom_objects)  # type: ignore[misc]
-        if grouping:
-            optimizer._private.grouping.restore(grouping)
+        for option, saved in exclusions.items():
+            optimizer._private.exclusions[option] = Exclusions.from_config(saved)
         return optimizer

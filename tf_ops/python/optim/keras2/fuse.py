@@ -1,6 +1,7 @@
 """From a default Keras 2 optimizer to its twin, and back."""
 
 import contextlib
+import copy
 import inspect
 from typing import Any
 
@@ -9,6 +10,7 @@ import tf_keras
 
 from tf_ops.python.compat import private_tf_keras
 from tf_ops.python.optim import twins
+from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras2.base import FusedKeras2
 from tf_ops.python.optim.keras2.twins import Nadam
 
@@ -42,7 +44,9 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
     if config.pop("variable_groups", None):  # Only the groups themselves know single variables.
         config["groups"] = optimizer._private.grouping.groups
     twin = cls.from_config(config | changes)
-    private_tf_keras.copy_exclusions(optimizer, twin)
+    keys, patterns = private_tf_keras.copy_exclusions(optimizer, twin)
+    own = optimizer._private.exclusions["decay"] if is_ours else Exclusions(None, patterns, keys)
+    twin._private.exclusions["decay"] = copy.copy(own)
     return twin
 
 

@@ -11,6 +11,7 @@ import tf_keras
 from tf_ops.python.compat import private_tf_keras
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.fused import Fused
 from tf_ops.python.optim.keras.groups import Group
 from tf_ops.python.optim.keras.settings import Private
@@ -46,7 +47,17 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
     def _know(self, variables: Variables) -> None:
         """All of them, in their order."""
         self._private.variables = list(variables)
-        self._private.grouping.resolve(variables)
+        self._private.resolve(variables)
+        exclusions = self._private.exclusions["decay"]
+        if exclusions:
+            private_tf_keras.exclude_from_decay(self, [variables[i] for i in exclusions.positions])
+
+    def exclude_from_weight_decay(
+        self, var_list: Variables | None = None, var_names: Sequence[str] | None = None
+    ) -> None:
+        """As `tf_keras.optimizers.Optimizer`'s, but the exclusions are saved with the optimizer."""
+        super().exclude_from_weight_decay(var_list, var_names)
+        self._private.exclusions["decay"] = Exclusions(var_list, var_names)
 
     def _build_like(self, other: Any) -> None:
         """For the variables that another optimizer was built with."""

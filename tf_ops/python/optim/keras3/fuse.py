@@ -12,9 +12,9 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import SavedAside
 from tf_ops.python.optim import twins
+from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import FusedKeras3
-from tf_ops.python.optim.keras3.exclusions import Exclusions
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer, is_multi
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS
 from tf_ops.python.optim.keras3.wrappers import Wrapper, within
@@ -131,8 +131,9 @@ def unbuilt_twin(optimizer: Any, **changes: Any) -> Any:
         raise cls._lazy_refusal()
     twin = cls.from_config(config | changes)
     if ours:
-        twin._private.exclusions["decay"] = Exclusions(*private_keras.decay_exclusions(optimizer))
-    else:  # The config of one that is not built cannot name single variables.
+        keys, patterns = private_keras.decay_exclusions(optimizer)
+        twin._private.exclusions["decay"] = Exclusions(None, patterns, keys)
+    else:  # A config has only the paths of single variables.
         twin._private.exclusions = {
             k: copy.copy(v) for k, v in optimizer._private.exclusions.items()
         }

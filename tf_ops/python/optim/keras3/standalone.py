@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.fused import Step
 from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import ADAM_SLOTS, FusedKeras3
-from tf_ops.python.optim.keras3.exclusions import Exclusions
 
 
 class Standalone(FusedKeras3):

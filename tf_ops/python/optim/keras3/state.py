@@ -11,12 +11,12 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.fused import Fused
 from tf_ops.python.optim.keras.groups import Group
 from tf_ops.python.optim.keras.settings import Private
-from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
+from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3 import averaging
-from tf_ops.python.optim.keras3.exclusions import Exclusions
 from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
@@ -34,7 +34,6 @@ class _Private(Private):
     def __init__(self, groups: Sequence[Group] | None) -> None:
         super().__init__(groups)
         self.pending_rows: dict[int, Any] = {}  # For accumulation, by the variable's id.
-        self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
         self.aside: Any = None  # A variable of state that is not among `variables`.
         self.slot_dtype: str | None = None  # Of the slot that is being made, if it is compact.
 
@@ -125,9 +124,7 @@ class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
 
     def build(self, variables: Sequence[AnyVariable]) -> None:
         super().build(variables)
-        for option, exclusions in self._private.exclusions.items():
-            exclusions.resolve(variables, option)
-        self._private.grouping.resolve(variables)
+        self._private.resolve(variables)
 
     def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
         """Sets the variables to their moving averages, once a step has filled those."""
@@ -150,28 +147,22 @@ class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
         if self.built:  # Keras 3.12 does not notice.
             raise ValueError("Call `exclude_from_weight_decay` before the optimizer is built.")
         super().exclude_from_weight_decay(var_list, var_names)
-        self._private.exclusions["decay"] = Exclusions(map(key, var_list or []), var_names)
+        self._private.exclusions["decay"] = Exclusions(var_list, var_names)
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         for name in ("weight_decay", *self._private.arguments):
             if callable(config[name]):
                 config[name] = keras.saving.serialize_keras_object(config[name])
-        exclusions = {option: each.to_config() for option, each in self._private.exclusions.items()}
-        is_in_use = exclusions != {"decay": Exclusions().to_config()}
-        return config | ({"exclusions": exclusions} if is_in_use else {})
+        return config
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
-        exclusions = config.pop("exclusions", {})
         for name, value in config.items():
             if isinstance(value, dict) and "class_name" in value:  # A schedule.
                 config[name] = keras.saving.deserialize_keras_object(value, custom_objects)
-        optimizer = super().from_config(config, custom_objects)
-        for option, saved in exclusions.items():
-            optimizer._private.exclusions[option] = Exclusions.from_config(saved)
-        return optimizer
+        return super().from_config(config, custom_objects)
 
 
 def slot_beside(
