@@ -369,3 +369,24 @@ def test_number_of_examples_may_depend_on_the_data_under_xla(options, random):
         tf.function(run, jit_compile=True)(*inputs), run(*inputs), strict=True
     ):
         assert_close(ours, expected, ONE_STEP[tf.float32])
+
+
+@pytest.mark.parametrize("reduction", [None, "sum"])
+def test_forward_mode_beside_a_tape_that_watches_only_the_kernel(reduction, random):
+    features, along = (tf.constant(random.normal(size=[5, 3])) for _ in range(2))
+    kernel, labels = tf.Variable(random.normal(size=[3, 4])), tf.constant([0, 1, 2, 3, 0])
+
+    def derivatives(loss):
+        with tf.autodiff.ForwardAccumulator(features, along) as mode:
+            with tf.GradientTape() as tape:
+                total = tf.reduce_sum(loss())
+            return mode.jvp(total), mode.jvp(tape.gradient(total, kernel))
+
+    def plain():
+        return -tf.gather(tf.nn.log_softmax(features @ kernel), labels, batch_dims=1)
+
+    ours = derivatives(
+        lambda: nn.linear_cross_entropy(features, kernel, labels, reduction=reduction)
+    )
+    for found, expected in zip(ours, derivatives(plain), strict=True):
+        assert_close(found, expected, ONE_STEP[tf.float64])

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.distribute import distribute_lib, sharded_variable
-from tensorflow.python.eager import forwardprop, record
+from tensorflow.python.eager import forwardprop, forwardprop_util, record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
 from tensorflow.python.ops import gradients_util, resource_variable_ops, state_ops, variables
 from tensorflow.python.ops.parallel_for import pfor
@@ -95,7 +95,11 @@ def pending_write(var: tf.Variable) -> list[Any]:
 
 def read_after(var: tf.Variable, op: Any) -> tf.Variable:
     """The variable as `assign` returns it: whatever reads it waits for `op`."""
-    return var._lazy_read(op)
+    result = var._lazy_read(op)
+    if not tf.compat.v1.executing_eagerly_outside_functions() and not tf.inside_function():
+        with tf.control_dependencies([op]):  # Stock's `gather` of it would not wait.
+            result._handle = tf.identity(var.handle)
+    return result
 
 
 def op_inputs(name: str) -> list[tuple[str, bool]]:
@@ -224,6 +228,11 @@ def is_recording() -> bool:
 def is_watched(tensor: tf.Tensor) -> bool:
     """Whether a tape that is recording may be asked for a gradient through this tensor."""
     return record.should_record_backprop([tensor])
+
+
+def has_tangent(tensor: tf.Tensor) -> bool:
+    """Whether forward mode is following this tensor."""
+    return bool(forwardprop_util.pack_tangents([tensor]).tangents)
 
 
 def stop_recording() -> Any:

@@ -86,6 +86,8 @@ class Head:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """forward(inputs, wanted) returns a value, the classes, and any gradients it formed."""
         watched = [name for name, x in self.inputs.items() if private_tf.is_watched(x)]
+        if any(map(private_tf.has_tangent, self.inputs.values())):
+            watched = []  # Forward mode differentiates the gradient, so none is formed ahead.
 
         def call(*tensors: tf.Tensor) -> Any:
             inputs = dict(zip(self.inputs, tensors, strict=True))
@@ -94,7 +96,7 @@ class Head:
 
             def gradient(upstream: tf.Tensor, _: Any) -> list[tf.Tensor | None]:
                 upstream = tf.convert_to_tensor(upstream)  # After a gather, it comes as slices.
-                grads = _rescaled(formed, upstream, scale, result)
+                grads = _rescaled(formed, upstream, scale, result) if formed else {}
                 # A tape outside the function, or `tf.gradients`, was not there to be asked.
                 asked = watched if watched and not private_tf.is_deriving_graph() else list(inputs)
                 missing = [name for name in asked if name not in formed]
@@ -148,8 +150,6 @@ class Head:
 
 
 def _rescaled(formed: Tensors, upstream: tf.Tensor, scale: Any, result: tf.Tensor) -> Tensors:
-    if not formed:
-        return {}
     factor = upstream / scale + private_tf.call_with_gradient(_zero_without_gradient, result)
     return {name: tf.cast(grad, factor.dtype) * factor for name, grad in formed.items()}
 

@@ -75,7 +75,9 @@ def linear_cross_entropy(
         shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
 
         def like_labels(x: tf.Tensor) -> tf.Tensor:
-            return tf.ensure_shape(tf.reshape(x, tf.shape(labels)), labels.shape)
+            x = tf.reshape(x, tf.shape(labels))
+            x.set_shape(labels.shape)  # Forward mode fails on `ensure_shape` in a graph.
+            return x
 
         if reduction is None:
             loss, predicted = head.losses()
