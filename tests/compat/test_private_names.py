@@ -33,6 +33,14 @@ def tensorflow_objects():
         yield tf.no_op()
 
 
+def call_objects():
+    from tensorflow.python.framework import function
+    from tensorflow.python.ops.parallel_for import pfor
+
+    yield from (function, pfor, tf.Graph())
+    yield from tensorflow_objects()
+
+
 def keras_objects():
     for name in ("Nadam", "Adafactor"):
         optimizer = getattr(keras.optimizers, name)(use_ema=True)
@@ -64,7 +72,12 @@ def tf_keras_objects():
 
 @pytest.mark.parametrize(
     ("module", "objects"),
-    [("tf", tensorflow_objects), ("keras", keras_objects), ("tf_keras", tf_keras_objects)],
+    [
+        ("tf", tensorflow_objects),
+        ("tf_calls", call_objects),
+        ("keras", keras_objects),
+        ("tf_keras", tf_keras_objects),
+    ],
 )
 def test_every_private_attribute_exists(module, objects):
     nodes = list(ast.walk(ast.parse((SOURCE / f"compat/private_{module}.py").read_text())))
@@ -82,6 +95,7 @@ def test_every_private_attribute_exists(module, objects):
             "_var_to_optimizer_idx",
             "_backend_maybe_overwrite_model_variables",
         }
+    names -= {"_tf_ops", "_stored", "_node"}  # These are ours.
     owners = list(objects())
     assert names
     assert {name for name in names if not any(hasattr(each, name) for each in owners)} == set()

@@ -7,6 +7,7 @@ from support.reference import DTYPES, ONE_STEP, assert_close, sample, wide
 
 from tf_ops import losses, nn, raw_ops
 from tf_ops.python import gen_nn_ops
+from tf_ops.python.compat.private_tf_calls import our_op_in
 
 Invalid = tf.errors.InvalidArgumentError
 dense_loss = nn.softmax_cross_entropy_with_logits
@@ -342,7 +343,7 @@ def test_evaluation_writes_nothing_of_the_logits_size_and_training_one_tensor():
     def large_outputs(function):
         graph = tf.function(function).get_concrete_function(tf.TensorSpec([8, 99])).graph
         ops = [op for op in graph.get_operations() if op.type not in ("Placeholder", "Identity")]
-        return [op.type for op in ops for out in op.outputs if out.shape == [8, 99]]
+        return [our_op_in(op.node_def) for op in ops for out in op.outputs if out.shape == [8, 99]]
 
     def loss(logits):
         return sparse_loss(tf.range(8), logits, label_smoothing=0.1)

@@ -11,9 +11,11 @@ import tensorflow as tf
 import tf_keras
 from support.processes import python
 from support.reference import MANY_STEPS, ONE_STEP, assert_close
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from tf_ops import keras2, optimizers
 from tf_ops.layers import EmbedReduce
+from tf_ops.python.compat.private_tf_calls import our_op_in
 
 TABLE = np.float32(np.random.default_rng(1).normal(size=(10, 5)))
 
@@ -97,11 +99,10 @@ def test_graph_for_serving_gives_the_same(random):
     for combiner in ("sum", "mean", "sqrtn"):
         layer, _ = both(combiner=combiner)
         for ids, weights in inputs(random):
-            served = tf.function(
-                lambda layer=layer, ids=ids, weights=weights: layer(ids, weights), autograph=False
-            )
-            assert "TfOps>" not in str(served.get_concrete_function().graph.as_graph_def())
-            assert_close(served(), layer(ids, weights), ONE_STEP[tf.float32])
+            served = tf.function(lambda: layer(ids, weights), autograph=False)  # noqa: B023
+            frozen = convert_variables_to_constants_v2(served.get_concrete_function())
+            assert not any(map(our_op_in, frozen.graph.as_graph_def().node))  # Nor a mark.
+            assert_close(frozen()[0], layer(ids, weights), ONE_STEP[tf.float32])
 
 
 def test_mixed_policy_does_not_cast_the_table():

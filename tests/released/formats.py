@@ -196,7 +196,6 @@ class Function:
     def write(self, path):
         module = tf.Module()
         module.state, step = self.make()
-        # Traced before it is saved, so that it holds our lookups and not those for serving.
         module.step = tf.function(step, autograph=False).get_concrete_function()
         for _ in range(3):
             module.step()

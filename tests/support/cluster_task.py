@@ -14,6 +14,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops import keras2, legacy, nn, optimizers, train
+from tf_ops.python.compat.private_tf_calls import our_op_in
 
 STEPS, BATCH = 4, 8
 FRONT_ENDS = {
@@ -82,7 +83,9 @@ def check_placement(step, variables):
 def check_pooling(step, variables):
     """Each shard's rows are pooled where it lies, by an op that takes its handle."""
     graph = step.get_concrete_function(tf.constant(0)).graph
-    lookups = [op for op in graph.get_operations() if op.type == "TfOps>ResourceEmbeddingBag"]
+    lookups = [
+        op for op in graph.get_operations() if our_op_in(op.node_def).endswith("EmbeddingBag")
+    ]
     assert [op.device for op in lookups] == [var.device for var in variables[:2]]
     assert not any(op.type == "ResourceGather" for op in graph.get_operations())
 

@@ -50,7 +50,9 @@ std::optional<NodeDef> OurNode(const NodeDef& marked) {
 // Functions are copied under new names, since a Session refuses a second definition of one.
 class FunctionCopies {
  public:
-  explicit FunctionCopies(tensorflow::FunctionLibraryDefinition* library) : library_(library) {}
+  // In a Session the graph has a library of its own.
+  FunctionCopies(tensorflow::FunctionLibraryDefinition* library, tensorflow::Graph* graph)
+      : library_(library), graph_(graph) {}
 
   // Makes an attribute name the copies of its functions. Returns whether any has one.
   bool Redirect(tensorflow::AttrValue* value) {
@@ -100,12 +102,16 @@ class FunctionCopies {
       for (std::string& input : *node.mutable_input()) rename(input);
     for (auto& [_, result] : *copy.mutable_ret()) rename(result);
     copy.mutable_signature()->set_name(name + kFunctionSuffix);
-    if (!library_->Contains(copy.signature().name()))
-      status_.Update(library_->AddFunctionDef(copy));
+    for (auto* library : {library_, graph_->mutable_flib_def()}) {
+      const tensorflow::OpRegistrationData* known;
+      if (!library->LookUp(copy.signature().name(), &known).ok())
+        status_.Update(library->AddFunctionDef(copy));
+    }
     return true;
   }
 
   tensorflow::FunctionLibraryDefinition* const library_;
+  tensorflow::Graph* const graph_;
   absl::flat_hash_map<std::string, bool> has_copy_;
   absl::Status status_;
 };
@@ -139,7 +145,7 @@ class MarkedNodesPass : public tensorflow::GraphOptimizationPass {
     if (!options.graph || !options.flib_def || !AllHaveKernels(options.device_set))
       return absl::OkStatus();
     tensorflow::Graph* graph = options.graph->get();
-    FunctionCopies copies(options.flib_def);
+    FunctionCopies copies(options.flib_def, graph);
     const auto nodes = graph->op_nodes();
     for (tensorflow::Node* node : std::vector<tensorflow::Node*>(nodes.begin(), nodes.end())) {
       if (const auto ours = OurNode(node->def())) {

@@ -16,7 +16,6 @@ from tensorflow.python.ops.parallel_for import pfor
 
 # As in kernels/framework/marked_nodes.cc. The op's attributes follow it, after an underscore.
 _MARK = "_tf_ops"
-_GRADIENT = "tf_ops.MarkedNode"
 
 
 class Input(NamedTuple):
@@ -48,7 +47,8 @@ def trace(name: str, body: Callable[..., Any], inputs: Sequence[Input]) -> func_
         with graph.as_default():
             graph.inputs = [each.placeholder() for each in inputs]
             results = [x for x in tf.nest.flatten(body(*graph.inputs)) if x is not None]
-            graph.control_outputs = [x for x in results if isinstance(x, tf.Operation)]
+            # Or freezing would not inline it, and could then not replace its variables.
+            graph.control_outputs = [op for op in graph.get_operations() if op._is_stateful]
             graph.outputs = [x for x in results if not isinstance(x, tf.Operation)]
             graph.structured_outputs = list(graph.outputs)
     return graph
@@ -98,11 +98,21 @@ def mark(node: tf.Operation, ours: tf.Operation) -> None:
     attributes = {each.name: ours.node_def.attr[each.name] for each in ours.op_def.attr}
     for name, value in attributes.items():
         node._set_attr(f"{_MARK}_{name}", value)
-    for name, text in ((_MARK, ours.type.removeprefix("TfOps>")), ("_gradient_op_type", _GRADIENT)):
-        node._set_attr(name, tf.compat.v1.AttrValue(s=text.encode()))
+    node._set_attr(_MARK, tf.compat.v1.AttrValue(s=ours.type.removeprefix("TfOps>").encode()))
+    node._gradient_function = _gradient  # A graph that is loaded takes that of the stock body.
     if node.outputs and execute.must_record_gradient():
         pairs = [part for name in attributes for part in (name, ours.get_attr(name))]
         execute.record_gradient(ours.type, list(node.inputs), tuple(pairs), list(node.outputs))
+
+
+def results_of(node: tf.Operation) -> list[tf.Tensor]:
+    """Freezing inlines a call that reads a variable only if something waits for it."""
+    if all(each.dtype != tf.resource for each in node.inputs):
+        return node.outputs
+    results = [tf.identity(output) for output in node.outputs]
+    for result in results:
+        result.op._add_control_input(node)
+    return results
 
 
 class MarkedNode:
@@ -125,7 +135,6 @@ def our_op_in(node: tf.compat.v1.NodeDef) -> str:
     return name if name.startswith("TfOps>") else ""
 
 
-@tf.RegisterGradient(_GRADIENT)
 def _gradient(node: tf.Operation, *upstream: Any) -> Any:
     ours = MarkedNode(node)
     gradient = ops.gradient_registry.lookup(ours.type)

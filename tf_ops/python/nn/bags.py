@@ -63,6 +63,7 @@ class Bags:
         assert self.splits is not None
         size, starts = tf.size(self.ids, self.splits.dtype), self.splits[1:-1]
         starts = tf.clip_by_value(starts, 0, size)  # It is the op that names a fault in them.
+        starts, size = tf.cast(starts, tf.int32), tf.cast(size, tf.int32)  # For LiteRT.
         return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(starts), starts, size + 1))[:-1]
 
     def weighed_for(
@@ -123,9 +124,14 @@ def from_entries(
     falls = tf.reduce_any(bag_of_each[1:] < bag_of_each[:-1])
     owners, sorted_ids, *order = tf.cond(falls, in_order, as_they_are)
     if weights is not None:  # A gather would give them a sparse gradient.
-        places = tf.math.invert_permutation(order[0])
-        weights = tf.math.unsorted_segment_sum(weights, places, tf.size(places))
-    splits = tf.searchsorted(owners, tf.range(count + 1, dtype=tf.int64), out_type=tf.int64)
+        size = tf.size(ids)
+        places = tf.math.unsorted_segment_sum(tf.range(size), order[0], size)
+        weights = tf.math.unsorted_segment_sum(weights, places, size)
+    # LiteRT lacks `searchsorted` and `invert_permutation`.
+    # Entries outside the bags stay outside the splits.
+    places = tf.cast(tf.clip_by_value(owners, -1, count) + 1, tf.int32)
+    sizes = tf.math.unsorted_segment_sum(tf.ones_like(places), places, tf.cast(count + 2, tf.int32))
+    splits = tf.cast(tf.cumsum(sizes[:-1]), tf.int64)
     return Bags(sorted_ids, splits, weights, **options)
 
 

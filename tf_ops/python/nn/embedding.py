@@ -89,7 +89,7 @@ def embedding_lookup_sparse(
         weights = weights_like(sp_ids, sp_weights, table.wide)
         if is_ragged:
             splits = sp_ids.row_splits
-            splits = splits[: tf.searchsorted(splits, splits[-1:])[0] + 1]
+            splits = splits[: tf.reduce_sum(tf.cast(splits < splits[-1], tf.int32)) + 1]
             bags = from_splits(sp_ids, splits, weights, combiner=combiner)
         else:
             owners = sp_ids.indices[:, 0]

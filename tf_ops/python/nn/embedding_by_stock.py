@@ -1,4 +1,4 @@
-"""The lookup ops in TensorFlow's own ops, for exports and for tables that our kernels cannot take."""
+"""The lookup ops in TensorFlow's own ops, for exports and for tables that ours cannot take."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -67,17 +67,17 @@ def pool(
     members = Members(bags, rows, compute_dtype(dtype))
     # For an id outside the table, `gather` raises on the CPU, and under XLA takes another row.
     found = zero_unless(members.inside, tf.cast(gather(members.rows), members.weights.dtype))
-    sums = _sums(found * beside(members.weights, found), members.owners, members.count)
+    terms = found * beside(members.weights, found)
+    sums = _sums(terms, members.owners, members.count, tf.size(bags.ids))
     pooled = tf.reshape(sums, tf.concat([members.shape, tf.shape(sums)[1:]], 0))
     known = bags.ids.shape[:-1] if bags.splits is None else tf.TensorShape([None])
     pooled.set_shape(known.concatenate(found.shape[1:]))
     return tf.cast(pooled, dtype)
 
 
-def _sums(terms: tf.Tensor, owners: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """The owners must not fall."""
-    size = tf.size(owners)
-    blocks, block_count = owners + tf.range(size) // _BLOCK, count + size // _BLOCK
+def _sums(terms: tf.Tensor, owners: tf.Tensor, count: tf.Tensor, most: tf.Tensor) -> tf.Tensor:
+    """The owners must not fall. XLA needs `most`, a bound on their number."""
+    blocks, block_count = owners + tf.range(tf.size(owners)) // _BLOCK, count + most // _BLOCK
     partial = tf.math.unsorted_segment_sum(terms, blocks, block_count)
     owners = tf.maximum(tf.math.unsorted_segment_max(owners, blocks, block_count), 0)
     return tf.math.unsorted_segment_sum(partial, owners, count)
@@ -130,7 +130,7 @@ def embedding_bag_grad(
     rows = tf.cast(tf.boolean_mask(members.rows, members.inside), tf.int64)
     order = tf.argsort(rows, stable=True)
     distinct, owners = tf.unique(tf.gather(rows, order))
-    sums = _sums(tf.gather(terms, order), owners, tf.size(distinct))
+    sums = _sums(tf.gather(terms, order), owners, tf.size(distinct), tf.size(rows))
     return tf.cast(sums, upstream.dtype), distinct
 
 

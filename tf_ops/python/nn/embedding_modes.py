@@ -61,6 +61,8 @@ def _by_table(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor) -
 
     def call(upstream: tf.Tensor, ids: tf.Tensor, *others: tf.Tensor) -> list[tf.Tensor]:
         values, rows = ops.embedding_bag_grad(upstream, ids, *others, **options_of(op))
+        if not inputs[1].varies and not inputs[2].varies:
+            return [values, rows]
         size, found = tf.size(ids), tf.size(rows)
         rows = tf.concat([rows, tf.fill([size - found], others[-1] - 1)], 0)
         return [tf.math.unsorted_segment_sum(values, tf.range(found), size), rows]

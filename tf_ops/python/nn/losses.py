@@ -69,7 +69,9 @@ class CategoricalCrossentropy(stock.CategoricalCrossentropy, _ExactCounts):
     """`keras.losses.CategoricalCrossentropy`, fused."""
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        y_true, y_pred = private_keras.to_same_rank(*map(tf.convert_to_tensor, (y_true, y_pred)))
+        y_true, y_pred = map(tf.convert_to_tensor, (y_true, y_pred))
+        if None not in (y_true.shape.rank, y_pred.shape.rank):
+            y_true, y_pred = private_keras.to_same_rank(y_true, y_pred)
         if not y_true.shape.is_compatible_with(y_pred.shape):
             raise ValueError(f"`y_true` has shape {y_true.shape}, but `y_pred` has {y_pred.shape}.")
         logits = _logits(y_pred, self.from_logits)

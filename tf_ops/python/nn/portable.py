@@ -49,7 +49,8 @@ class Portable:
         for output, sample in zip(node.outputs, ours.outputs, strict=True):
             output.set_shape(sample.shape)
         private_tf_calls.mark(node, ours)
-        return node if not node.outputs else node.outputs if node.outputs[1:] else node.outputs[0]
+        results = private_tf_calls.results_of(node)
+        return results[0] if len(results) == 1 else results or node
 
     def trace_ours(self, inputs: tuple[Input, ...], attributes: Attributes) -> tf.Graph:
         body = functools.partial(self._wrapper, **dict(attributes))
@@ -64,7 +65,7 @@ class Portable:
 
 @functools.lru_cache(256)
 def _sample_op(op: Portable, inputs: tuple[Input, ...], attributes: Attributes) -> tf.Operation:
-    """Our op in a graph of its own. Making it checks the shapes, and infers those of the outputs."""
+    """Our op in a graph of its own. Making it checks the shapes, and infers the outputs'."""
     return op.trace_ours(inputs, attributes).get_operations()[-1]
 
 
