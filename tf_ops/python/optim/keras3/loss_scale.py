@@ -11,10 +11,10 @@ from keras import optimizers as stock
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import clipping
 from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.stored_kind import KnowsItsState
 from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
 from tf_ops.python.optim.keras3.base import FusedKeras3
-from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, warn

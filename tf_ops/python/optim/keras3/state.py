@@ -15,9 +15,9 @@ from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.fused import Fused
 from tf_ops.python.optim.keras.groups import Group
 from tf_ops.python.optim.keras.settings import Private
+from tf_ops.python.optim.keras.stored_kind import KnowsItsState
 from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3 import averaging
-from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import Scalar, Setting, Variables

@@ -11,9 +11,9 @@ from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.docstrings.compose import document
+from tf_ops.python.optim.keras.stored_kind import KnowsItsState
 from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
 from tf_ops.python.optim.keras3.state import copy_of, slot_beside
-from tf_ops.python.optim.keras3.stored_kind import KnowsItsState
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.twins import needs_stock_step
 from tf_ops.python.runtime import distribute
