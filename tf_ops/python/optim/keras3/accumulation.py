@@ -46,7 +46,7 @@ def accumulate(
         averaging.advance(optimizer, optimizer._built_variables())
         constrain(optimizer, variables, [None] * len(variables))
         for table in tables:
-            table.remember(table.ids)
+            table.remember()
 
     with tf.control_dependencies(writes):
         is_due = tf.equal((call + 1) % optimizer.gradient_accumulation_steps, 0)
@@ -55,7 +55,7 @@ def accumulate(
 
 
 class _Table:
-    """A variable of which only the rows in use take a step. `ids` are those, with repeats."""
+    """A variable of which only the rows in use take a step. `ids` are this call's."""
 
     def __init__(
         self,
@@ -75,15 +75,13 @@ class _Table:
         if grad is not None:
             self.ids = tf.cast(tf.reshape(local_values(grad)[0].indices, [-1]), tf.int64)
         if self._pending is not None:
-            self.ids = tf.concat([self._pending.read(call), self.ids], 0)
+            self._pending.check(call)
 
     def sums(self) -> tf.IndexedSlices:
         if private_tf.in_xla():  # Its tf.unique adds a 0 to a vector of dynamic size.
             return self._every_row()
-        ids = self.ids
-        if self._pending is None:
-            ids = tf.concat([nonzero_rows(self._total), ids], 0)
-        ids = tf.unique(ids).y
+        earlier = nonzero_rows(self._total) if self._pending is None else self._pending.read()
+        ids = tf.unique(tf.concat([earlier, self.ids], 0)).y
         return tf.IndexedSlices(tf.gather(self._total, ids), ids)
 
     def _every_row(self) -> tf.IndexedSlices:
@@ -94,9 +92,13 @@ class _Table:
         in_use = named | has_nonzero(total, list(range(1, total.shape.rank)))
         return tf.IndexedSlices(total, tf.where(in_use, tf.range(rows), -1))
 
-    def remember(self, ids: tf.Tensor) -> None:
+    def remember(self) -> None:
         if self._pending is not None:
-            self._pending.write(ids, self._call)
+            self._pending.add(self.ids, self._call)
+
+    def forget(self) -> None:
+        if self._pending is not None:
+            self._pending.clear(self._call)
 
 
 def _sums(optimizer: "FusedKeras3", variables: list[tf.Variable]) -> list[tf.Variable]:
@@ -143,7 +145,7 @@ def _update(optimizer: "FusedKeras3", present: list[tf.Variable], tables: list[_
     with tf.control_dependencies(writes):  # Or the sums would be copied, being still in use.
         _clear(optimizer, slices)
     for table in tables:
-        table.remember(tf.zeros([0], tf.int64))
+        table.forget()
 
 
 def _clear(optimizer: "FusedKeras3", slices: dict[int, tf.IndexedSlices]) -> None:

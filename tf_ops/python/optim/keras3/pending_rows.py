@@ -10,19 +10,21 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 from tf_ops.python.runtime.distribute import local_values
 
+_NO_STAMP = (-1.0, 0.0)
 _WITNESSES = 64
 _STRIDE = 2_654_435_761  # A prime, so that the witnesses do not all fall on one column of the ids.
 
 
 class PendingRows:
-    """Each method takes `call`, the number of calls of `apply` before this one."""
+    """`call` is the number of calls of `apply` before this one."""
 
     def __init__(self, total: tf.Variable) -> None:
         self._total = local_values(total)[0]
         with tf.init_scope(), tf.device(self._total.device):
-            self._ids = private_tf.plain_variable(tf.zeros([0], tf.int64), [None])
-            # The call that the ids are for, and a checksum that tells a restore to the same call.
-            self._stamp = private_tf.plain_variable(tf.constant([-1.0, 0.0], tf.float64))
+            self._ids = private_tf.plain_variable(tf.zeros([0], tf.int64), [None])  # And room.
+            self._count = private_tf.plain_variable(tf.zeros([], tf.int64))
+            # The call that the ids are for, and a checksum that tells if the sums were assigned to.
+            self._stamp = private_tf.plain_variable(tf.constant(_NO_STAMP, tf.float64))
 
     @staticmethod
     def is_possible() -> bool:
@@ -33,29 +35,58 @@ class PendingRows:
         is_v1_graph = not tf.compat.v1.executing_eagerly_outside_functions()
         return not (private_tf.in_xla() or has_servers or is_v1_graph or private_tf.is_saving())
 
-    def read(self, call: tf.Tensor) -> tf.Tensor:
-        """With repeats. Call it before this call's gradient is added."""
-        ids = self._ids.read_value()
-        stamp = self._stamp_for(ids, call)
+    def forget(self) -> None:
+        self._stamp.assign(_NO_STAMP)
+
+    def check(self, call: tf.Tensor) -> None:
+        """Call it before this call's gradient is added."""
+        stamp = self._stamp_for(call)
         is_same = tf.reduce_all(tf.equal(self._stamp, stamp))
 
-        def from_sums() -> tf.Tensor:
-            kept = ids[: tf.where(is_same, tf.size(ids), 0)]
-            return tf.concat([kept, nonzero_rows(self._total)], 0)
+        def from_sums() -> None:
+            self._count.assign(tf.where(is_same, self._count, tf.zeros([], tf.int64)))
+            self._append(nonzero_rows(self._total))
 
-        # Witnesses that are all zero would be so after most restores too.
-        is_valid = is_same & (tf.not_equal(stamp[1], 0) | tf.equal(tf.size(ids), 0))
-        return tf.cond(is_valid, lambda: ids, from_sums)
+        # Witnesses that are all zero would be so after most assignments too.
+        is_valid = is_same & (tf.not_equal(stamp[1], 0) | tf.equal(self._count, 0))
+        tf.cond(is_valid, lambda: None, from_sums)
 
-    def write(self, ids: tf.Tensor, call: tf.Tensor) -> None:
-        """For the next call, once this one has changed the sums."""
-        self._ids.assign(ids)
-        self._stamp.assign(self._stamp_for(ids, call + 1))
+    def read(self) -> tf.Tensor:
+        """With repeats."""
+        return self._ids.read_value()[: self._count.read_value()]
 
-    def _stamp_for(self, ids: tf.Tensor, call: tf.Tensor) -> tf.Tensor:
-        count = tf.size(ids, tf.int64)
+    def add(self, ids: tf.Tensor, call: tf.Tensor) -> None:
+        """Once this call has changed the sums. So is `clear`."""
+        self._append(ids)
+        self._stamp.assign(self._stamp_for(call + 1))
+
+    def clear(self, call: tf.Tensor) -> None:
+        self._count.assign(0)
+        self._stamp.assign(self._stamp_for(call + 1))
+
+    def _append(self, ids: tf.Tensor) -> None:
+        """In place. The room doubles when it runs out."""
+        start = self._count.read_value()
+        end = start + tf.size(ids, tf.int64)
+
+        def grow() -> None:
+            self._ids.assign(tf.pad(self._ids, [[0, end]]))
+
+        tf.cond(end > private_tf.shape_behind(self._ids.handle)[0], grow, lambda: None)
+        tf.raw_ops.ResourceStridedSliceAssign(
+            ref=self._ids.handle,
+            begin=[start],
+            end=[end],
+            strides=tf.ones([1], tf.int64),
+            value=ids,
+        )
+        self._count.assign(end)
+
+    def _stamp_for(self, call: tf.Tensor) -> tf.Tensor:
+        count = self._count.read_value()
         places = tf.range(tf.minimum(count, _WITNESSES)) * _STRIDE % tf.maximum(count, 1)
-        checksum = tf.reduce_sum(tf.abs(tf.gather(self._total, tf.gather(ids, places))))
+        witnesses = tf.gather(self._ids, places)  # A read would copy them all.
+        checksum = tf.reduce_sum(tf.abs(tf.gather(self._total, witnesses)))
         return tf.stack([tf.cast(call, tf.float64), tf.cast(checksum, tf.float64)])
 
 
