@@ -3,6 +3,7 @@
 import ast
 import io
 import re
+from types import SimpleNamespace
 
 import keras
 import pytest
@@ -10,6 +11,7 @@ import tensorflow as tf
 import tf_keras
 from keras.src.saving import saving_lib
 from support.processes import ROOT
+from tf_keras.src.saving import saving_lib as saving_lib_2
 
 from tf_ops.python.compat import private_tf, private_tf_keras
 
@@ -48,6 +50,7 @@ def keras_objects():
         yield stepped(optimizer, keras.Variable([[1.0]]))
     yield keras.Variable(1.0)
     yield keras.optimizers.Muon()
+    yield getattr(saving_lib_2, "H5Entry", lambda _: SimpleNamespace(_group=None))(None)
     yield saving_lib.H5IOStore(io.BytesIO(), mode="w").make("vars")
     yield keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
     model = keras.Sequential()

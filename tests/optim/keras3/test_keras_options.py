@@ -282,16 +282,17 @@ def test_options_may_be_variables():
     assert_same(run(tf.Variable), run(float), 0)
 
 
-def test_config_of_other_variables_keeps_patterns_and_warns_of_the_rest():
+def test_config_finds_excluded_variables_in_any_order_and_warns_if_they_are_gone():
     variables, optimizer = make_variables()[1:4], optimizers.SGD(1.0, weight_decay=0.5)
     optimizer.exclude_from_weight_decay(variables[:1], ["filters"])
     optimizer.build(variables)
     before = [wide(variable) for variable in variables]
+    config, zeros = optimizer.get_config(), [tf.zeros_like(v) for v in variables]
+    optimizers.SGD.from_config(config).apply(zeros[::-1], variables[::-1])
+    assert_same(variables, [before[0], before[1] / 2, before[2]], 0)
     with pytest.warns(UserWarning, match="exclude the variables again"):
-        optimizers.SGD.from_config(optimizer.get_config()).apply(
-            [tf.zeros_like(v) for v in variables[::-1]], variables[::-1]
-        )
-    assert_same(variables, [before[0] / 2, before[1] / 2, before[2]], 0)
+        optimizers.SGD.from_config(config).apply(zeros[1:], variables[1:])
+    assert_same(variables, [before[0], before[1] / 4, before[2]], 0)
 
 
 def test_fuse_keeps_patterns_apart_and_a_subclass_may_refuse_decay():

@@ -16,7 +16,6 @@ from support.keras_training import (
 from support.processes import python
 from support.reference import MANY_STEPS
 
-import tf_ops
 from tf_ops import optimizers
 
 
@@ -82,13 +81,6 @@ def test_exported_model_serves_without_tf_ops(tmp_path):
     assert_same([np.load(tmp_path / "out.npy")], [model(ids)], MANY_STEPS[tf.float32])
 
 
-def with_slots(*names):
-    rule = tf_ops.rule(slots=dict.fromkeys(names, 0))
-    if names == ("m", "v"):
-        return rule(lambda var, grad, m, v: (var - m, m + grad, v + grad**2)).keras()
-    return rule(lambda var, grad, v, m: (var - m, v + grad**2, m + grad)).keras()
-
-
 def load_into(saved, loading, path):
     """Returns the state that the loading optimizer had before."""
     source, target = make_model(saved), make_model(loading)
@@ -109,7 +101,6 @@ def load_into(saved, loading, path):
         (keras.optimizers.Adam, optimizers.ScheduleFreeAdamW),
         (lambda: optimizers.Adam(name="mine"), optimizers.Adamax),
         (lambda: optimizers.Lookahead("adam"), lambda: optimizers.Lookahead("adadelta")),
-        (lambda: with_slots("m", "v"), lambda: with_slots("v", "m")),
     ],
 )
 def test_weights_file_leaves_another_algorithms_state_out(saved, loading, tmp_path):

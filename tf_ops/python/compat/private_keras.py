@@ -189,8 +189,9 @@ def optimizer_of(multi_optimizer: keras.Optimizer, variable: keras.Variable) -> 
 
 
 def attributes_of(store: Any) -> Any:
-    """The HDF5 attributes of what `save_own_variables` writes to. Other stores have none."""
-    return getattr(getattr(store, "_h5_entry_group", None), "attrs", {})
+    """Any HDF5 attributes of what `save_own_variables` writes to, in either Keras."""
+    group = getattr(store, "_h5_entry_group", getattr(store, "_group", store))
+    return getattr(group, "attrs", {})
 
 
 def model_in_transit() -> Any:

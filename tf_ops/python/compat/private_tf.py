@@ -325,6 +325,47 @@ class _AsideCopy(SavedAside, tf.__internal__.tracking.Trackable):
         return self.value
 
 
+class Labelled:
+    """A checkpoint holds `_label()` as the name of an empty child, which other readers ignore."""
+
+    def _label(self) -> str:
+        raise NotImplementedError
+
+    def _begin_restore(self, label: str | None) -> dict[int, Any] | None:
+        """By a variable's id, any other that is to take its value. None restores nothing."""
+        raise NotImplementedError
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = super()._trackable_children(save_type, **kwargs)  # type: ignore[misc]
+        label = {_LABEL + self._label(): _EMPTY} if save_type == "checkpoint" else {}
+        return label | children
+
+    def _lookup_dependency(self, name: str, cached_dependencies: Any = None) -> Any:
+        """A restore asks for each stored child in turn, and passes one fresh dict with all."""
+        if cached_dependencies is None:
+            return super()._lookup_dependency(name)  # type: ignore[misc]
+        is_label = name.startswith(_LABEL)
+        if _LABEL not in cached_dependencies:
+            label = name.removeprefix(_LABEL) if is_label else None
+            cached_dependencies[_LABEL] = self._begin_restore(label)
+        places = cached_dependencies[_LABEL]
+        if is_label:
+            return None
+        if places is None:
+            return tf.__internal__.tracking.AutoTrackable()
+        child = super()._lookup_dependency(name, cached_dependencies)  # type: ignore[misc]
+        return _with_places(child, places) if places else child
+
+
+_LABEL, _EMPTY = "tf_ops:", tf.__internal__.tracking.AutoTrackable()
+
+
+def _with_places(child: Any, places: dict[int, Any]) -> Any:
+    if not isinstance(child, list):
+        return places.get(id(child), child)
+    return tf.__internal__.tracking.wrap([_with_places(each, places) for each in child])
+
+
 def clone_as(cls: type, optimizer: Any) -> Any:
     """A v1 optimizer of another class, with copies of this one's slots and counters.
 

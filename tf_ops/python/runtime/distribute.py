@@ -47,6 +47,11 @@ def local_values(value: Any) -> Sequence[Any]:
     return (value,)
 
 
+def copies_of(var: tf.Variable) -> Sequence[tf.Variable]:
+    """All of a variable's copies, in any context."""
+    return var.values if isinstance(var, tf.distribute.DistributedValues) else (var,)
+
+
 def _sees_all_replicas() -> bool:
     return tf.distribute.in_cross_replica_context() and not private_tf.in_update_context()
 

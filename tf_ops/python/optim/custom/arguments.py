@@ -1,7 +1,7 @@
 """A user's rule as an optimizer of either Keras."""
 
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ class _Arguments:
     """Hides them from Keras, which would count a variable among them as state."""
 
     values: dict[str, Any]
+    slot_order: Sequence[str] = ()  # That of state which was loaded before the build.
 
 
 # Keras's options whose attributes can be the rule's instead, since only our step reads them.
@@ -123,6 +124,19 @@ class RuleOptimizer(Fused):
     @property
     def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
         return {name: _slot(name) for name in self._definition.slots}
+
+    def _slots_to_build(self) -> list[str]:
+        return list(self._arguments.slot_order or self._stored_as.values())
+
+    def _order_slots(self, names: Sequence[str]) -> None:
+        self._arguments.slot_order = names
+
+    def _named_slots(self) -> dict[str, list[Any]]:
+        slots = self._private.slots.items()
+        return {
+            name: [slot for (_, own), slot in slots if own == name]
+            for name in self._slots_to_build()
+        }
 
     def _start(self, stored: str) -> float:
         return self._definition.start(next(k for k, v in self._stored_as.items() if v == stored))

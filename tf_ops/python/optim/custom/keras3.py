@@ -13,9 +13,6 @@ from tf_ops.python.optim.keras3.state import BASE_OPTIONS
 class KerasOptimizer(RuleOptimizer, FusedKeras3):  # type: ignore[misc]
     _saving, _base_options = keras.saving, BASE_OPTIONS
 
-    def _slot_order(self) -> list[str]:
-        return list(self._stored_as.values())
-
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         if not self.built:
             super().build(var_list)
@@ -23,5 +20,5 @@ class KerasOptimizer(RuleOptimizer, FusedKeras3):  # type: ignore[misc]
                 self.add_optimizer_variables(
                     var_list, name, keras.initializers.Constant(self._start(name))
                 )
-                for name in self._stored_as.values()
+                for name in self._slots_to_build()
             ]

@@ -79,6 +79,9 @@ class Fused(Settings):
         """This step's rate, for a class that has a schedule of its own."""
         return lr
 
+    def _slots_to_build(self) -> list[str]:
+        return list(self._stored_as.values())
+
     # What a front end provides.
 
     def _slot(self, var: tf.Variable, name: str) -> tf.Variable:

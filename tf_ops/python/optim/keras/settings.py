@@ -6,6 +6,7 @@ from typing import Any
 
 from tf_ops.python.optim.keras import rounding
 from tf_ops.python.optim.keras.exclusions import Exclusions
+from tf_ops.python.optim.keras.fresh_averages import FreshAverages
 from tf_ops.python.optim.keras.groups import Group, Grouping
 from tf_ops.python.optim.keras.variables import AnyVariable
 
@@ -22,6 +23,7 @@ class Private:
         self.slots: dict[tuple[int, str], Any] = {}  # By the variable's number and the slot's name.
         self.arguments: list[str] = []  # Those that no stock class takes care of.
         self.grouping = Grouping(groups)
+        self.fresh_averages = FreshAverages()
         self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
 
     def resolve(self, variables: Sequence[AnyVariable]) -> None:

@@ -42,11 +42,13 @@ class FusedKeras2(OptimizerState):
         """As `tf_keras.optimizers.Optimizer.apply_gradients`."""
         pairs = list(grads_and_vars)
         with one_at_a_time(self):
+            self._private.fresh_averages.begin_training()
             if not pairs or self._needs_stock_step(pairs):
                 return super().apply_gradients(pairs, name, skip_gradients_aggregation, **kwargs)
             with tf.name_scope(name or self.name or "optimizer"):
                 with tf.init_scope():
                     self.build([var for _, var in pairs])
+                self._private.fresh_averages.begin_training()
                 private_tf_keras.list_state_anew(self)
                 self._meet([var for _, var in pairs])
                 if (

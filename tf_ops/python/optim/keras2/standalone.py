@@ -27,7 +27,7 @@ class Standalone(FusedKeras2):
         if not private_tf_keras.is_built(self):
             self._built = True
             self._rule_slots = [
-                self._add_slot(var, name) for var in var_list for name in self._stored_as.values()
+                self._add_slot(var, name) for var in var_list for name in self._slots_to_build()
             ]
 
     def _add_slot(self, var: tf.Variable, name: str) -> tf.Variable:

@@ -15,6 +15,7 @@ from tf_ops.python.optim.keras.exclusions import Exclusions
 from tf_ops.python.optim.keras.fused import Fused
 from tf_ops.python.optim.keras.groups import Group
 from tf_ops.python.optim.keras.settings import Private
+from tf_ops.python.optim.keras.stored_kind import KnowsItsState
 from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.runtime.dtypes import compute_dtype, float64
 from tf_ops.python.runtime.types import Scalar, Setting, Variables
@@ -31,7 +32,7 @@ class _Private(Private):
         self.is_adopting = False
 
 
-class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
+class OptimizerState(Fused, KnowsItsState, tf_keras.optimizers.Optimizer):
     _private: _Private
     _private_class = _Private
 
@@ -101,16 +102,22 @@ class OptimizerState(Fused, tf_keras.optimizers.Optimizer):
             )
         if private_tf_keras.knows(self, model_variable):  # A subclass may ask before the build.
             self._private.slots[self._position(model_variable), variable_name] = slot
+        if variable_name == "average" and isinstance(slot, tf.Variable):
+            self._private.fresh_averages.add(slot, model_variable)
         return slot
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         super().set_weights(list(map(_as_stored, weights)))
 
-    def load_own_variables(self, store: Any) -> None:
-        super().load_own_variables({key: _as_stored(store[key]) for key in store})
+    def _is_built(self) -> bool:
+        return private_tf_keras.is_built(self)
+
+    def _load(self, stored: dict[str, Any], places: dict[int, Any]) -> None:
+        super()._load({name: _as_stored(array) for name, array in stored.items()}, places)
 
     def finalize_variable_values(self, var_list: Variables) -> None:
         """Sets the variables to their moving averages."""
+        self._private.fresh_averages.catch_up()
         for var in var_list if self.use_ema and private_tf_keras.is_built(self) else ():
             var.assign(tf.cast(self._slot(var, "average"), var.dtype))
 

@@ -34,6 +34,7 @@ class FusedKeras3(WeightDecay):
     ) -> None:
         """As `keras.optimizers.Optimizer.apply`."""
         with one_at_a_time(self):
+            self._private.fresh_averages.begin_training()
             if stock_step.is_overridden(self):
                 super().apply(grads, trainable_variables)
             elif len(grads) > 0:

@@ -32,6 +32,7 @@ def take_scaled(
     squares: tf.Tensor | None = None,
 ) -> None:
     """The last two arguments are those of `PreparedUpdate`."""
+    optimizer._private.fresh_averages.begin_training()
     if grads and optimizer.gradient_accumulation_steps:
         writes = accumulation.accumulate(optimizer, grads, variables, scale)
     else:

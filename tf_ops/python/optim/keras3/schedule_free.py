@@ -41,6 +41,7 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
     """
 
     _stored_as = {"z": "momentum", "v": "velocity"}
+    _averaged_slots = ("average", "momentum")
     _writes_before_rule = True
     _decays_in_rule = True
     _why_not_lazy = "averages every row in each step"
@@ -188,14 +189,11 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         super().save_own_variables(store)
         store["progress"] = self._aside().numpy()
 
-    def load_own_variables(self, store: Any) -> None:
-        if not self._takes(store):
-            return
-        stored = {name: store[name] for name in store.keys()}  # noqa: SIM118 (it is no dict)
+    def _load(self, stored: dict[str, Any], places: dict[int, Any]) -> None:
         progress = stored.pop("progress", _AT_THE_START)
-        super().load_own_variables(stored)
-        if len(stored) == len(self.variables):
+        if not self.built or len(stored) == len(self.variables):
             self._aside().assign(progress[:])
+        super()._load(stored, places)
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import keras
@@ -44,6 +44,7 @@ class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
     built: bool
     _private: _Private
     _private_class = _Private
+    _averaged_slots: Collection[str] = ("average",)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -59,6 +60,10 @@ class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
 
     def _position(self, variable: AnyVariable) -> int:
         return private_keras.position(self, variable)
+
+    def _before_loading(self) -> None:
+        for rows in self._private.pending_rows.values():
+            rows.forget()
 
     def _constraint(self, var: tf.Variable) -> Any:
         return self._keras_variable(var).constraint
@@ -100,6 +105,8 @@ class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
         finally:
             self._private.slot_dtype = None
         self._private.slots[id(unwrap(reference_variable)), name or ""] = slot
+        if name in self._averaged_slots:
+            self._private.fresh_averages.add(slot.value, unwrap(reference_variable))
         return slot
 
     def _add_small_slot(
@@ -128,6 +135,7 @@ class OptimizerState(Fused, KnowsItsState, private_keras.DecayHooks):
 
     def finalize_variable_values(self, var_list: Sequence[AnyVariable]) -> None:
         """Sets the variables to their moving averages, once a step has filled those."""
+        self._private.fresh_averages.catch_up()
         if not private_keras.has_own_overwrite(self):
             averaging.finalize(self, list(map(unwrap, var_list)))
         elif self.built:

@@ -1,7 +1,6 @@
 """The twins of Keras 3's elementwise optimizers. Each inherits its arguments from stock."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -102,8 +101,7 @@ class Nadam(stock.Nadam, FusedKeras3):
             with tf.init_scope():
                 private_keras.replace_nadam_product(self, keras.Variable(1.0, dtype="float32"))
 
-    def load_own_variables(self, store: Any) -> None:
-        super().load_own_variables(store)
+    def _after_loading(self) -> None:
         product = private_keras.nadam_product(self) if self.built else None
         if product is None or any(product is variable for variable in self.variables):
             return
