@@ -254,3 +254,56 @@ def test_division_by_a_reduction_holds_at_the_ends_of_the_range(size):
     rule = tf_ops.rule(lambda var, grad: var - grad / tf.reduce_max(grad))
     rule.keras().apply([tf.constant([size, 0])], [var])
     np.testing.assert_array_equal(var, [-1, 0])
+
+
+def with_scalar_slots(var, grad, calls, m, v, spread, *, learning_rate=0.25, rho=0.75):
+    v, calls = rho * v + (1 - rho) * tf.reduce_sum(grad**2), calls + 1
+    m = rho * m + grad / tf.sqrt(v)
+    return var - learning_rate * m / (calls + spread), calls, m, v, tf.reduce_max(m * m)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("front", ["keras", "keras2", "v1"])
+def test_scalar_slots(backend, front, sparse, random):
+    made = tf_ops.rule(slots={"m": 0}, scalar_slots={"v": 1, "calls": 0, "spread": 0.5})
+    optimizer = getattr(made(with_scalar_slots), front)()
+    variables = [tf.Variable(sample(shape, random)) for shape in ([300, 7], [3, 2])]
+    expected = [[tf.cast(var, tf.float64), 0.0, 0.0, 1.0, 0.5] for var in variables]
+
+    @backend.compile
+    def apply(grads):
+        optimizer.apply_gradients(zip(grads, variables, strict=True))
+
+    if front != "v1":
+        optimizer.build(variables)
+    for _ in range(3):
+        grads = [
+            tf.IndexedSlices(sample([2, var.shape[1]], random), tf.constant([2, 0]), tf.shape(var))
+            for var in variables
+        ]
+        dense = list(map(tf.convert_to_tensor, grads))
+        apply(grads if sparse else dense)
+        expected = [
+            with_scalar_slots(var, tf.cast(grad, tf.float64), *slots)
+            for (var, *slots), grad in zip(expected, dense, strict=True)
+        ]
+    assert_same(variables, [state[0] for state in expected], MANY_STEPS[tf.float32])
+
+
+def test_scalar_slot_needs_no_reduction_and_stays_wide_in_compact_state(backend):
+    @tf_ops.rule(scalar_slots={"n": 1000})
+    def counting(var, grad, n):
+        return var - n * grad, n + 1
+
+    var, optimizer = tf.Variable([0.0, 0.0]), counting.keras(state_dtype="bfloat16")
+    optimizer.build([var])
+    for _ in range(2):
+        backend.compile(lambda: optimizer.apply([tf.ones([2])]))()
+    assert var.numpy().tolist() == [-2001, -2001]
+
+
+def test_scalar_slot_refuses_a_value_for_each_element():
+    with pytest.raises(ValueError, match="scalar slot `v` gets a value for each element"):
+        tf_ops.rule(
+            lambda var, grad, m, v: (var, m, v + grad), slots={"m": 0}, scalar_slots={"v": 0}
+        )

@@ -54,11 +54,7 @@ class Parser {
       own = value;
       found.varies = true;
     } else if (kind == "slot") {
-      const bool wide = words.size() == 3 && words[2] == "wide";
-      rule_.slots.push_back({wide ? words[1] : Argument(words), Extent::kElement, wide});
-      program_.slots.push_back(value);
-      RequireAtMost(rule_.slots.size(), kMaxSlots, "slots");
-      found.varies = true;
+      found = AddSlot(words, value);
     } else if (kind == "hyper") {
       AddHyper(Argument(words), value);
     } else if (kind == "constant") {
@@ -76,7 +72,11 @@ class Parser {
   Program ReadResult(const Words& words) {
     Require(words[0] == "result", "is the last, so it must be the result");
     program_.update.outputs = Operands(words, 1 + rule_.slots.size());
-    for (const int value : program_.update.outputs) Keep(value);
+    for (size_t s = 0; s <= rule_.slots.size(); ++s) {
+      const int value = program_.update.outputs[s];
+      Require(!program_.IsScalar(s) || !values_[value].varies, "gives a scalar slot many values");
+      Keep(value);
+    }
     for (Program::Sweep& pass : program_.passes) ChooseInstructions(pass);
     ChooseInstructions(program_.update);
     for (size_t s = 0; s <= rule_.slots.size(); ++s) program_.in_place.push_back(MayOverwrite(s));
@@ -105,6 +105,23 @@ class Parser {
     return operands;
   }
 
+  // A scalar one is known after the first pass, as a reduction is.
+  Value AddSlot(const Words& words, int value) {
+    const bool scalar = words.size() == 3 && words[2] == "scalar";
+    const bool wide = scalar || (words.size() == 3 && words[2] == "wide");
+    const Extent extent = scalar ? Extent::kVariable : Extent::kElement;
+    rule_.slots.push_back({wide ? words[1] : Argument(words), extent, wide});
+    program_.slots.push_back(value);
+    RequireAtMost(rule_.slots.size(), kMaxSlots, "slots");
+    if (scalar) AddPassesUpTo(0);
+    return {!scalar, false, scalar};
+  }
+
+  void AddPassesUpTo(size_t pass) {
+    program_.passes.resize(std::max(program_.passes.size(), pass + 1));
+    rule_.passes.resize(program_.passes.size());
+  }
+
   void AddHyper(const std::string& name, int value) {
     for (const ScalarInfo& scalar : rule_.scalars) Require(scalar.name != name, "repeats a name");
     rule_.scalars.push_back({name, std::nullopt});
@@ -117,8 +134,7 @@ class Parser {
     const int operand = Operands(words, 1)[0];
     const size_t pass = values_[operand].passes;
     RequireAtMost(pass + 1, kMaxPasses, "reductions in sequence");
-    program_.passes.resize(std::max(program_.passes.size(), pass + 1));
-    rule_.passes.resize(program_.passes.size());
+    AddPassesUpTo(pass);
     program_.passes[pass].outputs.push_back(operand);
     program_.passes[pass].totals.push_back(value);
     rule_.passes[pass].push_back(reduction);
@@ -219,8 +235,8 @@ std::shared_ptr<const RuleInfo> ParseProgram(const std::string& name,
   };
   if (rule->passes.empty()) return rule;
   rule->settle = [program = rule->program](int pass, const Measured<double>& found,
-                                           Constants<double>& c, double&) {
-    program->Settle(pass, found.of, c, [](double number) { return number; });
+                                           Constants<double>& c, double* slots) {
+    program->Settle(pass, found.of, c, slots, [](double number) { return number; });
   };
   return rule;
 }

@@ -4,6 +4,7 @@
 //   var, grad               The variable and its gradient.
 //   slot NAME, hyper NAME   These also declare the rule's slots, in order, and its hyperparameters.
 //   slot NAME wide          One that keeps the type of the arithmetic beside 16-bit ones.
+//   slot NAME scalar        Likewise, with one value for the whole variable.
 //   constant NUMBER
 //   OPERATION A [B [C]]     On earlier values. True is 1 and false is 0.
 //   reduce_sum A, reduce_max A
@@ -117,6 +118,9 @@ struct Program {
   std::vector<bool> in_place;
   std::vector<bool> varies;  // For each value, whether elements differ in it.
 
+  // Of an array of the state.
+  bool IsScalar(size_t s) const { return s > 0 && !varies[slots[s - 1]]; }
+
   template <typename V>
   static void Run(const std::vector<Instruction>& instructions, V* values) {
     for (const auto& [operation, result, operands] : instructions) {
@@ -138,14 +142,20 @@ struct Program {
     return prepared;
   }
 
-  // As `Settle` of step.h.
+  // As `Settle` of step.h. The first pass reads the scalar slots in `state`, and the last writes.
   template <typename S, typename Convert>
-  void Settle(int pass, const S* totals, Constants<S>& c, Convert convert) const {
+  void Settle(int pass, const S* totals, Constants<S>& c, S* state, Convert convert) const {
     S values[kMaxInstructions] = {};
     for (const auto& [value, number] : constants) values[value] = convert(number);
     for (size_t i = 0; i < terms.size(); ++i) values[terms[i]] = c.terms[i];
     for (const int value : passes[pass].totals) values[value] = *totals++;
+    for (size_t s = 0; pass == 0 && s < slots.size(); ++s) {
+      if (IsScalar(1 + s)) values[slots[s]] = state[1 + s];
+    }
     Run(passes[pass].after, values);
+    for (size_t s = 1; pass + 1 == int(passes.size()) && s <= slots.size(); ++s) {
+      if (IsScalar(s)) state[s] = values[update.outputs[s]];
+    }
     for (size_t i = 0; i < terms.size(); ++i) c.terms[i] = values[terms[i]];
   }
 };

@@ -30,8 +30,8 @@ RuleInfo Describe(int index) {
   info.prepare = Prepare<Rule, double>;
   if constexpr (kMeasures<Rule>) info.passes = {{Reduction::kSum, Reduction::kSum}};
   if constexpr (kSettles<Rule>) {
-    info.settle = [](int, const Measured<double>& found, Constants<double>& c, double& slot) {
-      Settle<Rule, double>(c, {found.of[0], found.of[1], found.size}, slot);
+    info.settle = [](int, const Measured<double>& found, Constants<double>& c, double* slots) {
+      Settle<Rule, double>(c, {found.of[0], found.of[1], found.size}, slots[kVariableSlot<Rule>]);
     };
   }
   if constexpr (kRowwise<Rule>) info.accumulate = Rule::template Accumulate<double>;

@@ -45,9 +45,9 @@ struct RuleInfo {
   bool keeps_untrained_rows;
   std::function<Constants<double>(const double* scalars)> prepare;
   std::vector<std::vector<Reduction>> passes;  // What each read-only pass reduces.
-  // Changes the constants after a pass. `slot` is that of Extent::kVariable. If this is null, a
-  // step runs no pass.
-  std::function<void(int pass, const Measured<double>&, Constants<double>&, double& slot)> settle;
+  // Changes the constants after a pass. `slots` has the values of Extent::kVariable, at their
+  // places in the state. If this is null, a step runs no pass.
+  std::function<void(int pass, const Measured<double>&, Constants<double>&, double* slots)> settle;
   double (*accumulate)(double slot, double mean_square);  // Null unless the rule is row-wise.
   std::shared_ptr<const Program> program;                 // If set, `index` has no meaning.
 

@@ -91,11 +91,16 @@ class Updater {
   }
 
   void Settle(int target, int pass, const Measured<double>& total) {
-    const int s = job_.rule->SlotOf(Extent::kVariable);
-    T* const stored = s > 0 ? static_cast<T*>(job_.targets[target].state[s].data) : nullptr;
-    double slot = stored ? *stored : 0;
-    job_.rule->settle(pass, total, constants_[target], slot);
-    if (stored) *stored = slot;
+    double slots[kMaxState] = {};
+    const auto each_slot = [&](auto visit) {
+      for (int s = 1; s < num_state_; ++s) {
+        if (job_.rule->extent(s) == Extent::kVariable)
+          visit(slots[s], *static_cast<T*>(job_.targets[target].state[s].data));
+      }
+    };
+    each_slot([](double& value, T stored) { value = stored; });
+    job_.rule->settle(pass, total, constants_[target], slots);
+    each_slot([](double value, T& stored) { stored = value; });
   }
 
   // Calls loop(operands, runs, count) for all of the task.

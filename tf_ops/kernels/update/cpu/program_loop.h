@@ -65,7 +65,8 @@ class Interpreter {
       Port& port = ports_[s];
       const int input = s == 0 ? program_.var : program_.slots[s - 1];
       const bool is_native = operands.state[s].format.type == kTypeOf<T>;
-      port.data = static_cast<T*>(operands.state[s].data);
+      port = {static_cast<T*>(operands.state[s].data), kUnused, kUnused};
+      if (operands.state[s].format.extent == Extent::kVariable) continue;  // Settle has it.
       port.input = input < 0 ? kUnused : input;
       port.output = totals ? kUnused : sweep_.outputs[s];
       port.reads = input >= 0 && sweep_.uses[input];

@@ -112,7 +112,11 @@ void Interpret(const RuleInfo& rule, const Context& context, Constants<Value> co
   if (program.var >= 0) values[program.var] = transforms.Decayed(context.named(), Value(state[0]));
   if (program.grad >= 0)
     values[program.grad] = transforms.Gradient(Value(context.grad), Value(state[0]));
-  for (int s = 1; s < average; ++s) values[program.slots[s - 1]] = Value(state[s]);
+  Value scalars[kMaxState];
+  for (int s = 1; s < average; ++s) {
+    values[program.slots[s - 1]] = Value(state[s]);
+    if (program.IsScalar(s)) scalars[s] = Value(xla::ConvertElementType(state[s], xla::F64));
+  }
   const auto run = [&](const Program::Sweep& sweep) {
     for (size_t i = 0; i < program.terms.size(); ++i)
       values[program.terms[i]] = context(constants.terms[i]);
@@ -123,7 +127,7 @@ void Interpret(const RuleInfo& rule, const Context& context, Constants<Value> co
     Value totals[kMaxReductions];
     for (size_t r = 0; r < rule.passes[pass].size(); ++r)
       totals[r] = context.Reduce(rule.passes[pass][r], values[program.passes[pass].outputs[r]]);
-    program.Settle(pass, totals, constants, [&](double number) {
+    program.Settle(pass, totals, constants, scalars, [&](double number) {
       return Value(xla::ConstantR0(context.grad.builder(), number));
     });
   }
@@ -133,7 +137,10 @@ void Interpret(const RuleInfo& rule, const Context& context, Constants<Value> co
   Value var = values[results[0]], mean(state[average]);
   transforms.Finish(context.named(), Value(state[0]), var, mean);
   state[0] = context.Whole(var);
-  for (int s = 1; s < average; ++s) state[s] = context.Whole(values[results[s]]);
+  for (int s = 1; s < average; ++s) {
+    state[s] = program.IsScalar(s) ? context(scalars[s]).Like(context.grad)
+                                   : context.Whole(values[results[s]]);
+  }
   if (context.features.average) state[average] = context.Whole(mean);
 }
 

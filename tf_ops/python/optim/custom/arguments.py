@@ -138,6 +138,9 @@ class RuleOptimizer(Fused):
             for name in self._slots_to_build()
         }
 
+    def _is_scalar(self, stored: str) -> bool:
+        return stored in map(_slot, self._definition.scalar)
+
     def _start(self, stored: str) -> float:
         return self._definition.start(next(k for k, v in self._stored_as.items() if v == stored))
 

@@ -15,11 +15,16 @@ from tf_ops.python.runtime import keras_names
 class CustomRule:
     """What `rule` makes of a function. Calling it calls that function."""
 
-    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float | str]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        slots: Mapping[str, float | str],
+        scalar: Mapping[str, float],
+    ) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"`tf_ops.rule` decorates a plain function, not {function!r}.")
         functools.update_wrapper(self, function)
-        self._definition = Definition(function, slots)
+        self._definition = Definition(function, slots, scalar)
         keras_names.promise(f"tf_ops.rules>{function.__name__}", lambda: self.keras)
 
     @functools.cached_property
@@ -60,7 +65,11 @@ class CustomRule:
 
 
 def rule(
-    function: Callable[..., Any] | None = None, /, *, slots: Mapping[str, float | str] | None = None
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    slots: Mapping[str, float | str] | None = None,
+    scalar_slots: Mapping[str, float] | None = None,
 ) -> Any:
     """Makes optimizers of a function that computes one step of one variable.
 
@@ -75,12 +84,13 @@ def rule(
         function: For `@tf_ops.rule` without parentheses.
         slots: The initial value of each slot, by its name among the function's arguments: a
             number, or "var" for the weights.
+        scalar_slots: Likewise, those that have one number for the whole variable.
 
     Raises:
         ValueError: With the line of the function that a rule cannot have.
     """
-    if slots is not None and not isinstance(slots, Mapping):
-        raise TypeError(f"`slots` must map names to initial values, but is {slots!r}.")
-    if function is not None:
-        return CustomRule(function, slots or {})
-    return functools.partial(CustomRule, slots=slots or {})
+    for name, given in {"slots": slots, "scalar_slots": scalar_slots}.items():
+        if given is not None and not isinstance(given, Mapping):
+            raise TypeError(f"`{name}` must map names to initial values, but is {given!r}.")
+    make = functools.partial(CustomRule, slots=slots or {}, scalar=scalar_slots or {})
+    return make if function is None else make(function)

@@ -10,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.optim import step
-from tf_ops.python.optim.custom.trace import AT_WEIGHTS, error_at, hyper_name, trace
+from tf_ops.python.optim.custom.trace import error_at, hyper_name, trace
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.types import Scalar
 
+AT_WEIGHTS = "var"  # As a slot's initial value.
 OWN_RATE = object()  # As an optimizer's learning rate: the rule's default.
 
 
@@ -31,11 +32,21 @@ class Definition:
     """Attributes:
     slots: Each slot's initial value, in the order of the function's arguments.
     at_weights: Those that start at the weights.
+    scalar: Those that have one value for the whole variable.
     defaults: Of the keyword arguments but `step`. `inspect.Parameter.empty` stands for none.
     """
 
-    def __init__(self, function: Callable[..., Any], slots: Mapping[str, float | str]) -> None:
-        self.function, self.name = function, function.__name__
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        slots: Mapping[str, float | str],
+        scalar: Mapping[str, float],
+    ) -> None:
+        self.function, self.name, self.scalar = function, function.__name__, list(scalar)
+        for name, start in scalar.items():
+            if name in slots or not isinstance(start, numbers.Real):
+                self._refuse(f"The scalar slot {name!r} needs a name of its own, and a number.")
+        slots = {**slots, **scalar}
         parameters = inspect.signature(function).parameters.values()
         arrays = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
         keywords = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
@@ -98,7 +109,10 @@ class Definition:
             hypers = [name for name in self.defaults if name not in flags]
             if self._counts:
                 hypers.append("step")
-            lines = trace(self.function, self.slots, hypers, flags, dtype)
+            kinds: dict[str, list[str]] = {name: [] for name in self.slots}
+            kinds |= {name: ["wide"] for name in self.at_weights}
+            kinds |= {name: ["scalar"] for name in self.scalar}
+            lines = trace(self.function, kinds, hypers, flags, dtype)
             self._check(lines, hypers)
             self._programs[key] = lines
         return self._programs[key]

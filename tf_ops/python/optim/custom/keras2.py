@@ -20,5 +20,7 @@ class Keras2Optimizer(RuleOptimizer, _Named):
     _saving, _base_options = tf_keras.saving, {*BASE_OPTIONS, "learning_rate"}
 
     def _add_slot(self, var: tf.Variable, name: str) -> tf.Variable:
-        start = tf.fill(tf.shape(var), tf.constant(self._start(name), compute_dtype(var.dtype)))
-        return self.add_variable_from_reference(var, name, initial_value=start)
+        start = tf.constant(self._start(name), compute_dtype(var.dtype))
+        if self._is_scalar(name):
+            return self.add_variable_from_reference(var, name, (), start)
+        return self.add_variable_from_reference(var, name, None, tf.fill(tf.shape(var), start))

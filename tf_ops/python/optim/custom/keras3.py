@@ -1,6 +1,7 @@
 """The Keras 3 optimizer of a user's rule."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 
@@ -16,9 +17,10 @@ class KerasOptimizer(RuleOptimizer, FusedKeras3):  # type: ignore[misc]
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         if not self.built:
             super().build(var_list)
-            self._rule_slots = [
-                self.add_optimizer_variables(
-                    var_list, name, keras.initializers.Constant(self._start(name))
-                )
-                for name in self._slots_to_build()
-            ]
+            self._rule_slots = [self._add_slots(var_list, name) for name in self._slots_to_build()]
+
+    def _add_slots(self, variables: Sequence[AnyVariable], name: str) -> list[Any]:
+        start = keras.initializers.Constant(self._start(name))
+        if self._is_scalar(name):
+            return [self._add_small_slot(var, name, (), start) for var in variables]
+        return self.add_optimizer_variables(variables, name, start)

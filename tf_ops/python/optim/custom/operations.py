@@ -15,7 +15,7 @@ class Program:
         self._may_invert = may_invert
         self._numbers: dict[str, int] = {}
         self._varying: set[int] = set()  # The values in which elements differ.
-        self._measured: set[int] = set()  # Those that depend on a reduction.
+        self._measured: set[int] = set()  # Those that depend on a reduction or a scalar slot.
 
     @property
     def lines(self) -> list[str]:
@@ -24,9 +24,10 @@ class Program:
     def __call__(self, *words: str | int) -> int:
         value = self._numbers.setdefault(" ".join(map(str, words)), len(self._numbers))
         has_varying_operand = words[0] not in _REDUCING and not self._varying.isdisjoint(words[1:])
-        if words[0] in ("var", "grad", "slot") or has_varying_operand:
+        is_scalar_slot = words[0] == "slot" and words[2:] == ("scalar",)
+        if (words[0] in ("var", "grad", "slot") and not is_scalar_slot) or has_varying_operand:
             self._varying.add(value)
-        if words[0] in _REDUCING or not self._measured.isdisjoint(words[1:]):
+        if words[0] in _REDUCING or is_scalar_slot or not self._measured.isdisjoint(words[1:]):
             self._measured.add(value)
         return value
 

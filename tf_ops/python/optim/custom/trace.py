@@ -34,7 +34,6 @@ _IDENTITY = (
     "ndim",
     "ref",
 )
-AT_WEIGHTS = "var"  # As a slot's initial value.
 # Repeats and constants cost no instruction, so this is far above the kernel's limit on those.
 _MAX_OPS = 4096
 _EXACT = (tf.float32, tf.float64, tf.bool)
@@ -55,12 +54,15 @@ def error_at(file: str, line: int, problem: str) -> RuleError:
 
 def trace(
     function: Any,
-    slots: Mapping[str, float | str],
+    slots: Mapping[str, Sequence[str]],
     hypers: Sequence[str],
     fixed: dict[str, Any],
     dtype: tf.DType,
 ) -> list[str]:
-    """The program of function(var, grad, *slots, **hypers, **fixed), for arithmetic in `dtype`."""
+    """The program of function(var, grad, *slots, **hypers, **fixed), for arithmetic in `dtype`.
+
+    `slots` has the words that follow each slot's name in the program.
+    """
     _refuse_shapes(function.__code__)
     try:
         traced = _graph(function, len(slots), hypers, fixed, dtype)
@@ -83,14 +85,18 @@ def trace(
         ("var",),
         ("grad",),
     ]
-    declared += [
-        ("slot", name, "wide") if start == AT_WEIGHTS else ("slot", name)
-        for name, start in slots.items()
-    ]
+    declared += [("slot", name, *kind) for name, kind in slots.items()]
+    is_whole = [words[2:] != ("scalar",) for words in declared]
     declared += [("hyper", hyper_name(name)) for name in hypers]
     values = {t.name: program(*words) for t, words in zip(traced.inputs, declared, strict=False)}
     captured = {inner.name: outer for outer, inner in traced.graph.captures}
-    whole = _of_the_variables_shape(traced, 2 + len(slots))
+    whole = _of_the_variables_shape(traced, is_whole)
+    for words, may_be_whole, result in zip(
+        declared[1:], is_whole[1:], traced.outputs, strict=False
+    ):
+        if not may_be_whole and result.name in whole:
+            problem = f"The scalar slot `{words[1]}` gets a value for each element. Reduce it."
+            raise _error_in([], function, problem)
     for op in _needed(traced):
         if not op.outputs or op.outputs[0].name not in values:
             value = _translate(op, program, values, captured, whole)
@@ -175,9 +181,9 @@ def _needed(traced: Any) -> list[tf.Operation]:
     return [op for op in ops if op in needed]
 
 
-def _of_the_variables_shape(traced: Any, num_arrays: int) -> set[str]:
+def _of_the_variables_shape(traced: Any, is_whole: Sequence[bool]) -> set[str]:
     """The names of those tensors. The others hold one number."""
-    whole = {tensor.name for tensor in traced.inputs[:num_arrays]}
+    whole = {tensor.name for tensor in itertools.compress(traced.inputs, is_whole)}
     for op in traced.graph.get_operations():
         if op.type not in REDUCTIONS and any(tensor.name in whole for tensor in op.inputs):
             whole |= {tensor.name for tensor in op.outputs}

@@ -38,8 +38,9 @@ class V1Optimizer(StandaloneOptimizer):
 
     def _make_slot(self, var: tf.Variable, slot: str) -> None:
         initializer = tf.compat.v1.constant_initializer(self._definition.start(slot))
+        shape = tf.TensorShape([]) if slot in self._definition.scalar else var.shape
         self._get_or_make_slot_with_initializer(
-            var, initializer, var.shape, var.dtype.base_dtype, slot, self.get_name()
+            var, initializer, shape, var.dtype.base_dtype, slot, self.get_name()
         )
 
     def _update(self, grads: Sequence[Gradient], variables: Variables) -> list[Write]:
