@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tf_ops.python.tools.bench.corpus import Corpus
+from tf_ops.python.tools.cli import demo
 from tf_ops.python.tools.cli.main import main
 
 TEXT = "Zwölf Boxkämpfer jagen Viktor quer\nüber den großen Sylter Deich 東京\n" * 5
@@ -84,3 +85,11 @@ def test_equal_ngrams_share_a_row_and_held_out_passages_are_apart():
     assert set(parts) == set(range(16))
     assert len(np.unique(bags)) == 45 * 93  # The text repeats, so its 90 passages are 45.
     assert not set(bags.ravel()) & set(held_out.ravel())
+
+
+@pytest.mark.parametrize(("encoding", "said"), [("utf-8", []), ("utf-16", ["utf_16"])])
+def test_demo_names_an_encoding_that_is_not_utf_8(tmp_path, capsys, monkeypatch, encoding, said):
+    monkeypatch.setattr(demo, "compare", lambda *_: None)
+    (tmp_path / "text").write_text(TEXT, encoding)
+    demo.run(tmp_path / "text", 1)
+    assert re.findall(r"was read as (\w+)", capsys.readouterr().out) == said

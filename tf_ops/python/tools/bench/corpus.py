@@ -25,11 +25,12 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # The scripts that put no spaces betwe
 class Corpus:
     ids: np.ndarray
     vocabulary_size: int
+    encoding: str = "utf_8"  # What the file was taken to have.
 
     @classmethod
     def of(cls, path: Path | None = None) -> "Corpus":
         """The words of a file, or by default of the top level of Python's standard library."""
-        text = read_text(path) if path else _standard_library()
+        text, encoding = read_text(path) if path else (_standard_library(), "utf_8")
         tokens = words(text)
         if len(tokens) < MIN_TOKENS:
             raise UsageError(
@@ -38,7 +39,8 @@ class Corpus:
             )
         common = Counter(tokens).most_common(MAX_VOCABULARY - 1)
         numbers = {token: number for number, (token, _) in enumerate(common, 1)}  # 0 is the rest.
-        return cls(np.array([numbers.get(token, 0) for token in tokens], np.int32), len(common) + 1)
+        ids = np.array([numbers.get(token, 0) for token in tokens], np.int32)
+        return cls(ids, len(common) + 1, encoding)
 
     def examples(
         self, count: int, seed: int, held_out: bool = False
@@ -78,7 +80,8 @@ def words(text: str) -> list[str]:
     return re.findall(rf"[{_UNSPACED}][{marks}]*|{letter}(?:{letter}|[{marks}])*", text)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path) -> tuple[str, str]:
+    """The text and its encoding."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -88,7 +91,7 @@ def read_text(path: Path) -> str:
     text = charset_normalizer.from_bytes(data).best()
     if text is None or "\0" in str(text):
         raise UsageError(f"{path} is a binary file, or text in an unknown encoding. Try UTF-8.")
-    return str(text)
+    return str(text), text.encoding
 
 
 def _standard_library() -> str:

@@ -102,6 +102,8 @@ def compare(task: Callable[[Corpus, int, ModuleType], Figures], corpus: Corpus, 
 def run(text: Path | None, steps: int) -> None:
     corpus = Corpus.of(text)
     print(f"tf_ops uses {library.ISA} on {library.num_threads()} threads.")
+    if corpus.encoding not in ("utf_8", "ascii"):
+        print(f"{text} is not UTF-8, and was read as {corpus.encoding}.")
     print(
         f"\n1. Predicting the next word of {text or 'the Python standard library'}: "
         f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
