@@ -2,7 +2,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from support.keras_training import assert_same, fit, make_data, make_model, state_of
+from support.processes import address
 
 import tf_ops
 
@@ -129,3 +131,38 @@ def test_fused_head_is_timed_where_it_applies_and_the_model_stays_as_it_was(fuse
     )
     assert list(tf_ops.compare(model, x, y, seconds=0.01).seconds) == ["stock", "tf_ops"]
     assert ("train_step" in vars(model)) == fused
+
+
+@pytest.mark.parametrize("is_gathered", [False, True])
+def test_copy_on_read_is_reported_and_never_caused(is_gathered):
+    model = make_model(keras.optimizers.SGD())  # Its sparse update switches the mode on.
+    table = model.weights[0]
+    if is_gathered:
+        tf.gather(table.value, [0])
+    result = tf_ops.compare(model, *make_data(), seconds=0)
+    assert list(result.copied_tables) == [table.path] * is_gathered
+    assert ("copy-on-read" in repr(result)) == is_gathered
+    reads = [table.value.read_value() for _ in range(2)]
+    assert (address(reads[0]) != address(reads[1])) == is_gathered
+
+
+def test_model_without_a_call_is_compared_and_not_trained():
+    class Towers(tf_keras.Model):  # As `tfrs.Model` is.
+        def __init__(self):
+            super().__init__()
+            self.table = tf_keras.layers.Embedding(9, 4, "ones")
+
+        def test_step(self, batch):
+            return {"loss": tf.reduce_sum(self.table(batch["user"]) * self.table(batch["item"]))}
+
+        def train_step(self, batch):
+            with tf.GradientTape() as tape:
+                figures = self.test_step(batch)
+            self.optimizer.minimize(figures["loss"], self.trainable_variables, tape=tape)
+            return figures
+
+    model = Towers()
+    model.compile(tf_keras.optimizers.Adagrad(1.0))
+    data = tf.data.Dataset.from_tensors({"user": [1, 2], "item": [3, 4]})
+    assert len(tf_ops.compare(model, data, seconds=0).sparse) == 1
+    assert_same(model.table.weights, [np.ones([9, 4])], 0)

@@ -17,6 +17,7 @@ from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.fuse import stock_twin, unbuilt_twin
 from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.twins import is_twin
+from tf_ops.python.tools import copy_on_read
 from tf_ops.python.tools.comparison import HEAD, LAZY, OURS, STOCK, Comparison
 from tf_ops.python.tools.timing import Step, time_in_turns
 
@@ -65,6 +66,7 @@ def compare(
         type(stock).apply(stock, grads, variables)
 
     stock.apply, our_loss = apply, _loss_twin(model.loss, losses)
+    copied = [var for var in model.trainable_variables if copy_on_read.is_on(var.value)]
     with _restoring(model):
         steps = {
             STOCK: _step(model, data, stock, _loss_twin(model.loss, keras.losses)),
@@ -80,6 +82,10 @@ def compare(
             if model.run_eagerly:  # Only a step shows whether a subclass's head can be fused.
                 step()
             steps[HEAD] = step
+        # Stock's sparse updates switch the mode on, which would slow the others, and then the user.
+        others = [var for var in model.trainable_variables if not any(var is x for x in copied)]
+        switched = [var.value for var in others if var.path in sparse]
+        steps[STOCK] = copy_on_read.switching_off(switched, steps[STOCK])
         timings = time_in_turns(steps, seconds)
     tables = [var.path for var in model.trainable_variables if "embedding" in var.name]
     return Comparison(
@@ -89,6 +95,7 @@ def compare(
         tf.nest.flatten(inputs)[0].shape[0],
         type(model.optimizer) is keras.optimizers.LossScaleOptimizer,
         _stand_in(model.optimizer, stock),
+        [var.path for var in copied if var.path in sparse],
     )
 
 

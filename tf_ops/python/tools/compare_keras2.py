@@ -26,8 +26,10 @@ def compare(
         lambda each: tf.constant(each) if isinstance(each, np.ndarray) else each, data
     )
     inputs = tf_keras.utils.unpack_x_y_sample_weight(data)[0]
-    if not model.built:
+    if not model.built and type(model).call is not tf_keras.Model.call:
         model(inputs)
+    elif not model.built:  # One that computes its own loss need not have a `call`.
+        tf.function(model.test_step).get_concrete_function(data)
     given, sparse = model.optimizer, set[str]()
     scales = isinstance(given, tf_keras.mixed_precision.LossScaleOptimizer)
     inner = given.inner_optimizer if scales else given

@@ -1,5 +1,6 @@
 """What `compare` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 STOCK, OURS, LAZY, HEAD = "stock", "tf_ops", "tf_ops, lazy=True", "tf_ops, fuse_head"
@@ -14,6 +15,7 @@ class Comparison:
     batch_size: Of the step that was timed.
     has_stock_loss_scale: Whether Keras's LossScaleOptimizer was replaced by ours for the timing.
     stand_in: The stock class that was timed for an optimizer that has no twin.
+    copied_tables: The paths of the tables that were in copy-on-read mode.
     """
 
     seconds: dict[str, float]
@@ -22,6 +24,7 @@ class Comparison:
     batch_size: int
     has_stock_loss_scale: bool
     stand_in: str | None = None
+    copied_tables: Sequence[str] = ()
 
     @property
     def speedup(self) -> float:
@@ -39,6 +42,12 @@ class Comparison:
             lines.append(
                 f"Tables with a dense gradient: {', '.join(self.dense_tables)}. The usual causes "
                 "are tied weights and a regularizer."
+            )
+        if self.copied_tables:
+            lines.append(
+                f"Tables in copy-on-read mode: {', '.join(self.copied_tables)}. Keras's Embedding "
+                "copies such a table in each step. A `tf.gather` or a stock sparse op on the "
+                "variable itself causes that."
             )
         if self.has_stock_loss_scale:
             lines.append(
