@@ -65,7 +65,7 @@ PEERS := $(abspath build/peers)
 peer-check: build $(VENV)/tools
 	$(PIP) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
 	test -d $(PEERS) || $(PIP) --no-deps --target $(PEERS) tensorflow-addons==0.23.0 typeguard==2.13.3 \
-	  optax==0.2.9 jax jaxlib scipy timm==1.0.32 torch-optimi==0.3.3 prodigyopt==1.1.2
+	  optax==0.2.9 jax jaxlib scipy timm==1.0.32 torch-optimi==0.3.3 prodigyopt==1.1.2 schedulefree==1.4.1
 	PYTHONPATH=$(PEERS) TF_USE_LEGACY_KERAS=1 $(PYTEST) -m peers tests/peers $(ARGS)
 
 $(NATIVE):

@@ -247,3 +247,23 @@ def test_pytorch(name, ours, theirs):
     # Prodigy's first steps are of a few units in float32's last place, and decide its rate.
     dtype = "float64" if name == "Prodigy" else "float32"
     assert_same(in_tensorflow(getattr(optimizers, name)(**ours), dtype=dtype), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"weight_decay": 0.1, "warmup_steps": 7}])
+def test_schedule_free(options):
+    import schedulefree
+    import torch
+
+    start, gradients = problem()
+    weights = [torch.tensor(each) for each in start]
+    theirs = schedulefree.AdamWScheduleFree(weights, 0.05, (0.8, 0.95), **options)
+    theirs.train()
+    for t in range(STEPS):
+        for weight, grad in zip(weights, gradients(t, weights), strict=True):
+            weight.grad = torch.tensor(grad)
+        theirs.step()
+    ours = optimizers.ScheduleFreeAdamW(0.05, 0.8, 0.95, **options)
+    variables = in_tensorflow(ours)
+    assert_same(variables, weights)
+    ours.eval(), theirs.eval()
+    assert_same(variables, weights)
