@@ -62,6 +62,9 @@ def measure(row: Row, seconds: float) -> Result:
         ratio, targets = times[name].median / times[OURS].median, {}
         if name in row.targets:
             targets[f"{row.targets[name]:.3g}x"] = ratio >= row.targets[name]
+        if name in row.first_targets:
+            met = times[name].first / times[OURS].first >= row.first_targets[name]
+            targets[f"{row.first_targets[name]:.3g}x in the first step"] = met
         if name != OURS and row.memory_share:
             met = peaks[OURS] <= row.memory_share * peaks[name]
             targets[f"{row.memory_share:.0%} of its memory"] = met

@@ -124,7 +124,14 @@ def row(
     )
 
 
+def first_step() -> dict[str, Step]:
+    tensors, modules = workloads.small(10), {OURS: optimizers, "Keras": keras.optimizers}
+    return {name: optimizer(module.AdamW)(tensors) for name, module in modules.items()}
+
+
 def rows() -> Iterator[Row]:
+    # It comes first, since a process does some of that work only once.
+    yield Row("first step of AdamW, 20 tensors", first_step, {}, first_targets={"Keras": 1})
     yield from adam_rows()
     yield from sparse_rows()
     yield from keras_rows()

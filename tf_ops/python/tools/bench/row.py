@@ -1,7 +1,7 @@
 """A row of the benchmark."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tf_ops.python.tools.timing import Step
 
@@ -16,6 +16,7 @@ class Row:
     name: What is timed, and on which workload.
     contestants: Makes the steps to time, by name. One is OURS.
     targets: How many times as fast as each peer ours must be.
+    first_targets: The same for the first step, which includes tracing.
     brief: One of many like rows, which get a tenth of the time each.
     memory_share: How much of each peer's extra peak memory ours may take.
     memory_limit: How many bytes of extra peak memory ours may take.
@@ -31,3 +32,4 @@ class Row:
     memory_limit: float | None = None
     traffic: float | None = None
     bandwidth_share: float | None = None
+    first_targets: dict[str, float] = field(default_factory=dict)
