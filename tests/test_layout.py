@@ -103,7 +103,7 @@ def test_check_sees_a_wrong_include(path, header):
     [
         ("optim/step.py", "tf_ops.python.optim.algorithms.adam"),
         ("optim/v1/base.py", "tf_ops.python.optim.keras3.base"),
-        ("nn/losses.py", "tf_ops.python.optim.step"),
+        ("nn/cross_entropy/keras3.py", "tf_ops.python.optim.step"),
         ("optim/keras3/base.py", "tf_ops.python.tools.timing"),
         ("runtime/devices.py", "tf_ops.nn"),
     ],

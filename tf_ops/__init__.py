@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tf_ops import callbacks, layers, losses, nn, optimizers, state_ops, train
     from tf_ops import keras2 as keras2
     from tf_ops import legacy as legacy
-    from tf_ops.python.nn.fuse_head import fuse_head
+    from tf_ops.python.convert.head import fuse_head
     from tf_ops.python.optim.custom.decorator import rule
     from tf_ops.python.tools.compare import compare
     from tf_ops.python.tools.explain.report import explain
@@ -43,7 +43,7 @@ _NAMESPACES = "callbacks keras2 layers legacy losses nn optimizers state_ops tra
 _FUNCTIONS = {
     "compare": "python.tools.compare",
     "explain": "python.tools.explain.report",
-    "fuse_head": "python.nn.fuse_head",
+    "fuse_head": "python.convert.head",
     "rule": "python.optim.custom.decorator",
     "scatter_add": "state_ops",
 }

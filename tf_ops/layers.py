@@ -1,5 +1,5 @@
 """Keras 3 layers."""
 
-from tf_ops.python.nn.layers import EmbedReduce
+from tf_ops.python.nn.embedding.keras3 import EmbedReduce
 
 __all__ = ["EmbedReduce"]

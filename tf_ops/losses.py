@@ -2,7 +2,7 @@
 
 import keras
 
-from tf_ops.python.nn.losses import (
+from tf_ops.python.nn.cross_entropy.keras3 import (
     CategoricalCrossentropy,
     SparseCategoricalCrossentropy,
     deserialize,

@@ -2,16 +2,16 @@
 
 import tensorflow as tf
 
-from tf_ops.python.nn.cross_entropy import (
+from tf_ops.python.nn.cross_entropy.functions import (
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
-from tf_ops.python.nn.embedding import (
+from tf_ops.python.nn.embedding.functions import (
     embedding_bag,
     embedding_lookup_sparse,
     safe_embedding_lookup_sparse,
 )
-from tf_ops.python.nn.linear_cross_entropy import linear_cross_entropy
+from tf_ops.python.nn.head.functions import linear_cross_entropy
 from tf_ops.python.runtime.stock_names import from_stock
 
 __all__ = [

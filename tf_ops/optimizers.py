@@ -4,11 +4,11 @@ import sys
 
 import keras
 
-from tf_ops.python.optim.fuse import fuse
-from tf_ops.python.optim.keras.groups import Group
+from tf_ops.python.convert.keras3 import deserialize, get
+from tf_ops.python.convert.optimizers import fuse
+from tf_ops.python.optim.engine.groups import Group
 from tf_ops.python.optim.keras3.adam_variants import AdaBelief, Adan, AdEMAMix, Yogi
 from tf_ops.python.optim.keras3.addons import LAMB, AdaBound, LazyAdam, RectifiedAdam
-from tf_ops.python.optim.keras3.fuse import deserialize, get
 from tf_ops.python.optim.keras3.layerwise import Adafactor, Lamb
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.optim.keras3.muon import Muon

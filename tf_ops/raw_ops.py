@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-import tf_ops.python.nn.cross_entropy_gradients  # Registers them.
-import tf_ops.python.nn.cross_entropy_vectorized
-import tf_ops.python.nn.embedding_modes  # noqa: F401 (likewise)
+import tf_ops.python.nn.cross_entropy.batching
+import tf_ops.python.nn.cross_entropy.gradients  # Registers them.
+import tf_ops.python.nn.embedding.batching  # noqa: F401 (likewise)
 from tf_ops.python.gen_nn_ops import *  # noqa: F403
 from tf_ops.python.gen_state_ops import *  # noqa: F403
 from tf_ops.python.gen_training_ops import *  # noqa: F403

@@ -9,7 +9,7 @@ from support.processes import address
 from support.reference import MANY_STEPS, assert_close, wide
 
 from tf_ops import optimizers
-from tf_ops.python.optim.keras3 import accumulation, pending_rows
+from tf_ops.python.optim.engine import accumulation, pending_rows
 
 CLOSE = MANY_STEPS[tf.float32]
 COMPILERS = {"eager": lambda f: f, "function": tf.function, "xla": tf.function(jit_compile=True)}

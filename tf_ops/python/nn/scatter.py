@@ -5,8 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.python.compat import private_tf
-from tf_ops.python.nn import ops
+from tf_ops.python import gen_state_ops
+from tf_ops.python.compat import private_tf, private_tf_calls
+from tf_ops.python.compat.private_tf_calls import Input
+from tf_ops.python.nn.portable import Portable
 from tf_ops.python.runtime import devices, warn
 
 tf.no_gradient("TfOps>ScatterAdd")
@@ -39,7 +41,7 @@ def scatter_add(
         return tf.compat.v1.scatter_add(ref, indices, updates, use_locking, name)
     if tf.is_tensor(ref) and private_tf.is_ref(ref):
         updates = tf.convert_to_tensor(updates, ref.dtype.base_dtype)
-        return ops.scatter_add(ref, indices, updates, use_locking, name)
+        return _add_to_ref(ref, indices, updates, use_locking, name)
     if not isinstance(ref, tf.Variable):
         raise TypeError(f"`ref` must be a variable, but is a {type(ref).__name__}.")
     if isinstance(ref, tf.distribute.DistributedValues):
@@ -56,7 +58,7 @@ def scatter_add(
     updates, indices = devices.padded(updates, indices, ref.device)
     with tf.control_dependencies(private_tf.pending_write(ref)):
         op = devices.run(
-            ops.resource_scatter_add,
+            _add_to_resource,
             ref.device,
             resource=ref.handle,
             indices=indices,
@@ -64,3 +66,28 @@ def scatter_add(
             name=name,
         )
     return private_tf.read_after(ref, op)
+
+
+def _by_stock(resource: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor, **_: Any) -> Any:
+    return tf.raw_ops.ResourceScatterAdd(resource=resource, indices=indices, updates=updates)
+
+
+_add_to_resource = Portable(gen_state_ops.resource_scatter_add, _by_stock)
+
+
+def _add_to_ref(
+    ref: tf.Tensor, indices: Any, updates: tf.Tensor, use_locking: bool, name: str | None
+) -> tf.Tensor:
+    """No function can take a ref variable, so stock's node itself stands for our op."""
+    inputs = [tf.convert_to_tensor(each) for each in (ref, indices, updates)]
+
+    def ours(like: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+        variable = tf.raw_ops.VariableV2(shape=like.shape, dtype=like.dtype)
+        return gen_state_ops.scatter_add(variable, *others, use_locking)
+
+    sample = private_tf_calls.trace("scatter_add", ours, list(map(Input.of, inputs))).outputs[0].op
+    result = tf.raw_ops.ScatterAdd(
+        ref=ref, indices=inputs[1], updates=updates, use_locking=use_locking, name=name
+    )
+    private_tf_calls.mark(result.op, sample)
+    return result

@@ -1,20 +1,23 @@
-"""The modules that held public classes in earlier releases. Pickles name them."""
+"""Pickles name a class or function by its module. These modules held ours in earlier releases."""
 
 import importlib
 import sys
 from types import ModuleType
 
-# Each package's public module, and its modules.
-_PACKAGES = {
-    "keras3": ("optimizers", "addons fuse layerwise loss_scale muon rowwise schedule_free twins"),
-    "keras2": ("legacy", "addons twins"),
-    "v1": ("train", "adam_family bert sign twins weight_decay"),
-}
+# By the public module that has their names today. `nn.cross_entropy` and `nn.embedding` are not
+# here, since they are packages now that still have theirs.
 _MODULES = {
-    "keras3.losses": "losses",
-    "cross_entropy": "nn",
-    "linear_cross_entropy": "nn",
-    "scatter": "state_ops",
+    "optimizers": """keras3 keras3.addons keras3.fuse keras3.layerwise keras3.loss_scale keras3.muon
+        keras3.rowwise keras3.schedule_free keras3.twins optim.fuse optim.keras.groups
+        optim.keras3.fuse""",
+    "keras2": "optim.keras2.fuse",
+    "legacy": "keras2 keras2.addons keras2.twins",
+    "train": "v1 v1.adam_family v1.bert v1.sign v1.twins v1.weight_decay",
+    "losses": "keras3.losses nn.losses",
+    "layers": "nn.layers",
+    "nn": "cross_entropy linear_cross_entropy nn.linear_cross_entropy",
+    "state_ops": "scatter",
+    "": "nn.fuse_head",
 }
 
 
@@ -30,10 +33,6 @@ class _Alias(ModuleType):
 
 
 def install() -> None:
-    aliases = dict(_MODULES)
-    for package, (public, modules) in _PACKAGES.items():
-        aliases[package] = public
-        aliases |= {f"{package}.{module}": public for module in modules.split()}
-    for old, public in aliases.items():
-        name = f"tf_ops.python.{old}"
-        sys.modules[name] = _Alias(name, f"tf_ops.{public}")
+    for public, modules in _MODULES.items():
+        for name in (f"tf_ops.python.{old}" for old in modules.split()):
+            sys.modules[name] = _Alias(name, f"tf_ops.{public}".rstrip("."))

@@ -10,11 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.nn import fuse_head, losses
-from tf_ops.python.nn.head_layers import CannotFuse
-from tf_ops.python.optim.fuse import is_keras_2
+from tf_ops.python.convert import head as fuse_head
+from tf_ops.python.convert.keras3 import stock_twin, unbuilt_twin
+from tf_ops.python.convert.optimizers import is_keras_2
+from tf_ops.python.nn.cross_entropy import keras3 as losses
+from tf_ops.python.nn.head.layers import CannotFuse
 from tf_ops.python.optim.keras3.base import FusedKeras3
-from tf_ops.python.optim.keras3.fuse import stock_twin, unbuilt_twin
 from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.twins import is_twin
 from tf_ops.python.tools import copy_on_read

@@ -8,10 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, graph_name, with_rate
-from tf_ops.python.optim.keras.fused import Fused, Step
-from tf_ops.python.optim.keras.groups import Group
-from tf_ops.python.optim.keras.settings import OPTIONS
-from tf_ops.python.optim.keras.variables import unwrap
+from tf_ops.python.optim.engine.algorithm import Fused, Step
+from tf_ops.python.optim.engine.groups import Group
+from tf_ops.python.optim.engine.variables import unwrap
+from tf_ops.python.optim.keras.optimizer import OPTIONS
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.dtypes import float64
 

@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 import tf_keras
 
+from tf_ops.python.convert.keras2 import BASE_OPTIONS
 from tf_ops.python.optim.custom.arguments import RuleOptimizer
-from tf_ops.python.optim.keras2.fuse import BASE_OPTIONS
 from tf_ops.python.optim.keras2.standalone import Standalone
 from tf_ops.python.runtime.dtypes import compute_dtype
 

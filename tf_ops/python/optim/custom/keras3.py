@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from tf_ops.python.optim.custom.arguments import RuleOptimizer
-from tf_ops.python.optim.keras.variables import AnyVariable
+from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.state import BASE_OPTIONS
 

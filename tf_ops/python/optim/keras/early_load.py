@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_ops.python.optim.keras.variables import unwrap
+from tf_ops.python.optim.engine.variables import unwrap
 from tf_ops.python.runtime.distribute import copies_of
 
 

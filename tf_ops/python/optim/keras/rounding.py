@@ -3,7 +3,7 @@
 from typing import Any
 
 from tf_ops.python.optim import noise
-from tf_ops.python.optim.keras.variables import unwrap
+from tf_ops.python.optim.engine.variables import unwrap
 from tf_ops.python.optim.options import NO_OPTIONS, Options, Rounded
 from tf_ops.python.runtime.types import Variables
 

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from tf_ops.python.optim.algorithms import adam as adam_family
 from tf_ops.python.optim.algorithms import adaptive, descent
-from tf_ops.python.optim.keras.fused import Step
-from tf_ops.python.optim.keras.groups import Group
-from tf_ops.python.optim.keras.variables import unwrap
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.groups import Group
+from tf_ops.python.optim.engine.variables import unwrap
 from tf_ops.python.optim.rule import Rule
 
 

@@ -11,9 +11,10 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf_keras
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim import clipping
-from tf_ops.python.optim.keras import dense_tables, rounding
-from tf_ops.python.optim.keras.constraints import constrain
-from tf_ops.python.optim.keras.update import PreparedUpdate
+from tf_ops.python.optim.engine import dense_tables
+from tf_ops.python.optim.engine.constraints import constrain
+from tf_ops.python.optim.engine.update import PreparedUpdate
+from tf_ops.python.optim.keras import rounding
 from tf_ops.python.optim.keras2.state import OptimizerState
 from tf_ops.python.optim.options import Options, PerVariable
 from tf_ops.python.optim.step import checked

@@ -7,10 +7,10 @@ from tf_keras import optimizers as stock
 
 from tf_ops.python.compat import private_tf_keras
 from tf_ops.python.optim.algorithms import descent
+from tf_ops.python.optim.engine.adafactor import AdafactorStep
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.update import PreparedUpdate
 from tf_ops.python.optim.keras import rules
-from tf_ops.python.optim.keras.adafactor import AdafactorStep
-from tf_ops.python.optim.keras.fused import Step
-from tf_ops.python.optim.keras.update import PreparedUpdate
 from tf_ops.python.optim.keras2.base import FusedKeras2
 from tf_ops.python.optim.keras2.state import register
 from tf_ops.python.optim.rule import Rule

@@ -5,9 +5,9 @@ from typing import Any
 import keras
 
 from tf_ops.python.optim.algorithms import adam
-from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.addons import RectifiedAdam
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
 from tf_ops.python.optim.rule import Rule

@@ -5,10 +5,10 @@ from typing import Any
 
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
-from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.variables import unwrap
+from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
 from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
-from tf_ops.python.optim.keras.variables import unwrap
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
 from tf_ops.python.optim.keras3.twins import Adam
 from tf_ops.python.optim.rule import Rule

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.optim.engine import averaging
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras import rounding
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
-from tf_ops.python.optim.keras3 import averaging, fused_step, pairs, stock_step
+from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
 from tf_ops.python.optim.keras3.decay import WeightDecay
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.step import checked

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import step
-from tf_ops.python.optim.keras.variables import unwrap
+from tf_ops.python.optim.engine.variables import unwrap
 from tf_ops.python.optim.keras3.state import OptimizerState
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras.constraints import constrain
-from tf_ops.python.optim.keras.update import PreparedUpdate
-from tf_ops.python.optim.keras3 import accumulation, averaging
+from tf_ops.python.optim.engine import accumulation, averaging
+from tf_ops.python.optim.engine.constraints import constrain
+from tf_ops.python.optim.engine.update import PreparedUpdate
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.types import Gradient, Scalar

@@ -5,10 +5,10 @@ from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.algorithms import adam
-from tf_ops.python.optim.keras.adafactor import AdafactorStep
-from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.engine.adafactor import AdafactorStep
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
 from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.twins import twin_of

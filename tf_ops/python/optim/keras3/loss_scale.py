@@ -11,8 +11,8 @@ from keras import optimizers as stock
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import clipping
 from tf_ops.python.optim.docstrings.compose import document
-from tf_ops.python.optim.keras.stored_kind import KnowsItsState
-from tf_ops.python.optim.keras.variables import AnyVariable
+from tf_ops.python.optim.engine.variables import AnyVariable
+from tf_ops.python.optim.keras.stored_state import KnowsItsState
 from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.wrappers import Wrapper
@@ -73,7 +73,7 @@ class LossScaleOptimizer(KnowsItsState, stock.LossScaleOptimizer):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         """An inner optimizer of stock's becomes its twin, if it has one."""
-        from tf_ops.python.optim.keras3.fuse import deserialize  # Which needs this class.
+        from tf_ops.python.convert.keras3 import deserialize  # Which needs this class.
 
         config = dict(config)
         return cls(deserialize(config.pop("inner_optimizer"), custom_objects), **config)

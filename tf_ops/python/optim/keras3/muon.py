@@ -13,10 +13,10 @@ from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.algorithms import adam, descent
-from tf_ops.python.optim.keras.dense_gradient import effective, remaining
-from tf_ops.python.optim.keras.fused import Step
-from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.dense_gradient import effective, remaining
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, PerVariable
 from tf_ops.python.optim.rule import Rule

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_ops.python.optim.algorithms import adam, descent
-from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.keras_names import register

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import call_users_code
-from tf_ops.python.optim.keras import dense_tables
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
+from tf_ops.python.optim.engine import dense_tables
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.runtime.dtypes import compute_dtype, takes
 from tf_ops.python.runtime.types import Gradient
 

@@ -8,11 +8,11 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.optim.algorithms import prodigy
-from tf_ops.python.optim.keras.fused import Step
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.update import PreparedUpdate
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
 from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras.settings import WHOLE_VARIABLES
-from tf_ops.python.optim.keras.update import PreparedUpdate
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import measure

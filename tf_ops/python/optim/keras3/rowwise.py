@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
+from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras import rules
-from tf_ops.python.optim.keras.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range

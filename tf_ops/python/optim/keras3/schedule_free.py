@@ -12,10 +12,10 @@ from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.optim import step as steps
 from tf_ops.python.optim.algorithms import adam, schedule_free
 from tf_ops.python.optim.algorithms.schedule_free import Progress
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.update import PreparedUpdate
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras import rounding
-from tf_ops.python.optim.keras.fused import Step
-from tf_ops.python.optim.keras.update import PreparedUpdate
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.state import copy_of
 from tf_ops.python.optim.rule import Rule

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tf_ops.python.optim.keras.exclusions import Exclusions
-from tf_ops.python.optim.keras.fused import Step
-from tf_ops.python.optim.keras.variables import AnyVariable
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.exclusions import Exclusions
+from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras3.base import ADAM_SLOTS, FusedKeras3
 
 

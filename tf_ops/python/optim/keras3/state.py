@@ -11,13 +11,13 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.docstrings.compose import document
-from tf_ops.python.optim.keras.exclusions import Exclusions
-from tf_ops.python.optim.keras.fused import Fused
-from tf_ops.python.optim.keras.groups import Group
-from tf_ops.python.optim.keras.settings import Private
-from tf_ops.python.optim.keras.stored_kind import KnowsItsState
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
-from tf_ops.python.optim.keras3 import averaging
+from tf_ops.python.optim.engine import averaging
+from tf_ops.python.optim.engine.algorithm import Fused
+from tf_ops.python.optim.engine.exclusions import Exclusions
+from tf_ops.python.optim.engine.groups import Group
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.optimizer import Private
+from tf_ops.python.optim.keras.stored_state import KnowsItsState
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import Scalar, Setting, Variables

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.twins import needs_stock_step
 from tf_ops.python.runtime import warn
 from tf_ops.python.runtime.errors import ArgumentError

@@ -8,10 +8,10 @@ from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.algorithms import descent
+from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.update import PreparedUpdate
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras import rules
-from tf_ops.python.optim.keras.fused import Step
-from tf_ops.python.optim.keras.update import PreparedUpdate
-from tf_ops.python.optim.keras.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.twins import twin_of

@@ -11,8 +11,8 @@ from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.docstrings.compose import document
-from tf_ops.python.optim.keras.stored_kind import KnowsItsState
-from tf_ops.python.optim.keras.variables import AnyVariable, key, unwrap
+from tf_ops.python.optim.engine.variables import AnyVariable, key, unwrap
+from tf_ops.python.optim.keras.stored_state import KnowsItsState
 from tf_ops.python.optim.keras3.state import copy_of, slot_beside
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.twins import needs_stock_step
@@ -74,7 +74,7 @@ class Wrapper(KnowsItsState, private_keras.ShowsInnerAverages):
         document(cls, "optimizers")
 
     def __init__(self, optimizer: Any, name: str | None) -> None:
-        from tf_ops.python.optim.keras3.fuse import get  # Which needs this class.
+        from tf_ops.python.convert.keras3 import get  # Which needs this class.
 
         super().__init__(learning_rate=0.0, name=name)
         self.inner_optimizer = get(optimizer)

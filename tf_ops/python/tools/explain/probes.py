@@ -12,7 +12,7 @@ import tensorflow as tf
 from tf_ops.optimizers import Adam
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf_calls import our_op_in
-from tf_ops.python.optim.keras3.fuse import unbuilt_twin
+from tf_ops.python.convert.keras3 import unbuilt_twin
 from tf_ops.python.runtime import library
 
 

@@ -1,0 +1,1 @@
+"""From stock's optimizers, losses and models to ours."""

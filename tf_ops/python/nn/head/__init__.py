@@ -1,0 +1,1 @@
+"""An output layer and its cross-entropy, computed together."""

@@ -1,0 +1,193 @@
+"""The output layer and the loss as one function."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_ops.python.nn.cross_entropy.functions import integer_labels, options
+from tf_ops.python.nn.head.chunks import Size, sizes_of
+from tf_ops.python.nn.head.head import Head
+from tf_ops.python.runtime.dtypes import compute_dtype
+
+
+def linear_cross_entropy(
+    features: Any,
+    kernel: Any,
+    labels: Any,
+    bias: Any = None,
+    *,
+    transpose_kernel: bool = False,
+    ignore_index: int | None = None,
+    label_smoothing: Any = 0.0,
+    class_weights: Any = None,
+    chunk_size: int | None = None,
+    name: str | None = None,
+    reduction: str | None = None,
+    sample_weight: Any = None,
+    soft_cap: Any = None,
+    z_loss: Any = 0.0,
+    return_accuracy: bool = False,
+) -> Any:
+    """The sparse cross-entropy of `features @ kernel + bias`, without ever holding all the logits.
+
+    An example that is ignored, or whose weight is zero, takes part in no matrix product.
+
+    Give a `reduction` to train. The gradients that a `tf.GradientTape` in the same function
+    watches for are then formed with the loss, which saves one matrix product of four. They have no
+    derivative of their own. float16 keeps the fourth product, so that loss scaling protects it.
+
+    Args:
+        features: Of shape `[..., width]`.
+        kernel: Of shape `[width, classes]`.
+        labels: Integers, of shape `[...]`.
+        bias: Of shape `[classes]`, or None.
+        transpose_kernel: Whether the kernel is `[classes, width]`, as an embedding table is.
+        ignore_index: As in `sparse_softmax_cross_entropy_with_logits`.
+        label_smoothing: Likewise.
+        class_weights: Likewise.
+        chunk_size: Examples at a time. By default 21 million logits' worth, up to 2,048; or
+            half the kernel's width, if that is more. A batch not much larger stays whole.
+        name: A name for the ops.
+        reduction: None for each example's weighted loss, "sum" for their sum, or "mean" for that
+            sum over the sum of the weights. Ignored examples have no weight. With none, it is 0.
+        sample_weight: Numbers or a mask, which broadcast to the labels. No gradient flows to them.
+        soft_cap: As in `sparse_softmax_cross_entropy_with_logits`.
+        z_loss: Likewise.
+        return_accuracy: Whether to return `(loss, accuracy)`. An example counts as 1 if its label
+            is the first class with the largest logit. With a `reduction`, the accuracy is the
+            weighted mean of those, and otherwise they are returned, with 0 for a dropped example.
+
+    Returns:
+        The loss, in at least float32. Without a `reduction` it has the labels' shape.
+    """
+    if reduction not in (None, "sum", "mean"):
+        raise ValueError(f'`reduction` must be None, "sum" or "mean", but is {reduction!r}.')
+    if chunk_size is not None and chunk_size < 1:
+        raise ValueError(f"`chunk_size` must be positive, but is {chunk_size}.")
+    with tf.name_scope(name or "linear_cross_entropy"):
+        features, labels = tf.convert_to_tensor(features), integer_labels(labels)
+        weights = _weights(labels, sample_weight, ignore_index, compute_dtype(features.dtype))
+        keep = None if ignore_index is None and sample_weight is None else tf.not_equal(weights, 0)
+        arguments = options(features.dtype, None, label_smoothing, class_weights, soft_cap, z_loss)
+        head = make_head(
+            features, kernel, bias, labels, keep, transpose_kernel, arguments, chunk_size
+        )
+        shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
+
+        def like_labels(x: tf.Tensor) -> tf.Tensor:
+            x = tf.reshape(x, tf.shape(labels))
+            x.set_shape(labels.shape)  # Forward mode fails on `ensure_shape` in a graph.
+            return x
+
+        if reduction is None:
+            loss, predicted = head.losses()
+            loss = like_labels(loss if sample_weight is None else loss * weights)
+        else:
+            scale = None if features.dtype == tf.float16 else 1
+            loss, predicted = head.total(shares if reduction == "mean" else weights, scale)
+        if not return_accuracy:
+            return loss
+        is_right = tf.equal(predicted, tf.cast(head.labels, tf.int64)) & tf.not_equal(weights, 0)
+        hits = tf.cast(is_right, loss.dtype)
+        return loss, like_labels(hits) if reduction is None else tf.reduce_sum(hits * shares)
+
+
+def make_head(
+    features: tf.Tensor,
+    kernel: Any,
+    bias: Any,
+    labels: tf.Tensor,
+    keep: tf.Tensor | None,
+    transposed: bool,
+    arguments: dict[str, Any],
+    chunk_size: int | None = None,
+) -> Head:
+    """Checks the arguments, and flattens the examples. `keep` is flat already."""
+    kernel = _as(kernel, features.dtype)
+    if kernel.shape.rank not in (2, None):
+        raise ValueError(f"`kernel` must be a matrix, but has shape {kernel.shape}.")
+    inputs = {"kernel": _of_rank(kernel, 2)}
+    shape, order = inputs["kernel"].shape, -1 if transposed else 1
+    expected = [
+        ("features", features.shape, labels.shape.concatenate(shape.as_list()[::order][:1]))
+    ]
+    if bias is not None:
+        inputs["bias"] = _of_rank(_as(bias, features.dtype), 1)
+        expected.append(("bias", inputs["bias"].shape, shape.as_list()[::order][1:]))
+    for argument, given, wanted in expected:
+        if not given.is_compatible_with(wanted):
+            raise ValueError(
+                f"`{argument}` has shape {given}, but `labels` {labels.shape} and `kernel` "
+                f"{shape} need {tf.TensorShape(wanted)}."
+            )
+    width, classes = sizes_of(inputs["kernel"])[::order]
+    with tf.control_dependencies(_check(features, labels, width, classes, keep)):
+        inputs["features"] = tf.reshape(features, [-1, width])
+        labels = tf.reshape(labels, [-1])
+    return Head(inputs, labels, keep, transposed, arguments, chunk_size)
+
+
+def _weights(
+    labels: tf.Tensor, sample_weight: Any, ignore_index: int | None, dtype: tf.DType
+) -> tf.Tensor:
+    """Each example's, as a vector."""
+    weights = tf.ones_like(labels, dtype)
+    if sample_weight is not None:
+        given = tf.stop_gradient(_as(sample_weight, dtype))
+        if not _may_broadcast(given.shape, labels.shape):
+            raise ValueError(
+                f"`sample_weight` has shape {given.shape}, which does not broadcast to that of "
+                f"`labels`, {labels.shape}."
+            )
+        weights = tf.broadcast_to(given, tf.shape(labels))
+    if ignore_index is not None:
+        weights = tf.where(
+            tf.equal(tf.cast(labels, tf.int64), ignore_index), tf.zeros([], dtype), weights
+        )
+    return tf.reshape(weights, [-1])
+
+
+def _may_broadcast(given: tf.TensorShape, target: tf.TensorShape) -> bool:
+    if given.rank is None or target.rank is None:
+        return True
+    pairs = zip(reversed(given.as_list()), reversed(target.as_list()), strict=False)
+    return given.rank <= target.rank and all(a in (1, b) or None in (a, b) for a, b in pairs)
+
+
+def _as(weight: Any, dtype: tf.DType) -> tf.Tensor:
+    return tf.cast(tf.convert_to_tensor(weight, dtype_hint=dtype), dtype)
+
+
+def _of_rank(x: tf.Tensor, rank: int) -> tf.Tensor:
+    return tf.ensure_shape(x, [None] * rank) if x.shape.rank is None else x
+
+
+def _check(
+    features: tf.Tensor, labels: tf.Tensor, width: Size, classes: Size, keep: tf.Tensor | None
+) -> list[Any]:
+    """What the op would report by positions within a chunk, or could not see."""
+    flat = tf.reshape(labels, [-1])
+    bad = (flat < 0) | (flat >= tf.cast(classes, flat.dtype))
+    if keep is not None:
+        bad &= keep
+    flags, values = (tf.pad(x, [[0, 1]]) for x in (tf.cast(bad, tf.int32), flat))
+    first = tf.argmax(flags)
+    message = [
+        "linear_cross_entropy: this label is outside",
+        *([f"[0, {classes}):"] if isinstance(classes, int) else ["this many classes:", classes]),
+        tf.gather(values, first),
+        "at the flat position",
+        first,
+    ]
+    shapes = tf.shape(features)[:-1], tf.shape(labels)
+    return [
+        tf.debugging.Assert(~tf.reduce_any(bad), message),
+        tf.debugging.Assert(
+            tf.reduce_all(tf.equal(*shapes)),
+            ["features and labels differ in their examples:", *shapes],
+        ),
+        tf.debugging.Assert(
+            tf.equal(tf.shape(features)[-1], width),
+            ["features and kernel differ in their width:", tf.shape(features)[-1], width],
+        ),
+    ]

@@ -1,0 +1,82 @@
+"""The constraints of Keras's variables, which hold after each update."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+
+from tf_ops.python import gen_nn_ops
+from tf_ops.python.compat import private_tf
+from tf_ops.python.optim import step
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.optim.step import Update
+from tf_ops.python.runtime import devices, gradients, warn
+from tf_ops.python.runtime.distribute import by_device, local_values
+from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.overrides import package_of
+from tf_ops.python.runtime.types import Gradient, Variables
+
+if TYPE_CHECKING:
+    from tf_ops.python.optim.engine.algorithm import Fused
+
+
+def constrain(optimizer: "Fused", variables: Variables, grads: Sequence[Gradient | None]) -> None:
+    """Of a lazy variable with a sparse gradient, only the rows that it names are constrained.
+
+    A gradient of None stands for a call that only accumulated, and so changed no row.
+    """
+    for var, grad in zip(variables, grads, strict=True):
+        constraint = optimizer._constraint(var)
+        if constraint is None:
+            continue
+        if optimizer._is_lazy(var) and grad is None:
+            continue
+        if optimizer._is_lazy(var) and gradients.is_sparse(grad):
+            if _is_rowwise(constraint, var.shape.rank):
+                _constrain_rows(constraint, var, grad)
+                continue
+            warn.once(
+                optimizer,
+                f"The constraint of {var.name} may couple its rows, so it visits the whole table "
+                "in every step, in spite of `lazy=True`. NonNeg, and MaxNorm, MinMaxNorm and "
+                "UnitNorm with `axis=1`, visit only the rows in use.",
+            )
+        for copy in local_values(var):
+            copy.assign(private_tf.call_users_code(constraint, copy))
+
+
+def _is_rowwise(constraint: object, rank: int | None) -> bool:
+    """For the classes of either Keras. A subclass might do anything."""
+    is_stock = package_of(type(constraint)) in ("keras", "tf_keras")
+    name = type(constraint).__name__ if is_stock else None
+    if name == "NonNeg":
+        return True
+    if name not in ("MaxNorm", "MinMaxNorm", "UnitNorm") or not rank:
+        return False
+    axes = constraint.axis  # type: ignore[attr-defined]
+    return axes is not None and all(axis % rank != 0 for axis in tf.nest.flatten(axes))
+
+
+def _constrain_rows(constraint: Any, var: tf.Variable, grad: Gradient) -> None:
+    """With our ops, since stock's gather and scatter would make every later read copy the table."""
+    assign, wide = Rule("assign").lazy(), compute_dtype(var.dtype)
+    for copy, (slices,) in by_device(var, grad):
+        with tf.device(copy.device):
+            ids = tf.reshape(slices.indices, [-1])
+            if private_tf.in_xla():  # There they do no harm, and tf.unique may add a row.
+                rows = tf.cast(constraint(tf.gather(copy, ids)), var.dtype)
+                copy.scatter_update(tf.IndexedSlices(rows, ids))
+                continue
+            ids = tf.unique(ids).y
+            _, ids = devices.padded(tf.constant(0.0), ids, copy.device)
+            rows = devices.run(
+                gen_nn_ops.resource_embedding_bag,
+                copy.device,
+                table=copy.handle,
+                ids=ids[:, None],
+                splits=tf.constant([], tf.int64),
+                weights=tf.constant([], wide),
+                T=var.dtype,
+            )
+            rows = tf.cast(constraint(rows), var.dtype)
+            step.apply([Update(assign, copy, tf.IndexedSlices(rows, ids))])
