@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.rule import Rule
-from tf_ops.python.optim.twins import twin_of
 from tf_ops.python.optim.v1.base import FusedV1
+from tf_ops.python.runtime.twins import twin_of
 
 
 @pytest.mark.parametrize("hypers", [{"epsilon": 1.0}, {"lr": 1.0, "eps": 1.0}])

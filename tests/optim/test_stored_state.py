@@ -48,7 +48,7 @@ def hand_over(source, target, path):
 def test_another_algorithms_state_stays_out(stock, file, is_built, tmp_path):
     source = trained(model_with(stock, OURS[stock].Adam(0.5)))
     target, fresh = (model_with(stock, OURS[stock].Adadelta(1.0), is_built) for _ in range(2))
-    with pytest.warns(UserWarning, match="state of Adam, and this optimizer is Adadelta"):
+    with pytest.warns(UserWarning, match="state of Adam .*, and this optimizer is Adadelta"):
         hand_over(source, target, tmp_path / file)
     fresh.set_weights(source.get_weights())
     assert_same(trained(target).weights, trained(fresh).weights, 0)

@@ -93,9 +93,11 @@ def test_compact_state_follows_float32(backend, name):
     compact = Run(CLASSES[name](**options, **COMPACT), compile=backend.compile)
     full = Run(CLASSES[name](**options))
     start = [wide(var) for var in full.variables]
-    slots = compact.optimizer._private.slots
-    assert {v.dtype for (_, slot), v in slots.items() if slot == "average"} <= {"float32"}
-    wide_slots = [v for (_, slot), v in slots.items() if slot != "average" and v.dtype == "float32"]
+    table = compact.optimizer.engine.slots
+    slots = [pair for var in compact.variables for pair in table.of(var.value)]
+    slots = [(slot.name, v.dtype) for slot, v in slots if slot.extent != "factor"]
+    assert {dtype for name, dtype in slots if name == "average"} <= {tf.float32}
+    wide_slots = [name for name, dtype in slots if name != "average" and dtype == tf.float32]
     assert len(wide_slots) == {"RowwiseAdagrad": 3, "NovoGrad": 5, "Prodigy": 5}.get(name, 0)
     compact.train(range(4)), full.train(range(4))
     # Each of four steps may move a slot by 2**-7 of itself. Two rules' slots hold the weights.

@@ -41,6 +41,7 @@ STEP_HOOKS = (
     "_clip_by_norm",
     "_clip_gradients",
     "_distributed_tf_update_step",
+    "_get_variable_index",
     "_overwrite_model_variables_with_average_value",
     "_update_model_variables_moving_average",
     "_rms",  # Adafactor's.
@@ -99,11 +100,6 @@ def calls(optimizer: keras.Optimizer) -> Any:
 
 def built_variables(optimizer: keras.Optimizer) -> list[Any]:
     return optimizer._trainable_variables
-
-
-def position(optimizer: keras.Optimizer, variable: keras.Variable) -> int:
-    """Where a variable stands among the built ones."""
-    return optimizer._get_variable_index(variable)
 
 
 def check_known(optimizer: keras.Optimizer, variables: list[keras.Variable]) -> None:
@@ -173,10 +169,9 @@ def replace_nadam_product(optimizer: keras.Optimizer, variable: keras.Variable) 
     optimizer._u_product = variable
 
 
-def adafactor_factors(optimizer: keras.Optimizer, variable: keras.Variable) -> tuple[Any, Any]:
-    """The estimates by row and by column."""
-    index = position(optimizer, variable)
-    return optimizer._r[index], optimizer._c[index]
+def adafactor_factors(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
+    """For each variable, the estimates by row and by column."""
+    return list(zip(optimizer._r, optimizer._c, strict=True))
 
 
 def optimizer_map(multi_optimizer: keras.Optimizer) -> Any:

@@ -136,10 +136,6 @@ def list_state_anew(optimizer: Any) -> None:
     vars(optimizer).pop("_coalesced_children", None)
 
 
-def knows(optimizer: Any, var: tf.Variable) -> bool:
-    return optimizer._var_key(var) in getattr(optimizer, "_index_dict", ())
-
-
 def position(optimizer: Any, var: tf.Variable) -> int:
     try:
         return optimizer._index_dict[optimizer._var_key(var)]
@@ -148,10 +144,6 @@ def position(optimizer: Any, var: tf.Variable) -> int:
             f"The optimizer cannot recognize variable {var.name}, as it was built for others. "
             "Call `optimizer.build(variables)` with all of them before the first step."
         ) from None
-
-
-def count_variables(optimizer: Any) -> int:
-    return len(optimizer._index_dict)
 
 
 def make_learning_rate(optimizer: Any, value: Any) -> None:
@@ -188,6 +180,7 @@ def exclude_from_decay(optimizer: Any, variables: list[tf.Variable]) -> None:
 def build_like(source: Any, target: Any) -> None:
     """For the same variables. Those are not kept, so slots of their shapes stand in for them."""
     slots = next(getattr(source, name) for name in _FULL_SLOTS if hasattr(source, name))
+    target.engine.roster.stand_ins = set(range(len(slots)))
     target.build(list(slots))
     target._index_dict = dict(source._index_dict)
 
@@ -204,9 +197,8 @@ def replace_nadam_product(optimizer: Any, variable: tf.Variable) -> None:
     optimizer._u_product = variable
 
 
-def adafactor_factors(optimizer: Any, var: tf.Variable) -> tuple[tf.Variable, tf.Variable]:
-    index = position(optimizer, var)
-    return optimizer._r[index], optimizer._c[index]
+def adafactor_factors(optimizer: Any) -> list[tuple[tf.Variable, tf.Variable]]:
+    return list(zip(optimizer._r, optimizer._c, strict=True))
 
 
 def drop_missing_gradients(pairs: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.runtime.types import Gradient
+from tf_ops.python.runtime.types import Gradient, TensorLike
 
 
 def with_summed_gradients(
@@ -50,6 +50,13 @@ def local_values(value: Any) -> Sequence[Any]:
 def copies_of(var: tf.Variable) -> Sequence[tf.Variable]:
     """All of a variable's copies, in any context."""
     return var.values if isinstance(var, tf.distribute.DistributedValues) else (var,)
+
+
+def assign_to_copies(var: tf.Variable, value: TensorLike) -> None:
+    """In any context, and whatever the variable's aggregation."""
+    for copy in copies_of(var):
+        with tf.device(copy.device):
+            tf.raw_ops.AssignVariableOp(resource=copy.handle, value=tf.cast(value, copy.dtype))
 
 
 def _sees_all_replicas() -> bool:

@@ -1,7 +1,7 @@
 """The kinds of value that the package passes around."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -13,6 +13,15 @@ Scalar: TypeAlias = float | tf.Tensor | tf.Variable
 Setting: TypeAlias = Scalar | Callable[..., Scalar]
 
 Variables: TypeAlias = Sequence[tf.Variable]
+
+# What `tf.convert_to_tensor` takes: a tensor, a variable, an array, a number or nested lists.
+TensorLike: TypeAlias = tf.types.experimental.TensorLike
+
+# Dense, ragged or sparse.
+AnyTensor: TypeAlias = TensorLike | tf.RaggedTensor | tf.SparseTensor
+
+# Values by their names: a Keras config, or keyword arguments.
+Config: TypeAlias = dict[str, Any]
 
 # What a write returns: in a graph something to wait for, and eagerly nothing.
 Write: TypeAlias = tf.Operation | tf.Tensor | None

@@ -17,7 +17,7 @@ from tf_ops.python.nn.cross_entropy import keras3 as losses
 from tf_ops.python.nn.head.layers import CannotFuse
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.wrappers import Wrapper
-from tf_ops.python.optim.twins import is_twin
+from tf_ops.python.runtime.twins import is_twin
 from tf_ops.python.tools import copy_on_read
 from tf_ops.python.tools.comparison import HEAD, LAZY, OURS, STOCK, Comparison
 from tf_ops.python.tools.timing import Step, time_in_turns

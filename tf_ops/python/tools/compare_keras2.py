@@ -11,8 +11,8 @@ import tf_keras
 from tf_ops.python.compat import private_keras
 from tf_ops.python.convert import keras2
 from tf_ops.python.convert.optimizers import fuse, scaled_like
-from tf_ops.python.optim import twins
 from tf_ops.python.optim.legacy.base import WideState
+from tf_ops.python.runtime import twins
 from tf_ops.python.tools.comparison import LAZY, OURS, STOCK, Comparison
 from tf_ops.python.tools.timing import Step, time_in_turns
 

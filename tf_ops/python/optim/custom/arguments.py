@@ -1,60 +1,62 @@
 """A user's rule as an optimizer of either Keras."""
 
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, graph_name, with_rate
-from tf_ops.python.optim.engine.algorithm import Fused, Step
+from tf_ops.python.optim.engine.algorithm import Algorithm, Step
 from tf_ops.python.optim.engine.groups import Group
+from tf_ops.python.optim.engine.slots import Slot, Start
 from tf_ops.python.optim.engine.variables import unwrap
-from tf_ops.python.optim.keras.optimizer import OPTIONS
+from tf_ops.python.optim.keras.optimizer import OPTIONS, KerasOptimizer
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.types import Config
 
 
 @dataclass
 class _Arguments:
     """Hides them from Keras, which would count a variable among them as state."""
 
-    values: dict[str, Any]
-    slot_order: Sequence[str] = ()  # That of state which was loaded before the build.
+    by_name: Config
 
 
 # Keras's options whose attributes can be the rule's instead, since only our step reads them.
 _YIELDING = ("weight_decay", "clipnorm", "clipvalue", "global_clipnorm")
 
 
-class RuleOptimizer(Fused):
+class RuleOptimizer(KerasOptimizer):
     """Takes the rule's arguments, and Keras's base options where the rule has none of that name.
 
     `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
     """
 
     _definition: Definition
-    _saving: Any  # The module `saving` of this Keras.
+    saving: ModuleType  # The module `saving` of this Keras.
     _base_options: Collection[str]
 
     @classmethod
-    def _properties(cls, definition: Definition) -> dict[str, property]:
+    def properties(cls, definition: Definition) -> dict[str, property]:
         """They let the arguments be read and set as attributes, as stock's can be."""
 
         def of(name: str) -> property:
             def put(self: RuleOptimizer, value: Any) -> None:
-                if "_arguments" in vars(self):  # Not while Keras sets its option of this name.
-                    self._arguments.values[name] = value
+                if "_values" in vars(self):  # Not while Keras sets its option of this name.
+                    self._values.by_name[name] = value
 
-            return property(lambda self: self._arguments.values[name], put)
+            return property(lambda self: self._values.by_name[name], put)
 
         return {name: of(name) for name in definition.defaults.keys() - cls._kept_by_keras()}
 
     @classmethod
     def _kept_by_keras(cls) -> set[str]:
-        base = next(each for each in cls.__mro__ if "_saving" in vars(each))
-        return {*dir(base), *cls._base_options, *OPTIONS, "built"} - set(_YIELDING)
+        base = next(each for each in cls.__mro__ if "saving" in vars(each))
+        return {*dir(base), *cls._base_options, *OPTIONS, "built", "engine"} - set(_YIELDING)
 
     def __init__(self, learning_rate: Any = OWN_RATE, **kwargs: Any) -> None:
         kwargs = with_rate(learning_rate, kwargs)
@@ -70,11 +72,11 @@ class RuleOptimizer(Fused):
         if not kwargs.get("name") and graph_name(name) != name:
             kwargs["name"] = graph_name(name)
         super().__init__(learning_rate=rate, **kwargs)
-        self._arguments = _Arguments(values)
+        self._values = _Arguments(values)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuses what the rule would never see."""
-        if "_arguments" in vars(self):
+        if "_values" in vars(self):
             rule, arguments = self._definition.name, self._definition.defaults
             needs_rate = name == "learning_rate" or (name == "weight_decay" and value is not None)
             if needs_rate and not arguments.keys() & {"learning_rate", name}:
@@ -82,7 +84,7 @@ class RuleOptimizer(Fused):
                     f"The rule {rule} has no argument `learning_rate`, so setting `{name}` cannot "
                     "reach it. Name its rate `learning_rate`."
                 )
-            is_hidden = name in self._arguments.values and name in self._kept_by_keras()
+            is_hidden = name in self._values.by_name and name in self._kept_by_keras()
             if is_hidden and name != "built" and value is not getattr(self, name):
                 raise ValueError(
                     f"The attribute `{name}` is Keras's, not the argument of the rule {rule}. "
@@ -107,8 +109,8 @@ class RuleOptimizer(Fused):
                 "`rate_multiplier` needs."
             )
 
-    def _rule_arguments(self) -> frozenset[str]:
-        return frozenset(self._arguments.values)
+    def _option(self, name: str) -> Any:
+        return None if name in self._values.by_name else getattr(self, name)
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
         if "weight_decay" in self._definition.defaults:
@@ -117,60 +119,43 @@ class RuleOptimizer(Fused):
             )
         super().exclude_from_weight_decay(var_list, var_names)  # type: ignore[misc]
 
-    @property
-    def _starts_at_weights(self) -> list[str]:  # type: ignore[override]
-        return list(map(_slot, self._definition.at_weights))
-
-    @property
-    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
-        return {name: _slot(name) for name in self._definition.slots}
-
-    def _slots_to_build(self) -> list[str]:
-        return list(self._arguments.slot_order or self._stored_as.values())
-
-    def _order_slots(self, names: Sequence[str]) -> None:
-        self._arguments.slot_order = names
-
-    def _named_slots(self) -> dict[str, list[Any]]:
-        slots = self._private.slots.items()
-        return {
-            name: [slot for (_, own), slot in slots if own == name]
-            for name in self._slots_to_build()
-        }
-
-    def _is_scalar(self, stored: str) -> bool:
-        return stored in map(_slot, self._definition.scalar)
-
-    def _start(self, stored: str) -> float:
-        return self._definition.start(next(k for k, v in self._stored_as.items() if v == stored))
+    def _algorithm(self) -> Algorithm:
+        definition, slots = self._definition, {}
+        for name in definition.slots:
+            stored = graph_name(f"rule_{name}")  # Apart from Keras's own, such as "average".
+            if name in definition.at_weights:
+                slots[name] = Slot(stored, Start.WEIGHTS, is_wide=True)
+            elif name in definition.scalar:
+                slots[name] = Slot(stored, definition.start(name), "variable")
+            else:
+                slots[name] = Slot(stored, definition.start(name))
+        return Algorithm(self._rule, slots, own_arguments=frozenset(self._values.by_name))
 
     def _rule(self, step: Step) -> Rule:
-        values = {name: self._now(value) for name, value in self._arguments.values.items()}
+        values = {name: self._now(value) for name, value in self._values.by_name.items()}
         if "learning_rate" in self._definition.defaults:
             values["learning_rate"] = step.lr
         if values.get("weight_decay") is not None and step.group.decay_multiplier != 1:
             values["weight_decay"] = float64(values["weight_decay"]) * step.group.decay_multiplier
         return self._definition.rule(values, step.number, step.dtype)
 
-    def get_config(self) -> dict[str, Any]:
-        if "exclusions" in self._arguments.values:
+    def get_config(self) -> Config:
+        if "exclusions" in self._values.by_name:
             raise ValueError("A config has its own key `exclusions`. Rename the rule's argument.")
         config = super().get_config()
         if "learning_rate" not in self._definition.defaults:
             del config["learning_rate"], config["weight_decay"]
-        for name, value in self._arguments.values.items():
+        for name, value in self._values.by_name.items():
             if tf.is_tensor(unwrap(value)):
                 value = float(tf.convert_to_tensor(unwrap(value)))
-            config[name] = self._saving.serialize_keras_object(value)
+            config[name] = self.saving.serialize_keras_object(value)
         return config
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
-        saved = {name: config[name] for name in cls._definition.defaults if name in config}
-        values = cls._saving.deserialize_keras_object(saved, custom_objects)
+    def from_config(cls, config: Config, custom_objects: Config | None = None) -> KerasOptimizer:
+        values = {
+            name: cls.saving.deserialize_keras_object(config[name], custom_objects)
+            for name in cls._definition.defaults
+            if isinstance(config.get(name), dict)
+        }
         return super().from_config(config | values, custom_objects)
-
-
-def _slot(name: str) -> str:
-    """Apart from Keras's own, such as "average"."""
-    return graph_name(f"rule_{name}")

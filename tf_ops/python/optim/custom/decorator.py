@@ -30,9 +30,9 @@ class CustomRule:
     @functools.cached_property
     def keras(self) -> Any:
         """A Keras 3 optimizer class. Saved models know it by the function's name."""
-        from tf_ops.python.optim.custom.keras3 import KerasOptimizer
+        from tf_ops.python.optim.custom.keras3 import Keras3Optimizer
 
-        cls = self._subclass(KerasOptimizer, "keras", KerasOptimizer._properties(self._definition))
+        cls = self._subclass(Keras3Optimizer, "keras", Keras3Optimizer.properties(self._definition))
         return register_keras_serializable(package="tf_ops.rules")(cls)
 
     @functools.cached_property
@@ -40,8 +40,8 @@ class CustomRule:
         """A `tf_keras.optimizers.Optimizer` class. Use this attribute before you load a model."""
         from tf_ops.python.optim.custom.keras2 import Keras2Optimizer as Base
 
-        cls = self._subclass(Base, "keras2", Base._properties(self._definition))
-        return Base._saving.register_keras_serializable(package="tf_ops.rules")(cls)
+        cls = self._subclass(Base, "keras2", Base.properties(self._definition))
+        return Base.saving.register_keras_serializable(package="tf_ops.rules")(cls)
 
     @functools.cached_property
     def v1(self) -> Any:

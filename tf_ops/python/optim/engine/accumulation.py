@@ -1,16 +1,18 @@
-"""`gradient_accumulation_steps`."""
+"""`gradient_accumulation_steps`: an update on the mean gradient of a round of calls."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterator, Sequence
 
 import tensorflow as tf
 
-from tf_ops.python.compat import private_keras, private_tf
+from tf_ops.python.compat import private_tf
 from tf_ops.python.optim import step
 from tf_ops.python.optim.engine import averaging
+from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.constraints import constrain
 from tf_ops.python.optim.engine.pending_rows import PendingRows, has_nonzero, nonzero_rows
+from tf_ops.python.optim.engine.slots import ACCUMULATOR
 from tf_ops.python.optim.engine.update import PreparedUpdate
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
@@ -19,68 +21,84 @@ from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.types import Gradient, Scalar, Write
 
-if TYPE_CHECKING:
-    from tf_ops.python.optim.keras3.base import FusedKeras3
 
+class Accumulation:
+    """It remembers which rows of each table the open round has used."""
 
-def accumulate(
-    optimizer: "FusedKeras3",
-    grads: list[Gradient],
-    variables: list[tf.Variable],
-    scale: Scalar | None,
-) -> list[Write]:
-    """Adds the gradients to the sums and, on every n-th call, takes a step with their means."""
-    call = private_keras.calls(optimizer).value + 0
-    tables = [
-        _Table(optimizer, var, grad, call)
-        for var, grad in zip(variables, grads, strict=True)
-        if gradients.is_sparse(grad) and optimizer._skips_absent_rows(var)
-    ]
-    add = Rule("add").lazy()
-    pairs = zip(_sums(optimizer, variables), grads, strict=True)
-    writes = step.apply(
-        [Update(add, total, grad) for total, grad in pairs], Options(grad_scale=scale)
-    )
+    def __init__(self) -> None:
+        self._pending: dict[Hashable, PendingRows] = {}
 
-    def wait() -> None:
-        averaging.advance(optimizer, optimizer._built_variables())
-        constrain(optimizer, variables, [None] * len(variables))
-        for table in tables:
-            table.remember()
+    def add(
+        self, call: Call, grads: list[Gradient], variables: list[tf.Variable], scale: Scalar | None
+    ) -> list[Write]:
+        """Adds the gradients to the sums. The round's last call takes a step with their means."""
+        number = call.settings.calls + 0
+        tables = [
+            _Table(var, _sum(call, var), grad, self._checked_rows(call, var, number))
+            for var, grad in zip(variables, grads, strict=True)
+            if gradients.is_sparse(grad) and call.skips_absent_rows(var)
+        ]
+        add, pairs = Rule("add").lazy(), zip(variables, grads, strict=True)
+        updates = [Update(add, _sum(call, var), grad) for var, grad in pairs]
+        writes = step.apply(updates, Options(grad_scale=scale))
 
-    with tf.control_dependencies(writes):
-        is_due = tf.equal((call + 1) % optimizer.gradient_accumulation_steps, 0)
-        tf.cond(is_due, lambda: _update(optimizer, variables, tables), wait)
-    return writes
+        def wait() -> None:
+            averaging.advance(call, call.roster.variables())
+            constrain(call, variables, [None] * len(variables))
+            for table in tables:
+                if table.pending:
+                    table.pending.add(table.ids, number + 1)
+
+        def update() -> None:
+            _update(call, variables, tables)
+            for table in tables:
+                if table.pending:
+                    table.pending.clear(number + 1)
+
+        with tf.control_dependencies(writes):
+            tf.cond(tf.equal((number + 1) % call.settings.accumulation_steps, 0), update, wait)
+        return writes
+
+    @contextlib.contextmanager
+    def forgetting(self, call: Call, var: tf.Variable, ids: tf.Tensor) -> Iterator[None]:
+        """For code that sets the sums of these rows to zero. Then the round has not used them."""
+        has_list = call.settings.accumulation_steps and call.skips_absent_rows(var)
+        pending = self._checked_rows(call, var, call.settings.calls) if has_list else None
+        yield
+        if pending:
+            pending.remove(ids, call.settings.calls)
+
+    def forget_all(self) -> None:
+        for pending in self._pending.values():
+            pending.forget()
+
+    def _checked_rows(self, call: Call, var: tf.Variable, number: tf.Tensor) -> PendingRows | None:
+        if not PendingRows.is_possible():
+            return None
+        if var.ref() not in self._pending:
+            self._pending[var.ref()] = PendingRows(_sum(call, var))
+        self._pending[var.ref()].check(number)
+        return self._pending[var.ref()]
 
 
 class _Table:
-    """A variable of which only the rows in use take a step. `ids` are this call's."""
+    """A variable of which only the rows in use take a step. `ids` are those of this call."""
 
     def __init__(
         self,
-        optimizer: "FusedKeras3",
         var: tf.Variable,
-        grad: Gradient | None,
-        call: tf.Tensor | None,
+        total: tf.Variable,
+        grad: Gradient | None = None,
+        pending: PendingRows | None = None,
     ) -> None:
-        self.var, self._call, self._pending = var, call, None
-        self._total = local_values(optimizer._slot(var, "gradient_accumulator"))[0]
-        if grad is not None and PendingRows.is_possible():
-            cache = optimizer._private.pending_rows
-            if id(var) not in cache:
-                cache[id(var)] = PendingRows(self._total)
-            self._pending = cache[id(var)]
-        self.ids = tf.zeros([0], tf.int64)
-        if grad is not None:
-            self.ids = tf.cast(tf.reshape(local_values(grad)[0].indices, [-1]), tf.int64)
-        if self._pending is not None:
-            self._pending.check(call)
+        self.var, self.pending, self._total = var, pending, local_values(total)[0]
+        ids = [] if grad is None else local_values(grad)[0].indices
+        self.ids = tf.cast(tf.reshape(ids, [-1]), tf.int64)
 
     def sums(self) -> tf.IndexedSlices:
         if private_tf.in_xla():  # Its tf.unique adds a 0 to a vector of dynamic size.
             return self._every_row()
-        earlier = nonzero_rows(self._total) if self._pending is None else self._pending.read()
+        earlier = self.pending.read() if self.pending else nonzero_rows(self._total)
         ids = tf.unique(tf.concat([earlier, self.ids], 0)).y
         return tf.IndexedSlices(tf.gather(self._total, ids), ids)
 
@@ -92,43 +110,33 @@ class _Table:
         in_use = named | has_nonzero(total, list(range(1, total.shape.rank)))
         return tf.IndexedSlices(total, tf.where(in_use, tf.range(rows), -1))
 
-    def remember(self) -> None:
-        if self._pending is not None:
-            self._pending.add(self.ids, self._call)
 
-    def forget(self) -> None:
-        if self._pending is not None:
-            self._pending.clear(self._call)
+def _sum(call: Call, var: tf.Variable) -> tf.Variable:
+    return call.slots.get(var, ACCUMULATOR.name)
 
 
-def _sums(optimizer: "FusedKeras3", variables: list[tf.Variable]) -> list[tf.Variable]:
-    return [optimizer._slot(var, "gradient_accumulator") for var in variables]
-
-
-def _update(optimizer: "FusedKeras3", present: list[tf.Variable], tables: list[_Table]) -> None:
+def _update(call: Call, present: list[tf.Variable], tables: list[_Table]) -> None:
     """A variable without a gradient in this call steps too if an earlier call gave it one.
 
     Its sum shows that by not being zero, so there is no state beyond stock's.
     """
     waiting = [
         var
-        for var in optimizer._built_variables(but=present)
+        for var in call.roster.variables(but=present)
         if var.dtype.is_floating
-        and not getattr(optimizer._keras_variable(var), "overwrite_with_gradient", False)
+        and not getattr(call.roster.as_given(var), "overwrite_with_gradient", False)
     ]
-    lazy = [var for var in waiting if optimizer._is_lazy(var) and var.shape.rank >= 1]
-    by_rows = [*tables, *(_Table(optimizer, var, None, None) for var in lazy)]
-    slices = {id(table.var): table.sums() for table in by_rows}
+    lazy = [_Table(var, _sum(call, var)) for var in waiting if call.is_lazy(var) and var.shape.rank]
+    slices = {id(table.var): table.sums() for table in (*tables, *lazy)}
     variables = present + waiting
-    sums = _sums(optimizer, variables)
-    grads = [slices.get(id(var), total) for var, total in zip(variables, sums, strict=True)]
+    grads = [slices.get(id(var), _sum(call, var)) for var in variables]
     has_sums = [has_nonzero(gradients.values_of(local_values(g)[0])) for g in grads[len(present) :]]
-    scale, counts = 1 / optimizer.gradient_accumulation_steps, [True] * len(present) + has_sums
-    update = PreparedUpdate(optimizer, grads, variables, scale, counts=counts)
+    scale, counts = 1 / (call.settings.accumulation_steps or 1), [True] * len(present) + has_sums
+    update = PreparedUpdate(call, grads, variables, scale, counts=counts)
 
     def run(positions: Sequence[int]) -> list[Write]:
         writes = update.run(positions)
-        constrain(optimizer, [variables[i] for i in positions], [grads[i] for i in positions])
+        constrain(call, [variables[i] for i in positions], [grads[i] for i in positions])
         return writes
 
     def run_one(position: int) -> None:
@@ -136,22 +144,17 @@ def _update(optimizer: "FusedKeras3", present: list[tf.Variable], tables: list[_
 
     writes = run(range(len(present)))
     for i, var in enumerate(waiting, len(present)):
-        tf.cond(
-            counts[i],
-            functools.partial(run_one, i),
-            functools.partial(averaging.advance, optimizer, [var]),
-        )
-    averaging.advance(optimizer, optimizer._built_variables(but=variables))
+        idle = functools.partial(averaging.advance, call, [var])
+        tf.cond(counts[i], functools.partial(run_one, i), idle)
+    averaging.advance(call, call.roster.variables(but=variables))
     with tf.control_dependencies(writes):  # Or the sums would be copied, being still in use.
-        _clear(optimizer, slices)
-    for table in tables:
-        table.forget()
+        _clear(call, slices)
 
 
-def _clear(optimizer: "FusedKeras3", slices: dict[int, tf.IndexedSlices]) -> None:
+def _clear(call: Call, slices: dict[int, tf.IndexedSlices]) -> None:
     zero, updates = Rule("zero").lazy(), []
-    for var in optimizer._built_variables():
-        total = optimizer._slot(var, "gradient_accumulator")
+    for var in call.roster.variables():
+        total = _sum(call, var)
         if total.dtype.is_floating:
             updates.append(Update(zero, total, slices.get(id(var))))
         else:

@@ -1,49 +1,85 @@
-"""From an optimizer's settings to the updates of a group of its variables."""
+"""How an optimizer tells the engine what it computes."""
 
-import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_ops.python.optim import clipping, step
-from tf_ops.python.optim.algorithms.schedules import decoupled_decay
 from tf_ops.python.optim.engine.groups import Group
+from tf_ops.python.optim.engine.settings import Settings
+from tf_ops.python.optim.engine.slots import AVERAGE, Slot, SlotTable
 from tf_ops.python.optim.engine.variables import unwrap
-from tf_ops.python.optim.keras.optimizer import Settings
 from tf_ops.python.optim.options import Hyper, Options, masked
-from tf_ops.python.optim.rule import AbsentRows, Rule
-from tf_ops.python.optim.starts import start_at_weights
+from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
 from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.types import Gradient, Scalar, Setting, Variables, Write
+from tf_ops.python.runtime.types import Gradient, Scalar, Variables, Write
 
-if TYPE_CHECKING:
-    from tf_ops.python.optim.engine.update import PreparedUpdate
+
+@dataclass(frozen=True)
+class Algorithm:
+    """Most optimizers need only the first two.
+
+    Attributes:
+        rule: Chooses the kernel's rule and its values.
+        slots: By the rule's name for each.
+        schedule: Changes the learning rate, given the step's number.
+        decays_in_rule: Whether `rule` passes `Step.weight_decay()` on. Otherwise the weights decay
+            before the rule.
+        decay: Replaces that decay: the share that each variable loses, given the rate.
+        zero_gradient_changes_nothing: Then a step need not visit the rows without a gradient.
+        begin: Advances state that the rule only reads, once for each update.
+        apply: Replaces the one op that runs the rule.
+        couples_variables: Whether each variable's step depends on the gradients of all.
+        own_arguments: The names of Keras's options that a user's rule has taken for its own.
+    """
+
+    rule: Callable[["Step"], Rule]
+    slots: Mapping[str, Slot]
+    schedule: Callable[[Scalar, tf.Tensor], Scalar] | None = None
+    decays_in_rule: bool = False
+    decay: Callable[[Settings, Scalar, Variables], Hyper] | None = None
+    zero_gradient_changes_nothing: bool = False
+    begin: Callable[[Iterator["Part"]], None] | None = None
+    apply: Callable[["Step", list[Gradient], Options], list[Write]] | None = None
+    couples_variables: bool = False
+    own_arguments: frozenset[str] = frozenset()
+
+    def skips_absent_rows(self, settings: Settings, group: Group, var: tf.Variable) -> bool:
+        """Whether the rows that a sparse gradient does not name stay as they are."""
+        if group.is_lazy(settings.lazy):
+            return True
+        has_decay = group.decay_multiplier != 0 and settings.weight_decay is not None
+        moves_all = settings.moving_average or group.l2 or (has_decay and settings.decays(var))
+        return self.zero_gradient_changes_nothing and not moves_all
 
 
 @dataclass(frozen=True)
 class Step:
-    """What a class chooses its rule for: one update of the variables of one group.
+    """One update of the variables of one group.
 
     Attributes:
         lr: With the group's multiplier.
         variables: In the order that a `PerVariable` must have.
         dtype: That of the arithmetic.
+        by_row: Whether a slot of the extent "row" has one value for many of these weights.
     """
 
+    algorithm: Algorithm
+    settings: Settings
+    slots: SlotTable
     lr: Scalar
     variables: Variables
-    iterations: tf.Variable
     group: Group
     dtype: tf.DType = tf.float32
+    by_row: bool = False
 
     @property
     def number(self) -> tf.Tensor:
         """Counted from 1."""
-        return self.iterations + 1
+        return self.settings.steps + 1
 
     def rounded(self, value: Scalar) -> tf.Tensor:
         """The value as `keras.ops.cast` gives it: a Python float passes through float32."""
@@ -54,162 +90,46 @@ class Step:
         number = self.rounded(self.number)
         return tuple(tf.pow(self.rounded(beta), number) for beta in betas)
 
-
-class Fused(Settings):
-    """A class creates its slots in `build` as usual, and calls its algorithm in `_rule`."""
-
-    iterations: Any
-    learning_rate: Any
-    weight_decay: Any
-    _stored_as: Mapping[
-        str, str
-    ] = {}  # The stored name of each slot that the rule names otherwise.
-    _zero_gradient_changes_nothing = False
-    _writes_before_rule = False  # Then the gradients must be checked first.
-    _decays_in_rule = False  # Then `_rule` passes on `_rule_decay`.
-
-    def _rule(self, step: Step) -> Rule:
-        raise NotImplementedError
-
-    def _begin_update(self, update: "PreparedUpdate") -> None:
-        """Advances any state that the rule only reads."""
-        self._start_at_weights(self._starts_at_weights)
-
-    def _scheduled(self, lr: Scalar) -> Scalar:
-        """This step's rate, for a class that has a schedule of its own."""
-        return lr
-
-    def _slots_to_build(self) -> list[str]:
-        return list(self._stored_as.values())
-
-    # What a front end provides.
-
-    def _slot(self, var: tf.Variable, name: str) -> tf.Variable:
-        raise NotImplementedError
-
-    def _with_slot(self, name: str) -> list[tf.Variable]:
-        """The variables that have one of this name."""
-        raise NotImplementedError
-
-    def _decays(self, var: tf.Variable) -> bool:
-        raise NotImplementedError
-
-    def _constraint(self, var: tf.Variable) -> Any:
-        raise NotImplementedError
-
-    def _now(self, value: Setting) -> Scalar:
-        """This step's value of a number, a variable, a schedule or a callable."""
-        raise NotImplementedError
-
-    def _averaging(self) -> Options:
-        """Those of `use_ema`."""
-        raise NotImplementedError
-
-    # Clipping and decay.
-
-    def _scale_and_clip(
-        self,
-        grads: list[Gradient],
-        variables: Variables,
-        scale: Scalar | None,
-        squares: tf.Tensor | None,
-    ) -> Options:
-        """The last two arguments are those of `PreparedUpdate`."""
-        by_norm = {"clipnorm": clipping.scale_each, "global_clipnorm": clipping.scale_all}
-        for name, clip in by_norm.items():
-            limit = self._option(name)
-            if limit and limit > 0:
-                factor = 1.0 if scale is None else scale
-                if squares is None:
-                    squares = clipping.squared_norms(grads, variables, factor)
-                return Options(grad_scale=clip(squares, limit, factor))
-        limit = self._option("clipvalue")
-        return Options(grad_scale=scale, clip_value=unwrap(limit) if limit and limit > 0 else None)
-
-    def _has_decay(self) -> bool:
-        decay = self._option("weight_decay")
-        return decay != 0 if isinstance(decay, numbers.Real) else decay is not None
-
-    def _weight_decay_now(self) -> tf.Tensor:
-        # A Python float rounds to float32, as in stock.
-        return tf.cast(self._now(self.weight_decay), tf.float64)
-
-    def _decay(self, lr: Scalar, variables: Variables) -> Hyper | None:
-        """The share that each variable loses before the rule."""
-        if self._decays_in_rule or not self._has_decay():
-            return None
-        decayed = [self._decays(var) for var in variables]
-        return decoupled_decay(tf.cast(lr, tf.float64), self._weight_decay_now(), decayed)
-
-    def _rule_decay(self, step: Step) -> Hyper:
-        """`weight_decay` for each variable, with the exclusions and the group's multiplier."""
-        if not self._has_decay():
+    def weight_decay(self) -> Hyper:
+        """For each variable, with the exclusions and the group's multiplier."""
+        if self.settings.weight_decay is None:
             return 0.0
-        decay = self._weight_decay_now() * step.group.decay_multiplier
-        return masked(decay, [self._decays(var) for var in step.variables])
+        decay = self.settings.weight_decay * self.group.decay_multiplier
+        return masked(decay, list(map(self.settings.decays, self.variables)))
 
-    def _start_at_weights(self, slots: Any) -> None:
-        pairs = [(self._slot(var, name), var) for name in slots for var in self._with_slot(name)]
-        if pairs:
-            start_at_weights(tf.equal(unwrap(self.iterations), 0), pairs)
+    def rules(self) -> list[Rule]:
+        """One for each variable. Variables that can share an op get the same object."""
+        has_row_slot = any(slot.extent == "row" for slot in self.algorithm.slots.values())
+        kinds = [
+            (compute_dtype(var.dtype), has_row_slot and var.shape.rank >= 2)
+            for var in self.variables
+        ]
+        rules = {
+            (dtype, by_row): self.algorithm.rule(replace(self, dtype=dtype, by_row=by_row))
+            for dtype, by_row in dict.fromkeys(kinds)
+        }
+        return [rules[kind] for kind in kinds]
 
-    # The update of one group.
-
-    def _group_step(
-        self, lr: Scalar, variables: list[tf.Variable], options: Options, decays: bool = True
-    ) -> tuple[Step, Options]:
-        group = self._group(variables[0])
-        if group.rate_multiplier != 1:
-            lr = lr * group.rate_multiplier
-        if decays and group.decay_multiplier != 0:
-            scaled = lr if group.decay_multiplier == 1 else lr * group.decay_multiplier
-            options |= Options(decay=self._decay(scaled, variables))
-        if group.l2:
-            options |= Options(l2_penalty=group.l2)
-        return Step(lr, variables, unwrap(self.iterations), group), options
-
-    def _apply_rules(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
-        return step.apply(self._updates(whole, grads, options), options)
-
-    def _updates(self, whole: Step, grads: list[Gradient], options: Options) -> list[Update]:
-        rules = self._rules(whole)
-        absent_rows = self._absent_rows(
-            [
-                var
-                for grad, var in zip(grads, whole.variables, strict=True)
-                if gradients.is_sparse(grad)
-            ]
-        )
-        if absent_rows:
-            changed = {rule: replace(rule, absent_rows=absent_rows) for rule in set(rules)}
-            rules = [changed[rule] for rule in rules]
-        parts = zip(rules, whole.variables, grads, strict=True)
-        return [self._make_update(*each, options) for each in parts]
-
-    def _rules(self, whole: Step) -> list[Rule]:
-        """One for each variable, and the same object for all that compute in one dtype."""
-        dtypes = [compute_dtype(var.dtype) for var in whole.variables]
-        rules = {dtype: self._rule(replace(whole, dtype=dtype)) for dtype in dict.fromkeys(dtypes)}
-        return [rules[dtype] for dtype in dtypes]
-
-    def _make_update(
-        self, rule: Rule, var: tf.Variable, grad: Gradient, options: Options
-    ) -> Update:
-        slots = [self._slot(var, self._stored_as.get(name, name)) for name in rule.slots]
-        average = None if options.average_weight is None else self._slot(var, "average")
+    def update(self, rule: Rule, var: tf.Variable, grad: Gradient, options: Options) -> Update:
+        """One variable's part in the op, with its slots."""
+        slots = [self.slots.get(var, self.algorithm.slots[name].name) for name in rule.slots]
+        average = None if options.average_weight is None else self.slots.get(var, AVERAGE.name)
         return Update(rule, var, grad, slots, average)
 
-    def _absent_rows(self, tables: Variables) -> AbsentRows | None:
-        """For variables of one group. None leaves it to the rule."""
-        if not tables:
-            return None
-        if all(map(self._skips_absent_rows, tables)):
-            return "skip"
-        return "update" if self._group(tables[0]).l2 else None  # Every row then has a gradient.
+    def updates(self, grads: Sequence[Gradient], options: Options) -> list[Update]:
+        rules, pairs = self.rules(), list(zip(self.variables, grads, strict=True))
+        tables = [var for var, grad in pairs if gradients.is_sparse(grad)]
+        skips = all(self.algorithm.skips_absent_rows(self.settings, self.group, x) for x in tables)
+        if tables and (skips or self.group.l2):  # With L2, every row has a gradient.
+            changed = {r: replace(r, absent_rows="skip" if skips else "update") for r in set(rules)}
+            rules = [changed[rule] for rule in rules]
+        return [self.update(rule, *pair, options) for rule, pair in zip(rules, pairs, strict=True)]
 
-    def _skips_absent_rows(self, var: tf.Variable) -> bool:
-        if self._is_lazy(var):
-            return True
-        group = self._group(var)
-        decays = group.decay_multiplier != 0 and self._has_decay() and self._decays(var)
-        return self._zero_gradient_changes_nothing and not (self.use_ema or group.l2 or decays)
+
+class Part(NamedTuple):
+    """One group's share of an update. `counts` says for each variable whether it takes a step."""
+
+    step: Step
+    grads: list[Gradient]
+    options: Options
+    counts: list[tf.Tensor | bool]

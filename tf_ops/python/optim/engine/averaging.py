@@ -1,83 +1,75 @@
 """`use_ema`: the moving average of the weights."""
 
-from typing import TYPE_CHECKING
-
 import keras
 import tensorflow as tf
 
-from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import step
-from tf_ops.python.optim.engine.variables import unwrap
+from tf_ops.python.optim.engine.call import Call
+from tf_ops.python.optim.engine.settings import MovingAverage, Settings
+from tf_ops.python.optim.engine.slots import AVERAGE
 from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
 from tf_ops.python.runtime.dtypes import float64
-
-if TYPE_CHECKING:
-    from tf_ops.python.optim.keras3.state import OptimizerState
+from tf_ops.python.runtime.types import Variables
 
 
-def options(optimizer: "OptimizerState") -> Options:
+def options(settings: Settings) -> Options:
     """Those that make an update op advance the averages."""
-    if not optimizer.use_ema:
+    average = settings.moving_average
+    if average is None:
         return NO_OPTIONS
-    started = tf.cast(_has_started(optimizer), tf.float64)
-    overwrite = None
-    if optimizer.ema_overwrite_frequency:
-        overwrite = tf.cast(_is_overwrite_due(optimizer), tf.float32)
-    weight = 1 - started * float64(optimizer.ema_momentum)
-    return Options(average_weight=weight, overwrite_average=overwrite)
+    kept = float64(average.momentum)
+    if settings.keras_version == 3:  # Its first step replaces the average.
+        kept *= tf.cast(tf.not_equal(settings.steps, 0), tf.float64)
+    overwrite = _is_overwrite_due(average, settings.steps)
+    overwrite = None if overwrite is None else tf.cast(overwrite, tf.float32)
+    return Options(average_weight=1 - kept, overwrite_average=overwrite)
 
 
-def advance(optimizer: "OptimizerState", variables: list[tf.Variable]) -> None:
-    """For variables that take no step in this call."""
-    pairs, keep = _with_averages(optimizer, variables), Rule("keep")
-    updates = [
-        Update(keep, var, average=average) for var, average in pairs if var.dtype.is_floating
-    ]
+def advance(call: Call, variables: Variables) -> None:
+    """For variables that take no step in this call. Keras 2 leaves their averages alone."""
+    settings, keep = call.settings, Rule("keep")
+    if settings.moving_average is None or settings.keras_version == 2:
+        return
+    pairs = _with_averages(call, variables)
+    updates = [Update(keep, var, average=mean) for var, mean in pairs if var.dtype.is_floating]
     if updates:
-        step.apply(updates, options(optimizer))
-    for var, average in pairs:
+        step.apply(updates, options(settings))
+    for var, mean in pairs:
         if not var.dtype.is_floating:
-            _advance_without_kernel(optimizer, var, average)
+            _advance_without_kernel(settings.moving_average, settings.steps, var, mean)
 
 
-def finalize(optimizer: "OptimizerState", variables: list[tf.Variable]) -> None:
+def finalize(call: Call, variables: Variables) -> None:
     """Sets the variables to their averages, unless no call has filled those."""
-    pairs = _with_averages(optimizer, variables)
+    pairs = _with_averages(call, variables)
 
     def overwrite() -> None:
         for var, average in pairs:
             var.assign(tf.cast(average, var.dtype))
 
     if pairs:
-        tf.cond(private_keras.calls(optimizer).value > 0, overwrite, lambda: None)
+        tf.cond(call.settings.calls > 0, overwrite, lambda: None)
 
 
-def _with_averages(
-    optimizer: "OptimizerState", variables: list[tf.Variable]
-) -> list[tuple[tf.Variable, tf.Variable]]:
-    averaged = [
-        var for var in variables if optimizer.use_ema and optimizer._has_slot(var, "average")
-    ]
-    return [(var, optimizer._slot(var, "average")) for var in averaged]
+def _with_averages(call: Call, variables: Variables) -> list[tuple[tf.Variable, tf.Variable]]:
+    averaged = (var for var in variables if call.slots.has(var, AVERAGE.name))
+    return [(var, call.slots.get(var, AVERAGE.name)) for var in averaged]
 
 
-def _has_started(optimizer: "OptimizerState") -> tf.Tensor:
-    return tf.not_equal(unwrap(optimizer.iterations), 0)
-
-
-def _is_overwrite_due(optimizer: "OptimizerState") -> tf.Tensor:
-    return tf.equal((unwrap(optimizer.iterations) + 1) % optimizer.ema_overwrite_frequency, 0)
+def _is_overwrite_due(average: MovingAverage, steps: tf.Tensor) -> tf.Tensor | None:
+    frequency = average.overwrite_frequency
+    return tf.equal((steps + 1) % frequency, 0) if frequency else None
 
 
 def _advance_without_kernel(
-    optimizer: "OptimizerState", var: tf.Variable, average: tf.Variable
+    average: MovingAverage, steps: tf.Tensor, var: tf.Variable, mean: tf.Variable
 ) -> None:
     """For integers and complex numbers, with stock's promotion of types."""
-    momentum = tf.cast(_has_started(optimizer), tf.float32) * optimizer.ema_momentum
-    parts = keras.ops.multiply(momentum, average), keras.ops.multiply(1 - momentum, var)
-    value = tf.cast(keras.ops.add(*parts), var.dtype)
-    average.assign(value)
-    if optimizer.ema_overwrite_frequency:
-        var.assign(tf.where(_is_overwrite_due(optimizer), value, var))
+    momentum = tf.cast(tf.not_equal(steps, 0), tf.float32) * average.momentum
+    parts = keras.ops.multiply(momentum, mean), keras.ops.multiply(1 - momentum, var)
+    value, is_due = tf.cast(keras.ops.add(*parts), var.dtype), _is_overwrite_due(average, steps)
+    mean.assign(value)
+    if is_due is not None:
+        var.assign(tf.where(is_due, value, var))

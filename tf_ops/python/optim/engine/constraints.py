@@ -1,13 +1,13 @@
 """The constraints of Keras's variables, which hold after each update."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.optim import step
+from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
 from tf_ops.python.runtime import devices, gradients, warn
@@ -16,27 +16,24 @@ from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.overrides import package_of
 from tf_ops.python.runtime.types import Gradient, Variables
 
-if TYPE_CHECKING:
-    from tf_ops.python.optim.engine.algorithm import Fused
 
-
-def constrain(optimizer: "Fused", variables: Variables, grads: Sequence[Gradient | None]) -> None:
+def constrain(call: Call, variables: Variables, grads: Sequence[Gradient | None]) -> None:
     """Of a lazy variable with a sparse gradient, only the rows that it names are constrained.
 
     A gradient of None stands for a call that only accumulated, and so changed no row.
     """
     for var, grad in zip(variables, grads, strict=True):
-        constraint = optimizer._constraint(var)
+        constraint = call.roster.as_given(var).constraint
         if constraint is None:
             continue
-        if optimizer._is_lazy(var) and grad is None:
+        if call.is_lazy(var) and grad is None:
             continue
-        if optimizer._is_lazy(var) and gradients.is_sparse(grad):
+        if call.is_lazy(var) and gradients.is_sparse(grad):
             if _is_rowwise(constraint, var.shape.rank):
                 _constrain_rows(constraint, var, grad)
                 continue
             warn.once(
-                optimizer,
+                call.roster,
                 f"The constraint of {var.name} may couple its rows, so it visits the whole table "
                 "in every step, in spite of `lazy=True`. NonNeg, and MaxNorm, MinMaxNorm and "
                 "UnitNorm with `axis=1`, visit only the rows in use.",
@@ -57,7 +54,9 @@ def _is_rowwise(constraint: object, rank: int | None) -> bool:
     return axes is not None and all(axis % rank != 0 for axis in tf.nest.flatten(axes))
 
 
-def _constrain_rows(constraint: Any, var: tf.Variable, grad: Gradient) -> None:
+def _constrain_rows(
+    constraint: Callable[[tf.Tensor], tf.Tensor], var: tf.Variable, grad: Gradient
+) -> None:
     """With our ops, since stock's gather and scatter would make every later read copy the table."""
     assign, wide = Rule("assign").lazy(), compute_dtype(var.dtype)
     for copy, (slices,) in by_device(var, grad):

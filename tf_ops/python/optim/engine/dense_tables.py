@@ -2,26 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
-from tf_ops.python.optim.engine.variables import AnyVariable
+from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.runtime import gradients, warn
-from tf_ops.python.runtime.types import Gradient
-
-if TYPE_CHECKING:
-    from tf_ops.python.optim.engine.algorithm import Fused
+from tf_ops.python.runtime.distribute import local_values
+from tf_ops.python.runtime.types import Gradient, Variables
 
 
-def warn_if_lazy(
-    optimizer: "Fused", grads: Sequence[Gradient], variables: Sequence[AnyVariable]
-) -> None:
-    if not optimizer.lazy and not optimizer._private.grouping.groups:
+def warn_if_lazy(call: Call, grads: Sequence[Gradient], variables: Variables) -> None:
+    if not call.settings.lazy and not call.roster.grouping.groups:
         return
-    lazy = [
-        (grad, var) for grad, var in zip(grads, variables, strict=True) if optimizer._is_lazy(var)
-    ]
+    pairs = zip(grads, map(call.roster.as_given, variables), strict=True)
+    lazy = [(local_values(grad)[0], var) for grad, var in pairs if call.is_lazy(var)]
     dense = [
         (grad, var)
         for grad, var in lazy
@@ -30,7 +24,7 @@ def warn_if_lazy(
     tables = [
         var
         for grad, var in dense
-        if "embedding" in var.name or optimizer._group(var).lazy or _came_from_slices(grad)
+        if "embedding" in var.name or call.roster.group(var).lazy or _came_from_slices(grad)
     ]
     if dense and not tables and not any(gradients.is_sparse(grad) for grad, _ in lazy):
         tables = [
@@ -42,7 +36,7 @@ def warn_if_lazy(
     if tables:
         names = ", ".join(getattr(var, "path", var.name) for var in tables)
         warn.once(
-            optimizer,
+            call.roster,
             f"The gradient of {names} is dense, so `lazy=True` gains nothing: every row is "
             "updated. The usual causes are a product with one-hot ids in place of a lookup, tied "
             "weights and a regularizer. In place of an L2 regularizer, give the table a `Group` "

@@ -5,7 +5,7 @@ The step counter cannot tell, since users set it: to go on with a schedule, for 
 
 import tensorflow as tf
 
-from tf_ops.python.runtime.distribute import copies_of
+from tf_ops.python.runtime.distribute import assign_to_copies, copies_of
 
 
 class FreshAverages:
@@ -28,8 +28,7 @@ class FreshAverages:
             if all(_fingerprint(copies_of(average)[0]) == first for average, _, first in known):
                 self._first = []
                 for average, var, _ in known:
-                    for copy in copies_of(average):
-                        copy.assign(tf.cast(copies_of(var)[0], copy.dtype))
+                    assign_to_copies(average, copies_of(var)[0])
                     self.add(average, var)
 
     def begin_training(self) -> None:

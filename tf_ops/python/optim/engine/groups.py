@@ -63,6 +63,9 @@ class Group:
                     )
         object.__setattr__(self, "match", match)
 
+    def is_lazy(self, by_default: bool) -> bool:
+        return by_default if self.lazy is None else self.lazy
+
     @property
     def selection(self) -> Selection:
         if isinstance(self.match, Selection):
@@ -108,10 +111,6 @@ class Grouping:
             for position in group.selection.among(candidates):
                 members[position] = number
         return members
-
-    @property
-    def is_resolved(self) -> bool:
-        return not self.groups or bool(self._members)
 
     def at(self, position: int) -> Group:
         number = self._members[position] if self.groups else -1

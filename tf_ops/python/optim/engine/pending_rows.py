@@ -16,7 +16,7 @@ _STRIDE = 2_654_435_761  # A prime, so that the witnesses do not all fall on one
 
 
 class PendingRows:
-    """`call` is the number of calls of `apply` before this one."""
+    """`call` is the number of the call of `apply` that the list is for, counted from 0."""
 
     def __init__(self, total: tf.Variable) -> None:
         self._total = local_values(total)[0]
@@ -56,13 +56,18 @@ class PendingRows:
         return self._ids.read_value()[: self._count.read_value()]
 
     def add(self, ids: tf.Tensor, call: tf.Tensor) -> None:
-        """Once this call has changed the sums. So is `clear`."""
+        """This and the next two come after the change to the sums."""
         self._append(ids)
-        self._stamp.assign(self._stamp_for(call + 1))
+        self._stamp.assign(self._stamp_for(call))
+
+    def remove(self, ids: tf.Tensor, call: tf.Tensor) -> None:
+        kept, _ = tf.raw_ops.ListDiff(x=self.read(), y=ids)
+        self._count.assign(0)
+        self.add(kept, call)
 
     def clear(self, call: tf.Tensor) -> None:
         self._count.assign(0)
-        self._stamp.assign(self._stamp_for(call + 1))
+        self._stamp.assign(self._stamp_for(call))
 
     def _append(self, ids: tf.Tensor) -> None:
         """In place. The room doubles when it runs out."""

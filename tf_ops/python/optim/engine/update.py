@@ -1,18 +1,23 @@
-"""One update: scaling, clipping, decay, the rule and the average, in one pass."""
+"""One update: scaling, clipping, decay, the rule and the moving average, in one pass."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 
 import tensorflow as tf
 
-from tf_ops.python.optim.engine.algorithm import Fused, Step
+from tf_ops.python.optim import clipping, step
+from tf_ops.python.optim.engine import averaging
+from tf_ops.python.optim.engine.algorithm import Part, Step
+from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.groups import Group
-from tf_ops.python.optim.engine.variables import unwrap
-from tf_ops.python.optim.keras import rounding
-from tf_ops.python.optim.options import Options
-from tf_ops.python.optim.step import checked
-from tf_ops.python.runtime.types import Gradient, Scalar, Write
+from tf_ops.python.optim.engine.settings import Settings
+from tf_ops.python.optim.options import Options, PerVariable
+from tf_ops.python.runtime import gradients
+from tf_ops.python.runtime.distribute import local_values
+from tf_ops.python.runtime.dtypes import float64
+from tf_ops.python.runtime.types import Gradient, Scalar, Variables, Write
 
 
 class PreparedUpdate:
@@ -26,47 +31,73 @@ class PreparedUpdate:
 
     def __init__(
         self,
-        optimizer: Fused,
+        call: Call,
         grads: list[Gradient],
         variables: list[tf.Variable],
         scale: Scalar | None,
         squares: tf.Tensor | None = None,
         counts: Sequence[tf.Tensor | bool] | None = None,
     ) -> None:
-        self.counts = counts or [True] * len(grads)
-        self._optimizer, self._grads, self._variables = optimizer, grads, variables
-        self._lr = optimizer._scheduled(unwrap(optimizer.learning_rate))
+        self._call, self._grads, self._variables = call, grads, variables
+        self._counts = counts or [True] * len(grads)
+        self._lr = call.scheduled(call.settings.learning_rate)
         self._options = (
-            optimizer._scale_and_clip(grads, variables, scale, squares)
-            | optimizer._averaging()
-            | rounding.options_for(optimizer, variables)
+            _scale_and_clip(call.settings, grads, variables, scale, squares)
+            | averaging.options(call.settings)
+            | call.rounding(variables)
         )
-        optimizer._begin_update(self)
+        call.start_slots()
+        if call.algorithm.begin:
+            call.algorithm.begin(map(self._part, self._groups(range(len(grads)))))
 
-    def run(self, positions: Sequence[int] | None = None) -> list[Write]:
-        """For some of the variables, or all. Their constraints are the caller's."""
-        groups = self.groups(positions)
-        everyone = [i for members in groups for i in members]
-        with checked(*self._chosen(everyone)) if len(groups) > 1 else nullcontext():
-            return [
-                write
-                for members in groups
-                for write in self._optimizer._apply_rules(*self.part(members))
-            ]
+    def run(self, positions: Sequence[int]) -> list[Write]:
+        """Updates the variables at these positions. Their constraints are the caller's."""
+        groups = self._groups(positions)
+        with step.checked(*self._chosen(positions)) if len(groups) > 1 else nullcontext():
+            return [write for members in groups for write in run_rule(*self._part(members)[:3])]
 
-    def groups(self, positions: Sequence[int] | None = None) -> list[list[int]]:
-        """The positions in each group."""
+    def _groups(self, positions: Iterable[int]) -> list[list[int]]:
         groups: dict[Group, list[int]] = defaultdict(list)
-        for i in range(len(self._grads)) if positions is None else positions:
-            groups[self._optimizer._group(self._variables[i])].append(i)
+        for i in positions:
+            groups[self._call.roster.group(self._variables[i])].append(i)
         return list(groups.values())
 
-    def part(self, members: list[int]) -> tuple[Step, list[Gradient], Options]:
-        """That of one group."""
+    def _part(self, members: list[int]) -> Part:
         grads, variables = self._chosen(members)
         options = self._options if len(members) == len(self._grads) else self._options.at(members)
-        step, options = self._optimizer._group_step(self._lr, variables, options)
-        return step, grads, options
+        own, options = self._call.group_step(self._lr, variables, options)
+        return Part(own, grads, options, [self._counts[i] for i in members])
 
-    def _chosen(self, positions: list[int]) -> tuple[list[Gradient], list[tf.Variable]]:
+    def _chosen(self, positions: Sequence[int]) -> tuple[list[Gradient], list[tf.Variable]]:
         return [self._grads[i] for i in positions], [self._variables[i] for i in positions]
+
+
+def run_rule(own: Step, grads: list[Gradient], options: Options) -> list[Write]:
+    if own.algorithm.apply:
+        return own.algorithm.apply(own, grads, options)
+    return step.apply(own.updates(grads, options), options)
+
+
+def _scale_and_clip(
+    settings: Settings,
+    grads: list[Gradient],
+    variables: Variables,
+    scale: Scalar | None,
+    squares: tf.Tensor | None,
+) -> Options:
+    """Keras 2 clips slices as they come, and Keras 3 once their repeats are summed."""
+    if settings.clip is None:
+        return Options(grad_scale=scale)
+    (kind, limit), is_keras_2 = settings.clip, settings.keras_version == 2
+    if kind == "clipvalue":
+        is_clipped = [is_keras_2 and gradients.is_sparse(grad) for grad in grads]  # Before the sum.
+        if not any(is_clipped):
+            return Options(scale, limit)
+        return Options(scale, PerVariable(tf.where(is_clipped, float64(math.inf), float64(limit))))
+    factor = 1.0 if scale is None else scale
+    if is_keras_2:
+        grads = [gradients.values_of(local_values(grad)[0]) for grad in grads]
+    if squares is None:
+        squares = clipping.squared_norms(grads, variables, factor)
+    by_norm = clipping.scale_each if kind == "clipnorm" else clipping.scale_all
+    return Options(grad_scale=by_norm(squares, limit, factor))

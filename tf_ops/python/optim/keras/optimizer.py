@@ -1,141 +1,184 @@
-"""The arguments that stock lacks: `lazy`, `groups`, and those of rounding."""
+"""What our optimizers of Keras 3 and of Keras 2 share. Each owns an engine that takes its step."""
 
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import tensorflow as tf
+
+from tf_ops.python.optim.engine.algorithm import Algorithm
+from tf_ops.python.optim.engine.engine import Engine
 from tf_ops.python.optim.engine.exclusions import Exclusions
-from tf_ops.python.optim.engine.fresh_averages import FreshAverages
 from tf_ops.python.optim.engine.groups import Group, Grouping
-from tf_ops.python.optim.engine.variables import AnyVariable
-from tf_ops.python.optim.keras import rounding
+from tf_ops.python.optim.engine.settings import Clip, MovingAverage, Settings
+from tf_ops.python.optim.engine.slots import Slot
+from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.stored_state import StoredState
+from tf_ops.python.runtime.types import Config, Scalar, Setting, TensorLike
 
 OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")
-# These are not the rule's, and hold sums whose small terms matter.
-_ALWAYS_WIDE = ("average", "gradient_accumulator")
 WHOLE_VARIABLES = "works on whole variables"
 
 
-class Private:
-    """What Keras and tf.train.Checkpoint must not track, lest saved state differ from stock's."""
+class KerasOptimizer(StoredState):
+    """It goes before stock's `Optimizer`, and adds `OPTIONS` and `groups` to its keywords."""
 
-    def __init__(self, groups: Sequence[Group] | None) -> None:
-        self.slots: dict[tuple[int, str], Any] = {}  # By the variable's number and the slot's name.
-        self.arguments: list[str] = []  # Those that no stock class takes care of.
-        self.grouping = Grouping(groups)
-        self.fresh_averages = FreshAverages()
-        self.exclusions = {"decay": Exclusions()}  # By what they exclude from.
-
-    def resolve(self, variables: Sequence[AnyVariable]) -> None:
-        """Finds the variables that each setting names."""
-        for option, exclusions in self.exclusions.items():
-            exclusions.resolve(variables, option)
-        self.grouping.resolve(variables)
-
-
-class Settings:
-    """It goes before a front end's base class, and takes `OPTIONS` and `groups` as keywords."""
-
+    # Stock's.
     use_ema: bool
+    ema_momentum: float
+    ema_overwrite_frequency: int | None
+    iterations: AnyVariable
+    learning_rate: AnyVariable
+
     lazy: bool
     state_dtype: str | None
     stochastic_rounding: bool | None
     rounding_seed: int
-    _private_class: type[Private] = Private
+    engine: Engine
     _why_not_lazy: str | None = None
-    _starts_at_weights: Collection[str] = ()  # Slots. These never have 16 bits.
+    _arguments: frozenset[str] = frozenset()  # Those that no stock class puts into the config.
 
     def __init__(
         self,
-        *args: Any,
+        *args: object,
         lazy: bool = False,
-        state_dtype: Any = None,
+        state_dtype: str | tf.DType | None = None,
         stochastic_rounding: bool | None = None,
         rounding_seed: int = 0,
         groups: Sequence[Group] | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         if not isinstance(rounding_seed, numbers.Real) or rounding_seed % 1 != 0:
             raise ValueError(f"`rounding_seed` must be a whole number, but is {rounding_seed!r}.")
         super().__init__(*args, **kwargs)
-        self.lazy = lazy
-        self.state_dtype = rounding.check_state_dtype(state_dtype)
+        self.lazy, self.state_dtype = lazy, _state_dtype(state_dtype)
         self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
-        self._private: Any = self._private_class(groups)
-        if lazy or any(group.lazy for group in self._private.grouping.groups):
-            if self._why_not_lazy:
-                raise self._lazy_refusal()
+        self.engine = Engine(self._algorithm, self._settings, groups)
+        groups = self.engine.roster.grouping.groups
+        if lazy or any(group.lazy for group in groups):
+            self.check_may_be_lazy()
             if self.use_ema:
                 raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
-        for group in self._private.grouping.groups:
+        for group in groups:
             self._check_group(group)
 
-    @classmethod
-    def _lazy_refusal(cls) -> ValueError:
-        return ValueError(f"{cls.__name__} {cls._why_not_lazy}, so it has no `lazy=True`.")
+    def reset_rows(self, variable: AnyVariable, rows: TensorLike, values: TensorLike) -> None:
+        """Sets some rows of a variable, and makes the optimizer forget that it trained them.
 
-    def _position(self, variable: AnyVariable) -> int:
-        """Where it stands among the variables that the optimizer was built with."""
+        Each slot of those rows returns to its first value, their averages become `values`, and
+        gradients that were accumulated for them are dropped. It costs only what the rows cost.
+        Call it between steps, eagerly or in a `tf.function`.
+
+        Args:
+            variable: One that the optimizer was built with.
+            rows: A vector of indices of its first axis. Of a repeated index the last counts.
+            values: The new weights: a row for each index, or one number for all.
+
+        Raises:
+            ValueError: If the optimizer's state mixes rows, as that of Adafactor, NovoGrad and
+                Prodigy does.
+        """
+        self.engine.reset_rows(type(self).__name__, variable, rows, values)
+
+    @classmethod
+    def check_may_be_lazy(cls) -> None:
+        if cls._why_not_lazy:
+            raise ValueError(f"{cls.__name__} {cls._why_not_lazy}, so it has no `lazy=True`.")
+
+    # What each class provides.
+
+    def _algorithm(self) -> Algorithm:
         raise NotImplementedError
 
     def _check_group(self, group: Group) -> None:
         """Refuses a setting that this class could not honour."""
 
-    def _group(self, variable: AnyVariable) -> Group:
-        return self._private.grouping.at(self._position(variable))
+    # What each Keras provides.
 
-    def _is_lazy(self, variable: AnyVariable) -> bool:
-        own = self._group(variable).lazy
-        return self.lazy if own is None else own
+    def _settings(self) -> Settings:
+        raise NotImplementedError
 
-    def _compact_dtype(self, variable: AnyVariable, slot: str | None) -> str | None:
+    def _now(self, value: Setting) -> Scalar:
+        """This step's value of a number, a variable, a schedule or a callable."""
+        raise NotImplementedError
+
+    # For both.
+
+    def _shared_settings(self) -> Config:
+        decay = self._option("weight_decay")
+        has_decay = decay != 0 if isinstance(decay, numbers.Real) else decay is not None
+        average = MovingAverage(self.ema_momentum, self.ema_overwrite_frequency)
+        return {
+            "steps": unwrap(self.iterations),
+            "learning_rate": unwrap(self.learning_rate),
+            # A Python float rounds to float32, as in stock.
+            "weight_decay": tf.cast(self._now(decay), tf.float64) if has_decay else None,
+            "clip": self._clip(),
+            "moving_average": average if self.use_ema else None,
+            "lazy": self.lazy,
+            "compact_state": bool(self.state_dtype),
+            "stochastic_rounding": self.stochastic_rounding,
+            "rounding_seed": self.rounding_seed,
+        }
+
+    def _option(self, name: str) -> Any:
+        """One of Keras's options for clipping and decay."""
+        return getattr(self, name)
+
+    def _clip(self) -> Clip | None:
+        """The first that is set."""
+        for kind in ("clipnorm", "global_clipnorm", "clipvalue"):
+            limit = self._option(kind)
+            if limit and limit > 0:
+                return Clip(kind, unwrap(limit))
+        return None
+
+    def _compact_dtype(self, variable: AnyVariable, slot: Slot) -> str | None:
         """None for a slot that has the dtype of the arithmetic."""
         if self.state_dtype and variable.dtype == "float64":
             raise ValueError(
                 f"`state_dtype={self.state_dtype!r}` cannot go with float64 `{variable.name}`."
             )
-        return None if slot in (*_ALWAYS_WIDE, *self._starts_at_weights) else self.state_dtype
+        return None if slot.is_wide else self.state_dtype
 
     def _set_arguments(self, **arguments: object) -> None:
         """Keeps those that no stock class takes care of, as attributes and for the config."""
-        self._private.arguments += arguments
+        self._arguments = self._arguments.union(arguments)
         for name, value in arguments.items():
             setattr(self, name, value)
 
-    def _rule_arguments(self) -> frozenset[str]:
-        """The names that a user's rule has taken for its own arguments."""
-        return frozenset()
-
-    def _option(self, name: str) -> Any:
-        """One of Keras's options for clipping and decay."""
-        return None if name in self._rule_arguments() else getattr(self, name)
-
-    def _option_in_use(self) -> str | None:
-        """One that only the fused step can honour, as it was passed."""
-        if self._private.grouping.groups:
-            return "groups"
-        used = (name for name in OPTIONS[:3] if getattr(self, name))
-        return next((f"{name}={getattr(self, name)!r}" for name in used), None)
-
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """It has our options only where they are in use, so that stock can read it otherwise."""
-        config = super().get_config()  # type: ignore[misc]
-        config |= {name: getattr(self, name) for name in self._private.arguments}
+        config, roster = super().get_config(), self.engine.roster  # type: ignore[misc]
+        config |= {name: getattr(self, name) for name in sorted(self._arguments)}
         config |= {name: getattr(self, name) for name in OPTIONS if getattr(self, name)}
         if self.stochastic_rounding is False:
             config["stochastic_rounding"] = False
-        if self._private.grouping.groups:
-            config["variable_groups"] = self._private.grouping.to_config()
-        exclusions = {k: v.to_config() for k, v in self._private.exclusions.items() if v}
+        if roster.grouping.groups:
+            config["variable_groups"] = roster.grouping.to_config()
+        exclusions = {
+            option: each.to_config() for option, each in roster.exclusions.items() if each
+        }
         return config | ({"exclusions": exclusions} if exclusions else {})
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+    def from_config(cls, config: Config, custom_objects: Config | None = None) -> "KerasOptimizer":
         config = dict(config)
         grouping, exclusions = config.pop("variable_groups", None), config.pop("exclusions", {})
         if grouping:
             config["groups"] = Grouping.groups_in(grouping)
         optimizer = super().from_config(config, custom_objects)  # type: ignore[misc]
         for option, saved in exclusions.items():
-            optimizer._private.exclusions[option] = Exclusions.from_config(saved)
+            optimizer.engine.roster.exclusions[option] = Exclusions.from_config(saved)
         return optimizer
+
+
+def _state_dtype(dtype: str | tf.DType | None) -> str | None:
+    """None for the default, which is float32 or, for such weights, float64."""
+    name = getattr(dtype, "name", dtype)
+    if name not in (None, "float32", "bfloat16"):
+        raise ValueError(
+            f'`state_dtype` must be "bfloat16", "float32" or None, but is {dtype!r}. '
+            "(float16 has too little range for squared gradients.)"
+        )
+    return None if name == "float32" else name

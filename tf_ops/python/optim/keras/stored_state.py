@@ -7,17 +7,20 @@ arrays are, with a label that stock ignores: an HDF5 attribute, or an empty obje
 import re
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras, private_tf
-from tf_ops.python.optim.keras import early_load
+from tf_ops.python.optim.engine.slots import ACCUMULATOR, AVERAGE
+from tf_ops.python.optim.engine.variables import AnyVariable
+from tf_ops.python.optim.keras.early_load import WaitingState
 from tf_ops.python.runtime.keras_names import CLASSES
 from tf_ops.python.runtime.overrides import package_of
+from tf_ops.python.runtime.types import Config
 
-_ATTRIBUTE = "tf_ops_state"
+_ATTRIBUTE, _RULE = "tf_ops_state", "a rule"
 _WITH_ADAMS_MOMENTS = "Adam AdamW AdaBound LAMB Lamb LazyAdam RectifiedAdam StableAdamW".split()
 
 
@@ -32,46 +35,50 @@ _FAMILIES = {
 
 
 class _Label(NamedTuple):
+    """`kind` names the algorithm and its slots. `order` is that of a Python rule's slots."""
+
     kind: str
-    slots: Sequence[str] = ()  # In their order, where the kind does not fix it.
+    order: Sequence[str] = ()
 
     @classmethod
     def parse(cls, text: str) -> "_Label":
-        kind, *slots = text.split("|")
-        return cls(kind, slots)
+        kind, *order = text.split("|")
+        return cls(kind, order)
 
     def __str__(self) -> str:
-        return "|".join([self.kind, *self.slots])
+        return "|".join([self.kind, *self.order])
 
 
-class KnowsItsState(private_tf.Labelled):
+class StoredState(private_tf.Labelled):
     """It goes before the `Optimizer` of either Keras."""
 
     name: str
-    variables: Any
+    variables: list[AnyVariable]
 
     def _is_built(self) -> bool:
         return self.built  # type: ignore[attr-defined]
 
-    def _named_slots(self) -> dict[str, list[Any]]:
-        """For a class whose name does not fix them: each slot's variables, in stored order."""
-        return {}
-
-    def _order_slots(self, names: Sequence[str]) -> None:
-        """For such a class, before it is built."""
-
     def _before_loading(self) -> None:
         """Forgets what it knew of the state that is about to be replaced."""
+        if hasattr(self, "engine"):
+            self.engine.accumulation.forget_all()
+        waiting = WaitingState.of(self)
+        if waiting:
+            waiting.cancel()
 
-    def set_weights(self, weights: Sequence[Any]) -> None:
+    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
         self._before_loading()
         super().set_weights(weights)  # type: ignore[misc]
 
-    def save_own_variables(self, store: Any) -> None:
-        super().save_own_variables(store)  # type: ignore[misc]
+    def save_own_variables(self, store: Config) -> None:
+        waiting = WaitingState.of(self)
+        if waiting:
+            waiting.save(store)
+        else:
+            super().save_own_variables(store)  # type: ignore[misc]
         private_keras.attributes_of(store)[_ATTRIBUTE] = self._label()
 
-    def load_own_variables(self, store: Any) -> None:
+    def load_own_variables(self, store: Config) -> None:
         label = self._label_of(store)
         if label.kind != _kind(self) and self._already_holds(store):
             raise ValueError(
@@ -81,15 +88,17 @@ class KnowsItsState(private_tf.Labelled):
             )
         places = self._places_for(label)
         if places is not None:
-            self._load({name: store[name] for name in store.keys()}, places)  # noqa: SIM118
+            stored = {name: store[name] for name in store.keys()}  # noqa: SIM118 (it is no dict)
+            self._load(stored, places, _ATTRIBUTE in private_keras.attributes_of(store))
 
-    def _load(self, stored: dict[str, Any], places: dict[int, Any]) -> None:
+    def _load(self, stored: Config, places: dict[int, AnyVariable], may_wait: bool) -> None:
+        """Only labelled state may wait for the build. Of other state, too little is known."""
         if places and len(stored) == len(self.variables):
             numbers = {id(var): str(i) for i, var in enumerate(self.variables)}
             moved = {numbers[id(var)]: stored[numbers[place]] for place, var in places.items()}
             stored = stored | moved
-        if not self._is_built() and len(stored) > len(self.variables):
-            early_load.after_the_build(self, stored, self._after_loading)
+        if may_wait and not self._is_built() and len(stored) > len(self.variables):
+            WaitingState(self, stored, self._after_loading)
         else:
             super().load_own_variables(stored)  # type: ignore[misc]
             self._after_loading()
@@ -98,22 +107,23 @@ class KnowsItsState(private_tf.Labelled):
         """Once a Keras file's arrays are in their variables."""
 
     def _label(self) -> str:
-        return str(_Label(_kind(self), list(self._named_slots())))
+        return str(_Label(_kind(self), _slots_of_rule(self)))
 
-    def _label_of(self, store: Any) -> _Label:
+    def _label_of(self, store: Config) -> _Label:
         """Without the attribute, only a name that is another class's default tells."""
         attributes, ours = private_keras.attributes_of(store), _Label.parse(self._label())
         if _ATTRIBUTE in attributes:
             return _Label.parse(attributes[_ATTRIBUTE])
-        name = _plain(attributes.get("name", ""))
-        if name != _plain(self.name) and ours.kind in _FAMILIES.values():
-            return _Label(_FAMILIES.get(name, ours.kind))
+        name, family = _plain(attributes.get("name", "")), _family(self)
+        is_plain = family != _RULE and not hasattr(self, "inner_optimizer")
+        if is_plain and name != _plain(self.name) and _FAMILIES.get(name, family) != family:
+            return _Label(_FAMILIES[name])
         return ours
 
-    def _begin_restore(self, label: str | None) -> dict[int, Any] | None:
+    def _begin_restore(self, label: str | None) -> dict[int, AnyVariable] | None:
         return self._places_for(_Label.parse(label or self._label()))
 
-    def _places_for(self, label: _Label) -> dict[int, Any] | None:
+    def _places_for(self, label: _Label) -> dict[int, AnyVariable] | None:
         """By a variable's id, the one that takes what is stored in its place, if that is another.
 
         None if the state is not to be loaded.
@@ -126,17 +136,21 @@ class KnowsItsState(private_tf.Labelled):
             )
             return None
         self._before_loading()
+        if not label.order:
+            return {}
+        engine = self.engine  # type: ignore[attr-defined]
         if not self._is_built():
-            self._order_slots(label.slots)
-        slots = self._named_slots()
+            engine.slot_order = label.order
         return {
             id(place): var
-            for own, stored in zip(slots, label.slots, strict=True)
-            for place, var in zip(slots[own], slots[stored], strict=True)
+            for own, stored in zip(_slots_of_rule(self), label.order, strict=True)
+            for place, var in zip(
+                engine.slots.arrays(own), engine.slots.arrays(stored), strict=True
+            )
             if own != stored
         }
 
-    def _already_holds(self, store: Any) -> bool:
+    def _already_holds(self, store: Config) -> bool:
         """A wrapper loads the variables of the optimizer inside it, before that one is asked."""
         variables = self.variables
         if not self._is_built() or len(store.keys()) != len(variables) or not np.any(store["0"]):
@@ -145,11 +159,26 @@ class KnowsItsState(private_tf.Labelled):
         return all(np.array_equal(*pair) for pair in pairs)
 
 
-def _kind(optimizer: Any) -> str:
+def _family(optimizer: object) -> str:
     libraries = ("tf_ops", "keras", "tf_keras")
     classes = (cls for cls in type(optimizer).__mro__ if package_of(cls) in libraries)
-    kind = _FAMILIES.get(_plain(next(classes).__name__), "a rule")
+    return _FAMILIES.get(_plain(next(classes).__name__), _RULE)
+
+
+def _slots_of_rule(optimizer: object) -> list[str]:
+    """In their stored order. Any other class's name fixes its slots, so it gives none."""
+    if _family(optimizer) != _RULE or not hasattr(optimizer, "engine"):
+        return []
+    return [slot.name for slot in optimizer.engine.slots_to_build()]
+
+
+def _kind(optimizer: object) -> str:
+    family = _family(optimizer)
     if hasattr(optimizer, "inner_optimizer"):
-        return f"{kind} around {_kind(optimizer.inner_optimizer)}"
-    slots = sorted(optimizer._named_slots()) if isinstance(optimizer, KnowsItsState) else []
-    return f"{kind} with the slots {', '.join(slots)}" if slots else kind
+        return f"{family} around {_kind(optimizer.inner_optimizer)}"
+    if not hasattr(optimizer, "engine"):
+        return family
+    options = {AVERAGE: "use_ema", ACCUMULATOR: "gradient_accumulation_steps"}
+    slots = [slot for slot, option in options.items() if getattr(optimizer, option, None)]
+    names = sorted(slot.name for slot in (*optimizer.engine.slots_to_build(), *slots))
+    return f"{family} ({', '.join(names) or 'no slots'})"

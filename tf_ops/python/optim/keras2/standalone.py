@@ -2,40 +2,11 @@
 
 from typing import Any
 
-import tensorflow as tf
-
-from tf_ops.python.compat import private_tf_keras
-from tf_ops.python.optim.keras import rules
-from tf_ops.python.optim.keras2.base import FusedKeras2
-from tf_ops.python.optim.keras2.state import register
-from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.optim.engine.algorithm import Algorithm
+from tf_ops.python.optim.keras import algorithms
+from tf_ops.python.optim.keras2.base import Standalone, register
 from tf_ops.python.runtime.ranges import in_range
-from tf_ops.python.runtime.types import Setting, Variables
-
-
-class Standalone(FusedKeras2):
-    """It builds the slots of `_stored_as`."""
-
-    def __init__(
-        self, learning_rate: Setting, name: str, weight_decay: Any = None, **kwargs: Any
-    ) -> None:
-        super().__init__(name=name, weight_decay=weight_decay, **kwargs)
-        private_tf_keras.make_learning_rate(self, learning_rate)
-
-    def build(self, var_list: Variables) -> None:
-        super().build(var_list)
-        if not private_tf_keras.is_built(self):
-            self._built = True
-            self._rule_slots = [
-                self._add_slot(var, name) for var in var_list for name in self._slots_to_build()
-            ]
-
-    def _add_slot(self, var: tf.Variable, name: str) -> tf.Variable:
-        raise NotImplementedError
-
-    def get_config(self) -> dict[str, Any]:
-        rate = private_tf_keras.learning_rate_source(self)
-        return super().get_config() | {"learning_rate": self._serialize_hyperparameter(rate)}
+from tf_ops.python.runtime.types import Setting
 
 
 @register
@@ -45,12 +16,34 @@ class RowwiseAdagrad(Standalone):
 
     A row is one index of the first axis, so a vector takes plain Adagrad's step. Rows without a
     gradient do not change, unless they decay.
-    """
 
-    _stored_as = {"accum": "accumulator"}
-    _zero_gradient_changes_nothing = True
-    _nearest_stock = "Adagrad"
-    _rules = rules.rowwise_adagrad
+    Formula, with t counting steps from 1:
+        accum += mean(grad**2)  # Over each row. accum starts at initial_accumulator_value.
+        var -= learning_rate * grad / (sqrt(accum) + epsilon)
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        initial_accumulator_value: What the accumulator starts at.
+        epsilon: Keeps the divisor away from zero.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.keras2.RowwiseAdagrad()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Mudigere et al., Software-Hardware Co-design for Fast and Scalable Training of Deep Learning
+        Recommendation Models, 2022.
+    """
 
     def __init__(
         self,
@@ -63,7 +56,5 @@ class RowwiseAdagrad(Standalone):
         super().__init__(learning_rate, name, **kwargs)
         self._set_arguments(initial_accumulator_value=initial_accumulator_value, epsilon=epsilon)
 
-    def _add_slot(self, var: tf.Variable, name: str) -> tf.Variable:
-        shape = var.shape[:1] if var.shape.rank >= 2 else None
-        start = tf.constant(self.initial_accumulator_value, compute_dtype(var.dtype), var.shape[:1])
-        return self.add_variable_from_reference(var, name, shape, start)
+    def _algorithm(self) -> Algorithm:
+        return algorithms.rowwise_adagrad(self)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import warm_up_and_decay
-from tf_ops.python.optim.engine.algorithm import Step
-from tf_ops.python.optim.engine.variables import unwrap
+from tf_ops.python.optim.engine.algorithm import Algorithm, Step
+from tf_ops.python.optim.keras.algorithms import moments
 from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
-from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
+from tf_ops.python.optim.keras3.base import Standalone
+from tf_ops.python.optim.keras3.slots import adam_slots
 from tf_ops.python.optim.keras3.twins import Adam
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.keras_names import register
@@ -20,7 +22,38 @@ from tf_ops.python.runtime.types import Scalar, Setting
 @register
 @in_range()
 class LazyAdam(Adam):
-    """`Adam(lazy=True)`: rows without a gradient do not change, nor do their moments."""
+    """`Adam(lazy=True)`: rows without a gradient do not change, nor do their moments.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        rate = learning_rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) / (sqrt(v) + epsilon)
+        var -= rate * m
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        amsgrad: Whether to use the largest v so far in place of v.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.LazyAdam()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Kingma and Ba, Adam: A Method for Stochastic Optimization, 2015.
+    """
 
     def __init__(
         self,
@@ -44,6 +77,44 @@ class RectifiedAdam(Standalone):
     In rows without a gradient the moments decay, unless `lazy=True`, and the weights stay. With
     `total_steps`, the rate rises from zero over `warmup_proportion` of them and then falls in a
     line to `min_lr`. `amsgrad` uses the largest v so far.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        limit = 2 / (1 - beta_2) - 1
+        length = limit - 2 * t * beta_2**t / (1 - beta_2**t)
+        r = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+        adaptive = r / (sqrt(v / (1 - beta_2**t)) + epsilon) if length >= sma_threshold else 1
+        var -= learning_rate * (adaptive * m / (1 - beta_1**t) + weight_decay * var)
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        amsgrad: Whether to use the largest v so far in place of v.
+        sma_threshold: The `length` from which v is trusted.
+        total_steps: If set, the rate rises from zero and then falls in a line until this step.
+        warmup_proportion: The share of `total_steps` over which the rate rises.
+        min_lr: The rate at `total_steps` and after.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.RectifiedAdam()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Liu et al., On the Variance of the Adaptive Learning Rate and Beyond, 2020.
     """
 
     def __init__(
@@ -75,13 +146,12 @@ class RectifiedAdam(Standalone):
             min_lr=min_lr,
         )
 
-    @property
-    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
-        return adam_slots(self.amsgrad)
+    def _algorithm(self) -> Algorithm:
+        return Algorithm(self._rule, adam_slots(self.amsgrad), self._schedule)
 
-    def _scheduled(self, lr: Scalar) -> Scalar:
+    def _schedule(self, lr: Scalar, number: tf.Tensor) -> Scalar:
         schedule = self.total_steps, self.warmup_proportion, self.min_lr
-        return warm_up_and_decay(lr, unwrap(self.iterations) + 1, *schedule)
+        return warm_up_and_decay(lr, number, *schedule)
 
     def _rule(self, step: Step) -> Rule:
         return adam.radam(
@@ -100,12 +170,43 @@ class LAMB(Standalone):
     The ratio is 1 where either norm is zero, and for variables excluded from layer adaptation. The
     exclusions are patterns as for `exclude_from_weight_decay`, the method; without any from
     adaptation, those from decay count. Rows without a gradient decay and move too.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
+        var -= learning_rate * norm(var) / norm(u) * u  # The ratio is 1 if either norm is 0.
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        exclude_from_weight_decay: Regular expressions, searched in variables' names. Those that
+            match do not decay.
+        exclude_from_layer_adaptation: Regular expressions, searched in variables' names. For those
+            that match, the ratio is 1.
+        name: The optimizer's name.
+        lazy: Refused, since this algorithm visits every row.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.LAMB()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        You et al., Large Batch Optimization for Deep Learning: Training BERT in 76 Minutes, 2020.
     """
 
-    _stored_as = adam_slots(keeps_largest=False)
     _why_not_lazy = WHOLE_VARIABLES
-    _decays_in_rule = True
-    _nearest_stock = "Lamb"
 
     def __init__(
         self,
@@ -125,14 +226,17 @@ class LAMB(Standalone):
         self._set_arguments(beta_1=beta_1, beta_2=beta_2, epsilon=epsilon)
         self._exclude(exclude_from_weight_decay, exclude_from_layer_adaptation)
 
+    def _algorithm(self) -> Algorithm:
+        return Algorithm(self._rule, adam_slots(), decays_in_rule=True)
+
     def _rule(self, step: Step) -> Rule:
         values = moments(self, step)
-        fixed_by = "adaptation" if "adaptation" in self._private.exclusions else "decay"
+        fixed_by = "adaptation" if "adaptation" in self.engine.roster.exclusions else "decay"
         return adam.lamb(
             values,
             values.powers(step.number),
-            weight_decay=self._rule_decay(step),
-            adapted=self._included(step, fixed_by),
+            weight_decay=step.weight_decay(),
+            adapted=self._included(step.variables, fixed_by),
         )
 
 
@@ -144,6 +248,40 @@ class AdaBound(Standalone):
     `base_lr` defaults to the first `learning_rate`; under a schedule without it, `final` is
     `final_lr`. `amsbound` uses the largest v so far. `weight_decay` is decoupled, as everywhere in
     Keras. Rows without a gradient move too, unless `lazy=True`.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        rate = learning_rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) / (sqrt(v) + epsilon)
+        final = final_lr * learning_rate / base_lr if base_lr else final_lr
+        var -= clip(rate, final * (1 - 1 / (gamma * t + 1)), final * (1 + 1 / (gamma * t))) * m
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        final_lr: The rate that all elements close in on.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        gamma: How quickly they do.
+        epsilon: Keeps the divisor away from zero.
+        amsbound: Whether to use the largest v so far in place of v.
+        base_lr: The first value of a schedule, so that `final` follows it in proportion.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.AdaBound()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Luo et al., Adaptive Gradient Methods with Dynamic Bound of Learning Rate, 2019.
     """
 
     def __init__(
@@ -172,9 +310,8 @@ class AdaBound(Standalone):
             base_lr=base_lr,
         )
 
-    @property
-    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
-        return adam_slots(self.amsbound)
+    def _algorithm(self) -> Algorithm:
+        return Algorithm(self._rule, adam_slots(self.amsbound))
 
     def _rule(self, step: Step) -> Rule:
         return adam.adabound(

@@ -3,18 +3,17 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import tensorflow as tf
 from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim import clipping
-from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.engine.variables import AnyVariable
-from tf_ops.python.optim.keras.stored_state import KnowsItsState
-from tf_ops.python.optim.keras3 import fused_step, pairs, stock_step
+from tf_ops.python.optim.keras.stored_state import StoredState
+from tf_ops.python.optim.keras3 import nesting, pairs, stock_step
 from tf_ops.python.optim.keras3.base import FusedKeras3
+from tf_ops.python.optim.keras3.nesting import is_multi
 from tf_ops.python.optim.keras3.wrappers import Wrapper
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, warn
@@ -22,7 +21,8 @@ from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
-from tf_ops.python.runtime.types import Gradient
+from tf_ops.python.runtime.twins import fresh_twin, twin_of
+from tf_ops.python.runtime.types import Config, Gradient, TensorLike
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,38 @@ class _Share:
 
 
 @register
-class LossScaleOptimizer(KnowsItsState, stock.LossScaleOptimizer):
+@twin_of(stock.LossScaleOptimizer)
+class LossScaleOptimizer(StoredState, stock.LossScaleOptimizer):
     """`keras.optimizers.LossScaleOptimizer` around our optimizers, or a `MultiOptimizer` of them.
 
     One read-only pass finds the norms of the gradients, summed over replicas. It tells whether they
     are finite, for all replicas at once, and also serves any clipping. The update then unscales on
     its way. A gradient so large that its square overflows (1.8e19 in float32, after unscaling)
     counts as not finite. Around any other optimizer it takes Keras's own step.
+
+    Formula, with t counting steps from 1:
+        if all gradients are finite:
+            the inner optimizer steps with grad / scale
+            scale *= 2  # After dynamic_growth_steps such steps in a row.
+        else:
+            scale /= 2
+
+    Args:
+        inner_optimizer: One of ours.
+        initial_scale: What the scale starts at.
+        dynamic_growth_steps: How many good steps double it.
+        name: The optimizer's name.
+        kwargs: None: set clipping and decay on the inner optimizer.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.LossScaleOptimizer(tf_ops.optimizers.Adam())
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Micikevicius et al., Mixed Precision Training, 2018.
     """
 
     def apply(
@@ -70,15 +95,18 @@ class LossScaleOptimizer(KnowsItsState, stock.LossScaleOptimizer):
                 [var for _, own in given for var in own],
             )
 
+    def reset_rows(self, variable: AnyVariable, rows: TensorLike, values: TensorLike) -> None:
+        """As that of the optimizer inside."""
+        nesting.reset_rows(self, variable, rows, values)
+
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+    def from_config(cls, config: Config, custom_objects: Config | None = None) -> stock.Optimizer:
         """An inner optimizer of stock's becomes its twin, if it has one."""
-        from tf_ops.python.convert.keras3 import deserialize  # Which needs this class.
-
         config = dict(config)
-        return cls(deserialize(config.pop("inner_optimizer"), custom_objects), **config)
+        inner = stock.deserialize(config.pop("inner_optimizer"), custom_objects)
+        return cls(fresh_twin(inner), **config)
 
-    def _unwrapped(self) -> tuple[list[Wrapper], Any]:
+    def _unwrapped(self) -> tuple[list[Wrapper], stock.Optimizer]:
         """The wrappers inside, such as Lookahead, from the outermost; and what those hold."""
         wrappers, inner = [], self.inner_optimizer
         while isinstance(inner, Wrapper):
@@ -132,17 +160,16 @@ class LossScaleOptimizer(KnowsItsState, stock.LossScaleOptimizer):
 
         def update() -> None:
             wrappers, inner = self._unwrapped()
-            entered, start = [(wrapper, wrapper._enter()) for wrapper in wrappers], 0
+            entered, start = [(wrapper, wrapper.before_step()) for wrapper in wrappers], 0
             for share in shares:
                 own = slice(start, start + len(share.grads))
-                fused_step.take_scaled(
-                    share.optimizer, grads[own], variables[own], unscale, squares[own]
-                )
+                engine = share.optimizer.engine
+                engine.step_scaled(engine.call(), grads[own], variables[own], unscale, squares[own])
                 start = own.stop
             if is_multi(inner):
                 private_keras.calls(inner).value.assign_add(1, read_value=False)
             for wrapper, before in reversed(entered):
-                wrapper._leave(before, passed)
+                wrapper.after_step(before, passed)
 
         with checked(grads, variables):
             unscale = 1 / float64(scale)
@@ -155,14 +182,7 @@ class LossScaleOptimizer(KnowsItsState, stock.LossScaleOptimizer):
             good_steps.assign(tf.where(grow, tf.zeros_like(count), count))
 
 
-document(LossScaleOptimizer, "optimizers")
-
-
-def is_multi(optimizer: Any) -> bool:
-    return isinstance(optimizer, getattr(stock, "MultiOptimizer", ()))
-
-
 def _needs_own_apply(share: _Share) -> bool:
     """The scales of float8 training are not gradients, and stock knows how to treat them."""
-    scales = any(getattr(var, "overwrite_with_gradient", False) for var in share.variables)
+    scales = any(map(pairs.is_overwritten, share.variables))
     return scales or stock_step.is_needed_for(share.optimizer, share.variables)

@@ -13,19 +13,23 @@ from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.algorithms import adam, descent
-from tf_ops.python.optim.engine.algorithm import Step
+from tf_ops.python.optim.engine.algorithm import Algorithm, Step
 from tf_ops.python.optim.engine.dense_gradient import effective, remaining
+from tf_ops.python.optim.engine.selection import path_of
+from tf_ops.python.optim.engine.settings import Settings
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
 from tf_ops.python.optim.keras3.base import FusedKeras3
+from tf_ops.python.optim.keras3.pairs import is_overwritten
+from tf_ops.python.optim.keras3.slots import adam_slots
 from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, PerVariable
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
-from tf_ops.python.optim.twins import twin_of
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.overrides import overridden
+from tf_ops.python.runtime.twins import twin_of
 from tf_ops.python.runtime.types import Gradient, Scalar, Setting, Variables, Write
 
 _STOCK = stock_optimizer("Muon", "rms_rate")
@@ -38,10 +42,53 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
 
     Matrices move along their orthogonalized momentum. Embeddings, the matrices whose path matches
     one of `exclude_layers`, and variables of any other rank take a step of AdamW.
+
+    Formula, with t counting steps from 1:
+        m = momentum * m + grad
+        x = grad + momentum * m if nesterov else m
+        x /= norm(x)
+        x = muon_a * x + (muon_b * x @ x.T + muon_c * x @ x.T @ x @ x.T) @ x  # ns_steps times.
+        var -= learning_rate * rms_rate * sqrt(max(var.shape)) * x
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        adam_beta_1: AdamW's.
+        adam_beta_2: AdamW's.
+        adam_weight_decay: AdamW's.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: If set, `var -= learning_rate * weight_decay * var` comes before each step.
+        name: The optimizer's name.
+        exclude_layers: Regular expressions. Matrices whose path matches go to AdamW.
+        exclude_embeddings: Whether embeddings do.
+        muon_a: A coefficient of the iteration.
+        muon_b: A coefficient of the iteration.
+        muon_c: A coefficient of the iteration.
+        adam_lr_ratio: AdamW's rate as a share of `learning_rate`.
+        momentum: How much of the momentum each step keeps.
+        ns_steps: How often the iteration runs.
+        nesterov: Whether to look one step of momentum ahead.
+        rms_rate: Matches the step's size to AdamW's. None leaves out both factors.
+        clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
+            loss_scale_factor, gradient_accumulation_steps: As in Keras.
+        lazy: Refused, since this algorithm visits every row.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.Muon()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Jordan et al., Muon: An Optimizer for Hidden Layers in Neural Networks, 2024.
     """
 
     _why_not_lazy = WHOLE_VARIABLES
-    _writes_before_rule = True
 
     def __init__(
         self,
@@ -109,49 +156,51 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         if self.built:
             return
         FusedKeras3.build(self, var_list)
-        self.momentums, self.adam_velocities = [], []
+        (momentum, velocity), momenta, velocities = self.engine.slots_to_build(), [], []
         for var in var_list:
-            trained = not getattr(var, "overwrite_with_gradient", False)
-            self.momentums.append(
-                self.add_variable_from_reference(var, "momentum") if trained else None
-            )
-            by_adam = trained and not self._is_matrix(var)
-            self.adam_velocities.append(
-                self.add_variable_from_reference(var, "velocity") if by_adam else None
-            )
+            momenta.append(None if is_overwritten(var) else self._add_slot(var, momentum))
+            by_adam = not is_overwritten(var) and not self._is_matrix(var)
+            velocities.append(self._add_slot(var, velocity) if by_adam else None)
+        self.momentums, self.adam_velocities = momenta, velocities
 
     def _is_matrix(self, variable: AnyVariable) -> bool:
         uses_adam = private_keras.muon_choice(self, variable)
         if uses_adam is not None:
             return not uses_adam
-        path = getattr(variable, "path", variable.name)
+        path = path_of(variable)
         if len(variable.shape) != 2 or (self.exclude_embeddings and "embedding" in path.lower()):
             return False
         return not any(re.search(pattern, path) for pattern in self.exclude_layers)
 
     def _uses_adam(self, var: tf.Variable) -> bool:
-        return self._has_slot(var, "velocity")
+        return self.engine.slots.has(var, "velocity")
+
+    def _algorithm(self) -> Algorithm:
+        return Algorithm(self._rule, adam_slots(), decay=self._decay, apply=self._apply)
 
     def _rule(self, step: Step) -> Rule:
         betas = self.adam_beta_1, self.adam_beta_2
         values = adam.Moments(step.lr * self.adam_lr_ratio, *betas, self.epsilon)
         return adam.adam(values, step.powers(*betas))
 
-    def _decay(self, lr: Scalar, variables: Variables) -> Hyper:
+    def _decay(self, settings: Settings, lr: Scalar, variables: Variables) -> Hyper:
         others = tf.cast(unwrap(self.adam_weight_decay or 0.0), tf.float64)
-        matrices = float64(0.0) if self.weight_decay is None else self._weight_decay_now()
+        matrices = float64(0.0) if settings.weight_decay is None else settings.weight_decay
         rates = tf.where([self._uses_adam(var) for var in variables], others, matrices)
-        mask = float64([float(self._decays(var)) for var in variables])
+        mask = float64([float(settings.decays(var)) for var in variables])
         return PerVariable(rates * mask * float64(lr))
 
-    def _apply_rules(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
+    def _apply(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
         writes = []
-        for by_adam, update in ((True, super()._apply_rules), (False, self._update_matrices)):
+        for by_adam, update in ((True, self._update_others), (False, self._update_matrices)):
             chosen = [i for i, var in enumerate(whole.variables) if self._uses_adam(var) == by_adam]
             if chosen:
                 part = replace(whole, variables=[whole.variables[i] for i in chosen])
                 writes += update(part, [grads[i] for i in chosen], options.at(chosen))
         return writes
+
+    def _update_others(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
+        return step.apply(whole.updates(grads, options), options)
 
     def _update_matrices(self, whole: Step, grads: list[Gradient], options: Options) -> list[Write]:
         lr, variables = whole.lr, list(whole.variables)
@@ -160,7 +209,7 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         adjusts = overridden(self, ["lr_adjust"])
         descend, updates = descent.gradient_descent(lr=1.0 if adjusts else lr), []
         for grad, var in zip(dense, variables, strict=True):
-            momentum = tf.cast(local_values(self._slot(var, "momentum"))[0], grad.dtype)
+            momentum = tf.cast(local_values(whole.slots.get(var, "momentum"))[0], grad.dtype)
             change = self._orthogonalize(
                 grad + self.momentum * momentum if self.nesterov else momentum
             )
@@ -168,17 +217,17 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
                 change = call_users_code(self.lr_adjust, tf.cast(unwrap(lr), change.dtype) * change)
             elif self.rms_rate is not None:
                 change *= math.sqrt(max(var.shape[:2])) * self.rms_rate
-            updates.append(self._make_update(descend, var, change, options))
+            updates.append(whole.update(descend, var, change, options))
         return step.apply(updates, remaining(options))
 
     def _accumulate(self, grads: list[tf.Tensor], variables: list[tf.Variable]) -> None:
         """momentum = self.momentum * momentum + grad"""
         add, options = Rule("add").decaying(1 - self.momentum), NO_OPTIONS
         if self.state_dtype:  # Here the momentum is the variable. The minus gives it its own noise.
-            places = [-1 - private_keras.position(self, var) for var in variables]
+            places = [-1 - self.engine.roster.position(var) for var in variables]
             options = noise.options(["var"], self.rounding_seed, places, unwrap(self.iterations))
-        pairs = zip(variables, grads, strict=True)
-        step.apply([Update(add, self._slot(var, "momentum"), grad) for var, grad in pairs], options)
+        momenta = [self.engine.slots.get(var, "momentum") for var in variables]
+        step.apply([Update(add, *pair) for pair in zip(momenta, grads, strict=True)], options)
 
     def _orthogonalize(self, x: tf.Tensor) -> tf.Tensor:
         """Newton-Schulz steps that bring the singular values near 1."""

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_ops.python.optim.algorithms import adam, descent
-from tf_ops.python.optim.engine.algorithm import Step
-from tf_ops.python.optim.engine.variables import AnyVariable
-from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
+from tf_ops.python.optim.engine.algorithm import Algorithm, Step
+from tf_ops.python.optim.engine.slots import Slot, named
+from tf_ops.python.optim.keras.algorithms import moments
+from tf_ops.python.optim.keras3.base import Standalone
+from tf_ops.python.optim.keras3.slots import adam_slots
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import FRACTION, in_range
@@ -23,9 +24,39 @@ class NovoGrad(Standalone):
     """Momentum over gradients that are divided by an average of their whole norm.
 
     It keeps half of Adam's state.
-    """
 
-    _decays_in_rule = True
+    Formula, with t counting steps from 1:
+        v = beta_2 * v + (1 - beta_2) * sum(grad**2) if t > 1 else sum(grad**2)
+        m = beta_1 * m - learning_rate * (grad / (sqrt(v) + epsilon) + weight_decay * var)
+        var += m
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        grad_averaging: Whether the rate is multiplied by `1 - beta_1` after the first step.
+        amsgrad: Whether to use the largest v so far in place of v.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.NovoGrad()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Ginsburg et al., Stochastic Gradient Methods with Layer-wise Adaptive Moments for Training
+        of Deep Networks, 2019.
+    """
 
     def __init__(
         self,
@@ -50,20 +81,15 @@ class NovoGrad(Standalone):
             amsgrad=amsgrad,
         )
 
-    @property
-    def _stored_as(self) -> dict[str, str]:  # type: ignore[override]
-        return adam_slots(self.amsgrad)
-
-    def _add_slot(self, variable: AnyVariable, name: str) -> Any:
-        if name == "velocity":
-            return self._add_small_slot(variable, name, ())
-        return super()._add_slot(variable, name)
+    def _algorithm(self) -> Algorithm:
+        slots = adam_slots(self.amsgrad) | {"v": Slot("velocity", extent="variable")}
+        return Algorithm(self._rule, slots, decays_in_rule=True)
 
     def _rule(self, step: Step) -> Rule:
         return adam.novograd(
             moments(self, step),
             step=step.number,
-            weight_decay=self._rule_decay(step),
+            weight_decay=step.weight_decay(),
             grad_averaging=self.grad_averaging,
             amsgrad=self.amsgrad,
         )
@@ -75,11 +101,42 @@ class LARS(Standalone):
     """Momentum with steps in proportion to each variable's norm, for large batches.
 
     The two lists of exclusions are independent. Biases and norms' scales usually go into both.
-    """
 
-    _stored_as = {"m": "momentum"}
-    _decays_in_rule = True
-    _nearest_stock = "SGD"
+    Formula, with t counting steps from 1:
+        u = grad + weight_decay * var
+        ratio = trust_coefficient * norm(var) / (norm(u) + epsilon)  # It is 1 if either norm is 0.
+        m = momentum * m + learning_rate * ratio * u
+        var -= m
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        momentum: How much of the momentum each step keeps.
+        trust_coefficient: A step's length as a share of the variable's, before the rate.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        nesterov: Whether to look one step of momentum ahead.
+        exclude_from_weight_decay: Regular expressions, searched in variables' names. Those that
+            match do not decay.
+        exclude_from_layer_adaptation: Regular expressions, searched in variables' names. For those
+            that match, the ratio is 1.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.LARS()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        You, Gitman and Ginsburg, Large Batch Training of Convolutional Networks, 2017.
+    """
 
     def __init__(
         self,
@@ -105,25 +162,58 @@ class LARS(Standalone):
         )
         self._exclude(exclude_from_weight_decay, exclude_from_layer_adaptation)
 
+    def _algorithm(self) -> Algorithm:
+        return Algorithm(self._rule, named(m="momentum"), decays_in_rule=True)
+
     def _rule(self, step: Step) -> Rule:
         return descent.lars(
             lr=step.lr,
             momentum=self.momentum,
             trust=self.trust_coefficient,
             epsilon=self.epsilon,
-            weight_decay=self._rule_decay(step),
+            weight_decay=step.weight_decay(),
             nesterov=self.nesterov,
-            adapted=self._included(step, "adaptation"),
+            adapted=self._included(step.variables, "adaptation"),
         )
 
 
 @register
 @in_range()
 class StableAdamW(Standalone):
-    """AdamW that slows a variable down while its second moment lags, in place of clipping."""
+    """AdamW that slows a variable down while its second moment lags, in place of clipping.
 
-    _stored_as = adam_slots(keeps_largest=False)
-    _decays_in_rule = True
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
+        rms = sqrt(mean(grad**2 / maximum(v / (1 - beta_2**t), epsilon**2)))
+        var -= learning_rate / maximum(1, rms) * u
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.StableAdamW()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Wortsman et al., Stable and Low-Precision Training for Large-Scale Vision-Language Models,
+        2023.
+    """
 
     def __init__(
         self,
@@ -140,7 +230,10 @@ class StableAdamW(Standalone):
         )
         self._set_arguments(beta_1=beta_1, beta_2=beta_2, epsilon=epsilon)
 
+    def _algorithm(self) -> Algorithm:
+        return Algorithm(self._rule, adam_slots(), decays_in_rule=True)
+
     def _rule(self, step: Step) -> Rule:
         return adam.stable_adamw(
-            moments(self, step), step=step.number, weight_decay=self._rule_decay(step)
+            moments(self, step), step=step.number, weight_decay=step.weight_decay()
         )

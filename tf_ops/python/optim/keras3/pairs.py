@@ -1,20 +1,20 @@
 """From the arguments of `apply` to gradients and tf.Variables that the ops take."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.private_tf import call_users_code
-from tf_ops.python.optim.engine import dense_tables
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.runtime.dtypes import compute_dtype, takes
 from tf_ops.python.runtime.types import Gradient
 
-if TYPE_CHECKING:
-    from tf_ops.python.optim.keras3.base import FusedKeras3
+
+def is_overwritten(variable: AnyVariable) -> bool:
+    """Whether its gradient is its next value, as for the scales of float8 training."""
+    return getattr(variable, "overwrite_with_gradient", False)
 
 
 def pair_up(
@@ -32,7 +32,7 @@ def pair_up(
 
 
 def existing(
-    optimizer: "FusedKeras3",
+    optimizer: keras.Optimizer,
     grads: Sequence[Gradient | None],
     variables: Sequence[AnyVariable] | None,
 ) -> tuple[list[Gradient], list[AnyVariable]]:
@@ -47,14 +47,13 @@ def existing(
 
 
 def unwrapped(
-    optimizer: "FusedKeras3", grads: Sequence[Gradient], variables: Sequence[AnyVariable]
+    optimizer: keras.Optimizer, grads: Sequence[Gradient], variables: Sequence[AnyVariable]
 ) -> tuple[list[Gradient], list[tf.Variable]]:
-    dense_tables.warn_if_lazy(optimizer, grads, variables)
-    built = [optimizer._own_variable(variable) for variable in variables]
+    built = list(map(optimizer.engine.roster.own, variables))
     return [_convert(grad, var.dtype) for grad, var in zip(grads, built, strict=True)], built
 
 
-def _convert(grad: Any, dtype: tf.DType) -> Gradient:
+def _convert(grad: Gradient, dtype: tf.DType) -> Gradient:
     """A tensor or slices in a dtype that the ops take for such a variable."""
     wide = compute_dtype(dtype)
     if not isinstance(grad, tf.IndexedSlices | tf.distribute.DistributedValues):

@@ -1,19 +1,21 @@
 """Prodigy, whose step depends on sums over all variables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from tf_ops.python.optim.algorithms import prodigy
-from tf_ops.python.optim.engine.algorithm import Step
-from tf_ops.python.optim.engine.update import PreparedUpdate
+from tf_ops.python.optim.engine.algorithm import Algorithm, Part, Step
+from tf_ops.python.optim.engine.slots import Slot, Start
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
+from tf_ops.python.optim.keras.algorithms import moments
 from tf_ops.python.optim.keras.optimizer import WHOLE_VARIABLES
-from tf_ops.python.optim.keras.rules import moments
-from tf_ops.python.optim.keras3.standalone import Standalone, adam_slots
+from tf_ops.python.optim.keras3.base import Standalone
+from tf_ops.python.optim.keras3.slots import adam_slots
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import measure
 from tf_ops.python.runtime.keras_names import register
@@ -27,13 +29,48 @@ class Prodigy(Standalone):
     """Adam that finds its own rate. Leave `learning_rate` at 1, or decay it from there.
 
     The attribute `d` is the variable that holds the estimate.
+
+    Formula, with t counting steps from 1:
+        h, beta_3 = d * learning_rate, beta_3 or sqrt(beta_2)  # d starts at d0.
+        m = beta_1 * m + (1 - beta_1) * d * grad
+        v = beta_2 * v + (1 - beta_2) * (d * grad)**2
+        s = beta_3 * s + d / d0 * h * grad
+        r = beta_3 * r + d / d0 * h * sum(grad * (x0 - var))  # Over all. x0 starts at var.
+        d = maximum(d, d_coef * r / sum(abs(s)))  # Likewise.
+        var -= h * (m / (sqrt(v) + d * epsilon) + weight_decay * var)
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        beta_3: How much of s and r each step keeps. None is the root of `beta_2`.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        use_bias_correction: Whether h is multiplied by Adam's bias correction.
+        safeguard_warmup: Whether s takes d in place of h, lest a warm-up raise d.
+        d0: What d starts at.
+        d_coef: Scales the estimate. Tune this, and not the rate.
+        growth_rate: The most that d is multiplied by in a step, after its first rise.
+        name: The optimizer's name.
+        lazy: Refused, since this algorithm visits every row.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.Prodigy()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Mishchenko and Defazio, Prodigy: An Expeditiously Adaptive Parameter-Free Learner, 2023.
     """
 
-    _stored_as = {"s": "gradient_sum", "start": "start"} | adam_slots(keeps_largest=False)
-    _starts_at_weights = ("start",)
     _why_not_lazy = WHOLE_VARIABLES
-    _writes_before_rule = True
-    _decays_in_rule = True
 
     def __init__(
         self,
@@ -75,7 +112,7 @@ class Prodigy(Standalone):
         )
         self._r = self._add_scalar("r", 0)
 
-    def _add_scalar(self, name: str, value: float) -> Any:
+    def _add_scalar(self, name: str, value: float) -> keras.Variable:
         return self.add_variable(
             (), lambda shape, dtype: tf.constant(value, dtype), "float64", name=name
         )
@@ -84,8 +121,15 @@ class Prodigy(Standalone):
         """Refused: the step of one variable depends on the gradients of all."""
         raise NotImplementedError("Prodigy steps all variables together, so it has only `apply`.")
 
-    def _option_in_use(self) -> str:
-        return super()._option_in_use() or "Prodigy"
+    def _algorithm(self) -> Algorithm:
+        slots = {"s": Slot("gradient_sum"), "start": Slot("start", Start.WEIGHTS, is_wide=True)}
+        return Algorithm(
+            self._rule,
+            slots | adam_slots(),
+            decays_in_rule=True,
+            begin=self._estimate,
+            couples_variables=True,
+        )
 
     def _values(self, step: Step) -> prodigy.Prodigy:
         return prodigy.Prodigy(
@@ -98,15 +142,12 @@ class Prodigy(Standalone):
             self.safeguard_warmup,
         )
 
-    def _begin_update(self, update: PreparedUpdate) -> None:
-        super()._begin_update(update)
+    def _estimate(self, parts: Iterator[Part]) -> None:
         self._last_d.value.assign(self.d.value)
         total = tf.zeros([2], tf.float64)
-        for members in update.groups():
-            step, grads, options = update.part(members)
-            sums = measure(self._updates(step, grads, options), options)
-            counts = tf.stack([update.counts[i] for i in members])
-            sums = tf.reduce_sum(tf.where(counts[:, None], sums, 0), 0)
+        for step, grads, options, counts in parts:
+            sums = measure(step.updates(grads, options), options)
+            sums = tf.reduce_sum(tf.where(tf.stack(counts)[:, None], sums, 0), 0)
             total += sums * tf.stack([self._values(step).r_weight(), 1])
         values = self._values(replace(step, lr=unwrap(self.learning_rate)))
         state = [each.value for each in (self._r, self._d_max, self.d)]
@@ -115,4 +156,4 @@ class Prodigy(Standalone):
             variable.assign(value)
 
     def _rule(self, step: Step) -> Rule:
-        return self._values(step).rule(self.d.value, self._rule_decay(step))
+        return self._values(step).rule(self.d.value, step.weight_decay())

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
-
+from tf_ops.python.optim.engine.algorithm import Algorithm
 from tf_ops.python.optim.engine.variables import AnyVariable
-from tf_ops.python.optim.keras import rules
+from tf_ops.python.optim.keras import algorithms
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import in_range
@@ -20,12 +19,34 @@ class RowwiseAdagrad(FusedKeras3):
 
     A row is one index of the first axis, so a vector takes plain Adagrad's step. Rows without a
     gradient do not change, unless they decay.
-    """
 
-    _stored_as = {"accum": "accumulator"}
-    _zero_gradient_changes_nothing = True
-    _nearest_stock = "Adagrad"
-    _rules = rules.rowwise_adagrad
+    Formula, with t counting steps from 1:
+        accum += mean(grad**2)  # Over each row. accum starts at initial_accumulator_value.
+        var -= learning_rate * grad / (sqrt(accum) + epsilon)
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        initial_accumulator_value: What the accumulator starts at.
+        epsilon: Keeps the divisor away from zero.
+        name: The optimizer's name.
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.RowwiseAdagrad()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Mudigere et al., Software-Hardware Co-design for Fast and Scalable Training of Deep Learning
+        Recommendation Models, 2022.
+    """
 
     def __init__(
         self,
@@ -38,14 +59,12 @@ class RowwiseAdagrad(FusedKeras3):
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
         self._set_arguments(initial_accumulator_value=initial_accumulator_value, epsilon=epsilon)
 
+    def _algorithm(self) -> Algorithm:
+        return algorithms.rowwise_adagrad(self)
+
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         # Not `Standalone`'s: released files also hold a slot for an overwritten variable.
         if not self.built:
             super().build(var_list)
-            self._accumulators = [self._add_accumulator(var) for var in var_list]
-
-    def _add_accumulator(self, variable: AnyVariable) -> Any:
-        initializer = keras.initializers.Constant(self.initial_accumulator_value)
-        if len(variable.shape) < 2:
-            return self.add_variable_from_reference(variable, "accumulator", initializer)
-        return self._add_small_slot(variable, "accumulator", variable.shape[:1], initializer)
+            (slot,) = self.engine.slots_to_build()
+            self._accumulators = [self._add_slot(var, slot) for var in var_list]

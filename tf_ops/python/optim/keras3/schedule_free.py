@@ -12,18 +12,18 @@ from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
 from tf_ops.python.optim import step as steps
 from tf_ops.python.optim.algorithms import adam, schedule_free
 from tf_ops.python.optim.algorithms.schedule_free import Progress
-from tf_ops.python.optim.engine.algorithm import Step
-from tf_ops.python.optim.engine.update import PreparedUpdate
+from tf_ops.python.optim.engine.algorithm import Algorithm, Step
+from tf_ops.python.optim.engine.slots import Slot, Start
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
-from tf_ops.python.optim.keras import rounding
+from tf_ops.python.optim.keras.optimizer import KerasOptimizer
 from tf_ops.python.optim.keras3.base import FusedKeras3
-from tf_ops.python.optim.keras3.state import copy_of
 from tf_ops.python.optim.rule import Rule
-from tf_ops.python.optim.twins import twin_of, unsupported
+from tf_ops.python.optim.stock_step import unsupported
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import FRACTION, in_range
-from tf_ops.python.runtime.types import Gradient, Scalar, Setting
+from tf_ops.python.runtime.twins import twin_of
+from tf_ops.python.runtime.types import Config, Gradient, Scalar, Setting
 
 _AT_THE_START = [0.0] * len(Progress._fields)
 _STOCK = stock_optimizer("ScheduleFreeAdamW", "warmup_steps")
@@ -38,12 +38,42 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
     It trains one set of weights, and its result is another: their average. The end of `fit` puts
     the average in place, and so does `eval()`. The next step, or `train()`, goes back.
     Inside `fit`, `tf_ops.callbacks.SwapAverages` shows it to validation and checkpoints.
+
+    Formula, with t counting steps from 1:
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        u = grad / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
+        z -= learning_rate * u  # z starts at var.
+        x += (z - x) / t  # If the rate varies, a step counts as the highest rate so far, squared.
+        var = (1 - beta_1) * z + beta_1 * x  # `eval()` sets it to x.
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How near to the average the gradients are taken.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        warmup_steps: Over so many, the rate rises from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        name: The optimizer's name.
+        clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
+            loss_scale_factor, gradient_accumulation_steps: As in Keras.
+        lazy: Refused, since this algorithm visits every row.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
+        kwargs: Keras's base options, such as `clipnorm` and `use_ema`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.optimizers.ScheduleFreeAdamW()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Defazio et al., The Road Less Scheduled, 2024.
     """
 
-    _stored_as = {"z": "momentum", "v": "velocity"}
-    _averaged_slots = ("average", "momentum")
-    _writes_before_rule = True
-    _decays_in_rule = True
     _why_not_lazy = "averages every row in each step"
 
     def __init__(
@@ -84,23 +114,19 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
             beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, warmup_steps=warmup_steps
         )
         with tf.init_scope():  # It is not among `variables`, so that stock's state still loads.
-            self._private.aside = tf.Variable(
+            progress = tf.Variable(
                 float64(_AT_THE_START),
                 trainable=False,
                 name="progress",
                 aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
             )
+        self.engine.unlisted.append(progress)
 
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         if self.built:
             return
         FusedKeras3.build(self, var_list)
-        slots = [
-            self.add_optimizer_variables([var], ["momentum", "velocity"], [copy_of(var), "zeros"])
-            for var in var_list
-        ]
-        self._momentums = [z for (z,), _ in slots]
-        self._velocities = [v for _, (v,) in slots]
+        self._momentums, self._velocities = self._add_slots(var_list, self.engine.slots_to_build())
 
     def eval(self) -> None:
         """Gives the variables their averages. Call it before you evaluate or export a model."""
@@ -121,8 +147,13 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
 
     def update_step(self, gradient: Gradient, variable: AnyVariable, learning_rate: Scalar) -> None:
         """The rule alone, for one variable. The first call of a step also begins that step."""
+
+        def begin() -> None:
+            self.engine.call().start_slots()
+            self._begin()
+
         has_begun = tf.equal(self._progress().steps, float64(unwrap(self.iterations)) + 1)
-        tf.cond(has_begun, lambda: None, self._begin_step)
+        tf.cond(has_begun, lambda: None, begin)
         FusedKeras3.update_step(self, gradient, variable, learning_rate)
 
     def _apply_pairs(self, grads: list[Gradient], variables: list[AnyVariable]) -> None:
@@ -132,10 +163,7 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         super()._apply_pairs(grads, variables)
 
     def _aside(self) -> tf.Variable:
-        return self._private.aside
-
-    def _changed_by_the_end(self) -> list[Any]:
-        return [self._aside()]
+        return self.engine.unlisted[0]
 
     def _progress(self) -> Progress:
         return Progress(*tf.unstack(self._aside()))
@@ -152,10 +180,11 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         is_due = (count > 0) & tf.not_equal(is_training, to_training)
 
         def switch() -> None:
-            variables = [var for var in self._with_slot("momentum") if var.dtype.is_floating]
+            slots, variables = self.engine.slots, self.engine.roster.variables()
+            variables = [x for x in variables if slots.has(x, "momentum") and x.dtype.is_floating]
             rule = schedule_free.switch(self.beta_1, to_training, is_due)
-            updates = [steps.Update(rule, x, slots=[self._slot(x, "momentum")]) for x in variables]
-            steps.apply(updates, rounding.options_for(self, variables))
+            updates = [steps.Update(rule, x, slots=[slots.get(x, "momentum")]) for x in variables]
+            steps.apply(updates, self.engine.call().rounding(variables))
             rate = float64(self._rate())
             assumed = Progress(count, count, rate, count * rate**2)
             known = Progress(*tf.unstack(tf.where(is_known, progress, assumed)))
@@ -166,37 +195,39 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         else:
             tf.cond(is_due, switch, lambda: None)
 
+    def _algorithm(self) -> Algorithm:
+        slots = {"z": Slot("momentum", Start.AVERAGE), "v": Slot("velocity")}
+        return Algorithm(
+            self._rule, slots, self._schedule, decays_in_rule=True, begin=lambda _: self._begin()
+        )
+
     def _rate(self) -> Scalar:
-        return self._scheduled(unwrap(self.learning_rate))
+        return self._schedule(unwrap(self.learning_rate), unwrap(self.iterations) + 1)
 
-    def _scheduled(self, lr: Scalar) -> Scalar:
-        return schedule_free.warmed_up(lr, unwrap(self.iterations) + 1, self.warmup_steps)
+    def _schedule(self, lr: Scalar, number: tf.Tensor) -> Scalar:
+        return schedule_free.warmed_up(lr, number, self.warmup_steps)
 
-    def _begin_update(self, update: PreparedUpdate) -> None:
-        self._begin_step()
-
-    def _begin_step(self) -> None:
-        self._start_at_weights(["momentum"])
+    def _begin(self) -> None:
         self.train()
         after = self._progress().after_step(unwrap(self.iterations), self._rate())
         self._aside().assign(tf.stack(after))
 
     def _rule(self, step: Step) -> Rule:
         moments = adam.Moments(step.lr, self.beta_1, self.beta_2, self.epsilon)
-        return schedule_free.adamw(moments, self._rule_decay(step), self._progress())
+        return schedule_free.adamw(moments, step.weight_decay(), self._progress())
 
-    def save_own_variables(self, store: Any) -> None:
+    def save_own_variables(self, store: Config) -> None:
         super().save_own_variables(store)
         store["progress"] = self._aside().numpy()
 
-    def _load(self, stored: dict[str, Any], places: dict[int, Any]) -> None:
+    def _load(self, stored: Config, places: dict[int, AnyVariable], may_wait: bool) -> None:
         progress = stored.pop("progress", _AT_THE_START)
-        if not self.built or len(stored) == len(self.variables):
+        if (may_wait and not self.built) or len(stored) == len(self.variables):
             self._aside().assign(progress[:])
-        super()._load(stored, places)
+        super()._load(stored, places, may_wait)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+    def from_config(cls, config: Config, custom_objects: Config | None = None) -> KerasOptimizer:
         """Version 0.2.0 took `lazy=True`."""
         config = config | {k: copy.deepcopy(config[k]) for k in config.keys() & {"variable_groups"}}
         settings = [config, *config.get("variable_groups", {}).get("groups", [])]

@@ -1,11 +1,13 @@
 """The callback that lets validation and checkpoints see averaged weights."""
 
-from typing import Any
-
 import keras
+import numpy as np
 
+from tf_ops.python.optim.engine.variables import AnyVariable
+from tf_ops.python.optim.keras3.nesting import within
 from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
-from tf_ops.python.optim.keras3.wrappers import SWA, within
+from tf_ops.python.optim.keras3.wrappers import SWA
+from tf_ops.python.runtime.types import Config
 
 
 class SwapAverages(keras.callbacks.Callback):
@@ -18,30 +20,32 @@ class SwapAverages(keras.callbacks.Callback):
 
     def __init__(self) -> None:
         super().__init__()
-        self._replaced: list[tuple[Any, Any]] = []  # Variables, and the values that they had.
+        self._replaced: list[
+            tuple[AnyVariable, np.ndarray]
+        ] = []  # Variables, and the values that they had.
         self._is_fitting = False
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Config | None = None) -> None:
         self._changed_by_the_end()  # To refuse before the first epoch.
         self._replaced, self._is_fitting = [], True
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Config | None = None) -> None:
         self._put_back()
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Config | None = None) -> None:
         self._swap_in()
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Config | None = None) -> None:
         self._replaced, self._is_fitting = [], False
 
-    def on_test_begin(self, logs: Any = None) -> None:
+    def on_test_begin(self, logs: Config | None = None) -> None:
         self._swap_in()
 
-    def on_test_end(self, logs: Any = None) -> None:
+    def on_test_end(self, logs: Config | None = None) -> None:
         if not self._is_fitting:
             self._put_back()
 
-    def _changed_by_the_end(self) -> list[Any]:
+    def _changed_by_the_end(self) -> list[AnyVariable]:
         optimizers = list(within(self.model.optimizer))
         averaging = [each for each in optimizers if isinstance(each, ScheduleFreeAdamW | SWA)]
         if not averaging and not any(getattr(each, "use_ema", False) for each in optimizers):
@@ -49,7 +53,12 @@ class SwapAverages(keras.callbacks.Callback):
                 "SwapAverages needs an optimizer that averages the weights: tf_ops' "
                 "ScheduleFreeAdamW or SWA, or one with `use_ema=True`."
             )
-        own = [var for each in averaging if each.built for var in each._changed_by_the_end()]
+        own = []
+        for each in averaging:
+            if isinstance(each, SWA):
+                own += each.variables[: -len(each.inner_optimizer.variables)]
+            else:
+                own += each.engine.unlisted
         return [*self.model.trainable_weights, *own]
 
     def _swap_in(self) -> None:

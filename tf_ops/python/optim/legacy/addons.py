@@ -17,7 +17,33 @@ from tf_ops.python.runtime.types import Setting, Variables
 @register
 @in_range()
 class LazyAdam(Adam):
-    """Adam in which rows without a gradient do not change, nor do their moments."""
+    """Adam in which rows without a gradient do not change, nor do their moments.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        rate = learning_rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) / (sqrt(v) + epsilon)
+        var -= rate * m
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        amsgrad: Whether to use the largest v so far in place of v.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.LazyAdam()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Kingma and Ba, Adam: A Method for Stochastic Optimization, 2015.
+    """
 
     def __init__(
         self,
@@ -42,6 +68,33 @@ class AdamW(FusedDecay, Adam):  # type: ignore[misc]
 
     Rows without a gradient do not decay, but Adam's momentum moves them. The keyword
     `exclude_from_weight_decay` takes regular expressions, searched in variables' names.
+
+    Formula, with t counting steps from 1:
+        var -= weight_decay * var
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        rate = learning_rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) / (sqrt(v) + epsilon)
+        var -= rate * m
+
+    Args:
+        weight_decay: How strongly the weights decay, as in the formula.
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        amsgrad: Whether to use the largest v so far in place of v.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.AdamW(weight_decay=0.01)
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Loshchilov and Hutter, Decoupled Weight Decay Regularization, 2019.
     """
 
     def __init__(
@@ -67,6 +120,29 @@ class SGDW(FusedDecay, SGD):  # type: ignore[misc]
 
     Rows without a gradient do not change. The keyword `exclude_from_weight_decay` takes regular
     expressions, searched in variables' names.
+
+    Formula, with t counting steps from 1:
+        var -= weight_decay * var
+        m = momentum * m - learning_rate * grad
+        var += momentum * m - learning_rate * grad if nesterov else m
+
+    Args:
+        weight_decay: How strongly the weights decay, as in the formula.
+        learning_rate: The step size, as a number or a schedule.
+        momentum: How much of the momentum each step keeps.
+        nesterov: Whether to look one step of momentum ahead.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.SGDW(weight_decay=0.01)
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Loshchilov and Hutter, Decoupled Weight Decay Regularization, 2019.
     """
 
     def __init__(
@@ -88,6 +164,35 @@ class LAMB(WithDecay, Adam):
 
     The exclusions are regular expressions, searched in variables' names; without any from
     adaptation, those from decay count.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
+        var -= learning_rate * norm(var) / norm(u) * u  # The ratio is 1 if either norm is 0.
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        exclude_from_weight_decay: Regular expressions, searched in variables' names. Those that
+            match do not decay.
+        exclude_from_layer_adaptation: Regular expressions, searched in variables' names. For those
+            that match, the ratio is 1.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.LAMB()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        You et al., Large Batch Optimization for Deep Learning: Training BERT in 76 Minutes, 2020.
     """
 
     _more_arguments = ("exclude_from_weight_decay", "exclude_from_layer_adaptation")

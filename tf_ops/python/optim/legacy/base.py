@@ -10,11 +10,10 @@ import tf_keras
 from tf_ops.python.compat.private_tf_keras import WholeStep
 from tf_ops.python.optim import clipping, noise, step
 from tf_ops.python.optim.constraints import constrain
-from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update, checked
-from tf_ops.python.optim.twins import RESOURCE_HOOKS, needs_stock_step
+from tf_ops.python.optim.stock_step import RESOURCE_HOOKS, needs_stock_step
 from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
@@ -29,10 +28,6 @@ Values = dict[str, Any]  # What `_prepare_local` made for one device and dtype.
 
 class WideState(tf_keras.optimizers.legacy.Optimizer):
     """Gives 16-bit variables float32 slots."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        document(cls, "legacy")
 
     def add_weight(
         self, name: str, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any

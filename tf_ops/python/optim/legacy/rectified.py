@@ -51,6 +51,39 @@ class RectifiedAdam(_Rectified):
     """Adam that trusts its second moment only once that has seen enough gradients.
 
     In rows without a gradient the moments decay, and the weights stay.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        limit = 2 / (1 - beta_2) - 1
+        length = limit - 2 * t * beta_2**t / (1 - beta_2**t)
+        r = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+        adaptive = r / (sqrt(v / (1 - beta_2**t)) + epsilon) if length >= sma_threshold else 1
+        var -= learning_rate * (adaptive * m / (1 - beta_1**t) + weight_decay * var)
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        amsgrad: Whether to use the largest v so far in place of v.
+        sma_threshold: The `length` from which v is trusted.
+        total_steps: If set, the rate rises from zero and then falls in a line until this step.
+        warmup_proportion: The share of `total_steps` over which the rate rises.
+        min_lr: The rate at `total_steps` and after.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.RectifiedAdam()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Liu et al., On the Variance of the Adaptive Learning Rate and Beyond, 2020.
     """
 
     def __init__(
@@ -82,6 +115,41 @@ class AdaBelief(_Rectified):
     """Adam that divides by how far the gradient strays from its average.
 
     In rows without a gradient the moments decay, and the weights stay.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * (grad - m)**2 + epsilon
+        limit = 2 / (1 - beta_2) - 1
+        length = limit - 2 * t * beta_2**t / (1 - beta_2**t)
+        r = sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+        adaptive = r / (sqrt(v / (1 - beta_2**t)) + epsilon) if length >= sma_threshold else 1
+        var -= learning_rate * (adaptive * m / (1 - beta_1**t) + weight_decay * var)
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        amsgrad: Whether to use the largest v so far in place of v.
+        rectify: If False, r is 1 and v is trusted from the first step.
+        sma_threshold: The `length` from which v is trusted.
+        total_steps: If set, the rate rises from zero and then falls in a line until this step.
+        warmup_proportion: The share of `total_steps` over which the rate rises.
+        min_lr: The rate at `total_steps` and after.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.AdaBelief()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Zhuang et al., AdaBelief Optimizer: Adapting Stepsizes by the Belief in Observed Gradients,
+        2020.
     """
 
     _more_arguments = ("rectify",)

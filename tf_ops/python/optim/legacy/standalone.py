@@ -20,6 +20,35 @@ class Yogi(FusedLegacy):
     """Adam whose second moment changes by bounded steps, so that its rate cannot jump.
 
     In rows without a gradient the momentum decays, and the weights stay.
+
+    Formula, with t counting steps from 1:
+        m = beta1 * m + (1 - beta1) * grad  # m starts at initial_accumulator_value.
+        v += (1 - beta2) * sign(grad**2 - v) * grad**2
+        rate = learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) / (sqrt(v) + epsilon)
+        var = shrink(var - rate * m, rate * l1)  # Towards 0, no further.
+        var /= 1 + rate * l2
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta1: How much of m each step keeps.
+        beta2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        l1_regularization_strength: l1, which drives weights to exactly zero.
+        l2_regularization_strength: l2, which shrinks them.
+        initial_accumulator_value: What m and v start at.
+        activation: "sign", or "tanh" for `tanh(10 * x)` in its place.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.Yogi()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Zaheer et al., Adaptive Methods for Nonconvex Optimization, 2018.
     """
 
     # Each argument's hyperparameter.
@@ -91,6 +120,33 @@ class NovoGrad(WithDecay, FusedLegacy):
     """Momentum over gradients that are divided by an average of their whole norm.
 
     Rows without a gradient do not change.
+
+    Formula, with t counting steps from 1:
+        v = beta_2 * v + (1 - beta_2) * sum(grad**2) if t > 1 else sum(grad**2)
+        m = beta_1 * m - learning_rate * (grad / (sqrt(v) + epsilon) + weight_decay * var)
+        var += m
+
+    Args:
+        learning_rate: The step size, as a number or a schedule.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        weight_decay: How strongly the weights decay, as in the formula.
+        grad_averaging: Whether the rate is multiplied by `1 - beta_1` after the first step.
+        amsgrad: Whether to use the largest v so far in place of v.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.NovoGrad()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Ginsburg et al., Stochastic Gradient Methods with Layer-wise Adaptive Moments for Training
+        of Deep Networks, 2019.
     """
 
     _more_hypers = ("learning_rate", "decay", "beta_1", "beta_2", "grad_averaging")

@@ -14,10 +14,11 @@ from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
 from tf_ops.python.optim.legacy.base import FusedLegacy, Values
 from tf_ops.python.optim.options import masked
 from tf_ops.python.optim.rule import Rule
-from tf_ops.python.optim.twins import RESOURCE_HOOKS, ours_for
+from tf_ops.python.optim.stock_step import RESOURCE_HOOKS
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.ranges import FINITE
+from tf_ops.python.runtime.twins import ours_for
 from tf_ops.python.runtime.types import Gradient, Setting, Variables
 
 

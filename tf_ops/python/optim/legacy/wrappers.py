@@ -15,11 +15,12 @@ from tf_ops.python.optim.algorithms import averages
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
 from tf_ops.python.optim.legacy.base import WideState, register
-from tf_ops.python.optim.twins import needs_stock_step, ours_for
+from tf_ops.python.optim.stock_step import needs_stock_step
 from tf_ops.python.runtime import distribute
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
+from tf_ops.python.runtime.twins import ours_for
 from tf_ops.python.runtime.types import Gradient, Variables, Write
 
 
@@ -155,7 +156,30 @@ class _Wrapper(WideState):
 @register
 @in_range()
 class Lookahead(_Wrapper):
-    """Lets another optimizer run ahead for a few steps, and then takes part of that way."""
+    """Lets another optimizer run ahead for a few steps, and then takes part of that way.
+
+    Formula, with t counting steps from 1:
+        if t % sync_period == 0:  # After the inner step. `slow` starts at the weights.
+            slow += slow_step_size * (var - slow)
+            var = slow
+
+    Args:
+        optimizer: The one to wrap, or its name.
+        sync_period: How many steps run ahead.
+        slow_step_size: The share that is kept.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.Lookahead(optimizer=tf_ops.legacy.Adam())
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Zhang et al., Lookahead Optimizer: k Steps Forward, 1 Step Back, 2019.
+    """
 
     _slot_name, _inner_key = "slow", "lh_base_optimizer"
     _writes_weights = True
@@ -188,6 +212,28 @@ class SWA(_Wrapper):
 
     Call `assign_average_vars` after training. Batch normalization's statistics then need a pass
     over the data.
+
+    Formula, with t counting steps from 1:
+        if t > start_averaging and (t - 1 - start_averaging) % average_period == 0:
+            average = (snapshots * average + var) / (snapshots + 1)  # After the inner step.
+            snapshots += 1  # The end of training adds one too, unless its last step did.
+
+    Args:
+        optimizer: The one to wrap, or its name.
+        start_averaging: How many steps come before the one of the first snapshot.
+        average_period: The steps from one snapshot to the next.
+        name: The optimizer's name.
+        kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.legacy.SWA(optimizer=tf_ops.legacy.Adam())
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Izmailov et al., Averaging Weights Leads to Wider Optima and Better Generalization, 2018.
     """
 
     _slot_name, _inner_key = "average", "awg_optimizer"

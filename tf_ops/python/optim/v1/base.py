@@ -10,11 +10,10 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.constraints import constrain
-from tf_ops.python.optim.docstrings.compose import document
 from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update, checked
-from tf_ops.python.optim.twins import RESOURCE_HOOKS, needs_stock_step
+from tf_ops.python.optim.stock_step import RESOURCE_HOOKS, needs_stock_step
 from tf_ops.python.runtime import distribute, gradients
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.overrides import overridden
@@ -39,10 +38,6 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
     _stored_as: Mapping[
         str, str
     ] = {}  # The stored name of each slot that the rule names otherwise.
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        document(cls, "train")
 
     def _rule(self, variables: Variables) -> Rule:
         """The rule and its values for these variables, once `_prepare` has run."""

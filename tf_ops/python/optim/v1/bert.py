@@ -32,6 +32,32 @@ class AdamWeightDecayOptimizer(_BertStyleOptimizer):
 
     `exclude_from_weight_decay` holds regular expressions, searched in variables' names. Like the
     original, this never increments `global_step`: BERT's training code does so itself.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        var -= learning_rate * (m / (sqrt(v) + epsilon) + weight_decay_rate * var)
+
+    Args:
+        learning_rate: The step size.
+        weight_decay_rate: How strongly the weights decay, as in the formula.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        exclude_from_weight_decay: Regular expressions, searched in variables' names. Those that
+            match do not decay.
+        name: The optimizer's name.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.train.AdamWeightDecayOptimizer(learning_rate=0.1)
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Devlin et al., BERT: Pre-training of Deep Bidirectional Transformers for Language
+        Understanding, 2019.
     """
 
     _increments_global_step = False
@@ -63,6 +89,35 @@ class LAMBOptimizer(_BertStyleOptimizer):
     exclusions are regular expressions, searched in variables' names; without any from adaptation,
     those from decay count. ALBERT's version is `bias_correction=False`, except that this class
     increments the `global_step` that it is given.
+
+    Formula, with t counting steps from 1:
+        m = beta_1 * m + (1 - beta_1) * grad
+        v = beta_2 * v + (1 - beta_2) * grad**2
+        u = m / (1 - beta_1**t) / (sqrt(v / (1 - beta_2**t)) + epsilon) + weight_decay * var
+        var -= learning_rate * norm(var) / norm(u) * u  # The ratio is 1 if either norm is 0.
+
+    Args:
+        learning_rate: The step size.
+        weight_decay_rate: How strongly the weights decay, as in the formula.
+        beta_1: How much of m each step keeps.
+        beta_2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        exclude_from_weight_decay: Regular expressions, searched in variables' names. Those that
+            match do not decay.
+        exclude_from_layer_adaptation: Regular expressions, searched in variables' names. For those
+            that match, the ratio is 1.
+        name: The optimizer's name.
+        bias_correction: Whether m and v are divided as above.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.train.LAMBOptimizer()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        You et al., Large Batch Optimization for Deep Learning: Training BERT in 76 Minutes, 2020.
     """
 
     def __init__(

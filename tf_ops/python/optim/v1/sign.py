@@ -45,7 +45,31 @@ class _SignOptimizer(StandaloneOptimizer):
 
 @in_range()
 class AddSignOptimizer(_SignOptimizer):
-    """AddSign. No weight decay. In rows without a gradient m decays and the weights stay."""
+    """AddSign. No weight decay. In rows without a gradient m decays and the weights stay.
+
+    Formula, with t counting steps from 1:
+        m = beta * m + (1 - beta) * grad
+        agreement = (sign_decay_fn(global_step) if sign_decay_fn else 1) * sign(grad) * sign(m)
+        var -= learning_rate * (alpha + agreement) * grad
+
+    Args:
+        learning_rate: The step size.
+        alpha: The factor without any agreement.
+        beta: How much of the momentum each step keeps.
+        sign_decay_fn: A function of `global_step` that scales the agreement.
+        use_locking: It has no effect on the fused step.
+        name: The optimizer's name.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.train.AddSignOptimizer()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Bello et al., Neural Optimizer Search with Reinforcement Learning, 2017.
+    """
 
     def __init__(
         self,
@@ -64,7 +88,31 @@ class AddSignOptimizer(_SignOptimizer):
 
 @in_range()
 class PowerSignOptimizer(_SignOptimizer):
-    """PowerSign. No weight decay. In rows without a gradient m decays and the weights stay."""
+    """PowerSign. No weight decay. In rows without a gradient m decays and the weights stay.
+
+    Formula, with t counting steps from 1:
+        m = beta * m + (1 - beta) * grad
+        agreement = (sign_decay_fn(global_step) if sign_decay_fn else 1) * sign(grad) * sign(m)
+        var -= learning_rate * base**agreement * grad
+
+    Args:
+        learning_rate: The step size.
+        base: The factor at full agreement.
+        beta: How much of the momentum each step keeps.
+        sign_decay_fn: A function of `global_step` that scales the agreement.
+        use_locking: It has no effect on the fused step.
+        name: The optimizer's name.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.train.PowerSignOptimizer()
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Bello et al., Neural Optimizer Search with Reinforcement Learning, 2017.
+    """
 
     def __init__(
         self,

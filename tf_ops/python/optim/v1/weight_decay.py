@@ -11,7 +11,7 @@ from tf_ops.python.optim.decay_choice import DecayVarList
 from tf_ops.python.optim.options import masked
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
-from tf_ops.python.optim.twins import RESOURCE_HOOKS, ours_for
+from tf_ops.python.optim.stock_step import RESOURCE_HOOKS
 from tf_ops.python.optim.v1 import twins
 from tf_ops.python.optim.v1.adam_family import RAdamOptimizer
 from tf_ops.python.optim.v1.base import REF_HOOKS, FusedV1, StockOptimizer
@@ -19,6 +19,7 @@ from tf_ops.python.optim.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.ranges import FINITE, in_range
+from tf_ops.python.runtime.twins import ours_for
 from tf_ops.python.runtime.types import Gradient, Setting, Variables
 
 
@@ -118,6 +119,32 @@ class AdamWOptimizer(_FusedDecay, twins.AdamOptimizer):  # type: ignore[misc]
     """Adam after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
     Rows without a gradient do not decay, but Adam's momentum moves them.
+
+    Formula, with t counting steps from 1:
+        var -= weight_decay * var
+        m = beta1 * m + (1 - beta1) * grad
+        v = beta2 * v + (1 - beta2) * grad**2
+        rate = learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) / (sqrt(v) + epsilon)
+        var -= rate * m
+
+    Args:
+        weight_decay: How strongly the weights decay, as in the formula.
+        learning_rate: The step size.
+        beta1: How much of m each step keeps.
+        beta2: How much of v each step keeps.
+        epsilon: Keeps the divisor away from zero.
+        use_locking: It has no effect on the fused step.
+        name: The optimizer's name.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.train.AdamWOptimizer(weight_decay=0.01)
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Loshchilov and Hutter, Decoupled Weight Decay Regularization, 2019.
     """
 
     def __init__(
@@ -138,6 +165,29 @@ class MomentumWOptimizer(_FusedDecay, twins.MomentumOptimizer):  # type: ignore[
     """Momentum after `var -= weight_decay * var`. The learning rate plays no part in the decay.
 
     Rows without a gradient do not change.
+
+    Formula, with t counting steps from 1:
+        var -= weight_decay * var
+        accum = momentum * accum + grad
+        var -= learning_rate * (grad + momentum * accum if use_nesterov else accum)
+
+    Args:
+        weight_decay: How strongly the weights decay, as in the formula.
+        learning_rate: The step size.
+        momentum: How much of the momentum each step keeps.
+        use_locking: It has no effect on the fused step.
+        name: The optimizer's name.
+        use_nesterov: Whether to look one step of momentum ahead.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> optimizer = tf_ops.train.MomentumWOptimizer(0.01, learning_rate=0.1, momentum=0.9)
+        >>> _ = optimizer.apply_gradients([(tf.constant([0.5, 0.25]), var)])
+        >>> bool(tf.reduce_all(var < 1))
+        True
+
+    Paper:
+        Loshchilov and Hutter, Decoupled Weight Decay Regularization, 2019.
     """
 
     def __init__(

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tf_ops
 from tf_ops import optimizers, train
-from tf_ops.python.optim.twins import ours_for
+from tf_ops.python.runtime.twins import ours_for
 from tf_ops.python.tools.bench import torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, TENTH, Row
 from tf_ops.python.tools.bench.workloads import Workload

@@ -1,1 +1,0 @@
-"""The parts of optimizers' docstrings that front ends share, each written once."""

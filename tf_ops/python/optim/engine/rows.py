@@ -1,0 +1,62 @@
+"""Writes some rows of a variable and of its slots, at the cost of those rows alone.
+
+It uses our update op. Stock's scatter would make every later read of the variable copy it.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tf_ops.python.optim import step
+from tf_ops.python.optim.engine.call import Call
+from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime.distribute import copies_of
+from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.types import TensorLike
+
+
+def check_resettable(owner: str, call: Call, var: tf.Variable) -> None:
+    slots = [slot for slot, _ in call.slots.of(var)]
+    problems = [
+        f"its slot {slot.name!r} is not one of ours" for slot in slots if slot.first is None
+    ]
+    if call.algorithm.couples_variables or any(x.extent in ("variable", "factor") for x in slots):
+        problems.append("its state mixes them with the other rows")
+    if not var.shape.rank or not var.dtype.is_floating:
+        problems.append("that variable is a scalar, or does not hold floats")
+    replica = tf.distribute.get_replica_context()
+    if replica is not None and replica.num_replicas_in_sync > 1:
+        problems.append("each replica would reset its own. Call it outside `strategy.run`")
+    if problems:
+        raise ValueError(f"{owner} cannot reset rows of {var.name}: {problems[0]}.")
+
+
+def as_slices(var: tf.Variable, ids: TensorLike, values: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
+    """A vector of ids, and a row for each that is rounded as the variable will hold it."""
+    ids = tf.convert_to_tensor(ids, dtype_hint=tf.int64)
+    if not ids.dtype.is_integer or ids.shape.rank not in (1, None):
+        raise ValueError(
+            f"`rows` must be a vector of integers, but is {ids.dtype.name} of shape {ids.shape}."
+        )
+    values = tf.cast(tf.convert_to_tensor(values, dtype_hint=var.dtype), var.dtype)
+    known = ids.shape.with_rank(1).concatenate(var.shape[1:])
+    if values.shape.rank != 0 and not values.shape.is_compatible_with(known):
+        raise ValueError(f"`values` must be a number or of shape {known}, but is {values.shape}.")
+    shape = tf.concat([tf.shape(ids), tf.shape(var)[1:]], 0)
+    return tf.cast(ids, tf.int64), tf.broadcast_to(tf.cast(values, compute_dtype(var.dtype)), shape)
+
+
+def assign(targets: Sequence[tuple[tf.Variable, tf.Tensor]], ids: tf.Tensor) -> None:
+    """Gives each variable its values in those rows. Of a repeated id the last counts.
+
+    On the CPU, an id out of range raises before anything is written.
+    """
+    order = tf.argsort(ids, stable=True)
+    ids = tf.gather(ids, order)
+    is_last = tf.concat([tf.not_equal(ids[:-1], ids[1:]), tf.ones_like(ids[:1], tf.bool)], 0)
+    rule, updates = Rule("assign").lazy(), []
+    for var, values in targets:
+        flags = tf.reshape(is_last, [-1] + [1] * (var.shape.rank - 1))
+        slices = tf.IndexedSlices(tf.where(flags, tf.gather(values, order), 0), ids)  # It sums.
+        updates += [step.Update(rule, copy, slices) for copy in copies_of(var)]
+    step.apply(updates)
