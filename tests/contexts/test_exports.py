@@ -210,3 +210,27 @@ def test_loaded_export_runs_our_kernels_and_trains(tmp_path):
         result = loaded.serve(X, IDS)
     slope = slopes(lambda table: CASES[name].formula(table, wide(X), IDS).sum(), wide(TABLE))
     assert_close(tf.convert_to_tensor(tape.gradient(result, loaded.tables[0])), slope, CLOSE)
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("name", [name for name in WITH_GRADIENT if CASES[name].function])
+def test_imported_graph_trains(name):
+    with tf.Graph().as_default():
+        tf.reduce_sum(CASES[name].make()[1](tf.constant(X), tf.constant(IDS)), name="total")
+        exported = tf.compat.v1.train.export_meta_graph()
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as running:
+        tf.compat.v1.train.import_meta_graph(exported)
+        (table,) = tf.compat.v1.trainable_variables()
+        (grad,) = tf.gradients(graph.get_tensor_by_name("total:0"), table)
+        running.run(table.initializer)
+        found = running.run(tf.convert_to_tensor(grad))
+    slope = slopes(lambda table: CASES[name].formula(table, wide(X), IDS).sum(), wide(TABLE))
+    assert_close(found, slope, CLOSE)
+
+
+def test_graph_is_imported_by_the_process_that_traced_it():
+    case = CASES["nn.sparse_softmax_cross_entropy_with_logits"]
+    traced = tf.function(lambda: case.function(tf.constant(TABLE), X, IDS)).get_concrete_function()
+    graph, names = traced.graph.as_graph_def(), [traced.outputs[0].name]
+    imported = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, {}, names), [])
+    assert_close(imported()[0], case.formula(wide(TABLE), wide(X), IDS), CLOSE)

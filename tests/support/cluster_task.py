@@ -83,9 +83,8 @@ def check_placement(step, variables):
 def check_pooling(step, variables):
     """Each shard's rows are pooled where it lies, by an op that takes its handle."""
     graph = step.get_concrete_function(tf.constant(0)).graph
-    lookups = [
-        op for op in graph.get_operations() if our_op_in(op.node_def).endswith("EmbeddingBag")
-    ]
+    name = "TfOps>ResourceEmbeddingBag"
+    lookups = [op for op in graph.get_operations() if our_op_in(op.node_def) == name]
     assert [op.device for op in lookups] == [var.device for var in variables[:2]]
     assert not any(op.type == "ResourceGather" for op in graph.get_operations())
 

@@ -16,6 +16,7 @@ from tensorflow.python.ops.parallel_for import pfor
 
 # As in kernels/framework/marked_nodes.cc. The op's attributes follow it, after an underscore.
 _MARK = "_tf_ops"
+_GRADIENT = "tf_ops.MarkedNode"
 
 
 class Input(NamedTuple):
@@ -99,7 +100,9 @@ def mark(node: tf.Operation, ours: tf.Operation) -> None:
     for name, value in attributes.items():
         node._set_attr(f"{_MARK}_{name}", value)
     node._set_attr(_MARK, tf.compat.v1.AttrValue(s=ours.type.removeprefix("TfOps>").encode()))
-    node._gradient_function = _gradient  # A graph that is loaded takes that of the stock body.
+    node._gradient_function = _gradient  # A function that is loaded takes that of the stock body.
+    if not tf.compat.v1.executing_eagerly_outside_functions():  # An imported graph could not.
+        node._set_attr("_gradient_op_type", tf.compat.v1.AttrValue(s=_GRADIENT.encode()))
     if node.outputs and execute.must_record_gradient():
         pairs = [part for name in attributes for part in (name, ours.get_attr(name))]
         execute.record_gradient(ours.type, list(node.inputs), tuple(pairs), list(node.outputs))
@@ -135,7 +138,10 @@ def our_op_in(node: tf.compat.v1.NodeDef) -> str:
     return name if name.startswith("TfOps>") else ""
 
 
-def _gradient(node: tf.Operation, *upstream: Any) -> Any:
+@tf.RegisterGradient(_GRADIENT)
+def _gradient(node: tf.Operation | None, *upstream: Any) -> Any:
+    if node is None:  # `tf.saved_model.save` tries it so. What it stores is never used.
+        return [None] * len(upstream)
     ours = MarkedNode(node)
     gradient = ops.gradient_registry.lookup(ours.type)
     return [None] * len(node.inputs) if gradient is None else gradient(ours, *upstream)

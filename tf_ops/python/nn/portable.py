@@ -44,7 +44,9 @@ class Portable:
                 (k, tuple(v) if isinstance(v, list) else v) for k, v in given.items()
             )
             ours = _sample_op(self, inputs, attributes)
-            callee = _function(self, tuple(map(_of_any_batch, inputs)), attributes)
+            callee = _function(
+                self, tuple(map(_of_any_batch, inputs)), attributes, private_tf.in_xla()
+            )
             node = private_tf_calls.call(callee, tensors)
         for output, sample in zip(node.outputs, ours.outputs, strict=True):
             output.set_shape(sample.shape)
@@ -70,8 +72,11 @@ def _sample_op(op: Portable, inputs: tuple[Input, ...], attributes: Attributes) 
 
 
 @functools.lru_cache(256)
-def _function(op: Portable, inputs: tuple[Input, ...], attributes: Attributes) -> TwoFacedFunction:
-    return TwoFacedFunction(op.trace_ours(inputs, attributes), op.trace_stock(inputs, attributes))
+def _function(
+    op: Portable, inputs: tuple[Input, ...], attributes: Attributes, for_xla: bool
+) -> TwoFacedFunction:
+    stock = op.trace_stock(inputs, attributes)
+    return TwoFacedFunction(op.trace_ours(inputs, attributes) if for_xla else stock, stock)
 
 
 def _of_any_batch(given: Input) -> Input:
