@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.keras_training import assert_same
+from support.keras_training import assert_same, fit, make_data, make_model
 from support.reference import ONE_STEP, assert_close
 
 from tf_ops import optimizers
@@ -48,3 +48,22 @@ def test_16_bit_weights_go_on_as_without():
 def test_optimizer_without_averages_is_refused():
     with pytest.raises(ValueError, match="needs an optimizer that averages"):
         fitted(optimizers.SGD, 1, callbacks=[SwapAverages()])
+
+
+def test_backup_holds_the_weights_that_are_being_trained(tmp_path):
+    class Interrupt(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            if epoch == 1:
+                raise InterruptedError
+
+    def run(*callbacks):
+        model = make_model(optimizers.SWA(optimizers.SGD(0.1), 0, 1))
+        model.optimizer.build(model.trainable_variables)
+        return fit(model, epochs=2, callbacks=list(callbacks), validation_data=make_data())
+
+    backup, swap = keras.callbacks.BackupAndRestore(str(tmp_path)), SwapAverages()
+    with pytest.raises(ValueError, match="List BackupAndRestore before SwapAverages"):
+        run(swap, backup)
+    with pytest.raises(InterruptedError):
+        run(backup, swap, Interrupt())
+    assert_same(run(backup, swap).weights, run(swap).weights, 0)

@@ -194,15 +194,23 @@ def model_in_transit() -> Any:
 
     Keras does not tell an optimizer, whose config it asks for or passes on.
     """
-    holders = {
-        "get_compile_config": "self",
-        "compile_from_config": "self",
-        "load_model_from_hdf5": "model",
-    }
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_code.co_name in holders:
-            return frame.f_locals.get(holders[frame.f_code.co_name])
+        function, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
+        if function in ("get_compile_config", "compile_from_config"):
+            return frame.f_locals.get("self")
+        is_keras = module.startswith(("keras.", "tf_keras."))
+        if is_keras and function in ("model_metadata", "load_model_from_hdf5", "load"):
+            return frame.f_locals.get("model")
     return None
+
+
+def callbacks_after(callback: keras.callbacks.Callback) -> list[keras.callbacks.Callback]:
+    """While a list of callbacks is calling this one: those that it will call next."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        caller = frame.f_locals.get("self")
+        if isinstance(caller, keras.callbacks.CallbackList) and callback in caller.callbacks:
+            return caller.callbacks[caller.callbacks.index(callback) + 1 :]
+    return []
 
 
 def first_batch(x: Any, y: Any, batch_size: int | None) -> Any:

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 
+from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras3.nesting import within
 from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
@@ -11,11 +12,12 @@ from tf_ops.python.runtime.types import Config
 
 
 class SwapAverages(keras.callbacks.Callback):
-    """From an epoch's validation to the next epoch, the model is as if `fit` had just ended.
+    """In validation and between epochs, the model is as if `fit` had just ended.
 
     So validation, `EarlyStopping` and `ModelCheckpoint` see the averages of `ScheduleFreeAdamW`,
     `SWA` or `use_ema`, also inside other optimizers. Training goes on as it would without this
-    callback. List it before those that save. Meanwhile it holds a copy of what it changed.
+    callback. List it after `BackupAndRestore`, which needs the weights that are being trained, and
+    before other callbacks that save. Meanwhile it holds a copy of what it changed.
     """
 
     def __init__(self) -> None:
@@ -23,11 +25,16 @@ class SwapAverages(keras.callbacks.Callback):
         self._replaced: list[
             tuple[AnyVariable, np.ndarray]
         ] = []  # Variables, and the values that they had.
-        self._is_fitting = False
 
     def on_train_begin(self, logs: Config | None = None) -> None:
         self._changed_by_the_end()  # To refuse before the first epoch.
-        self._replaced, self._is_fitting = [], True
+        later = private_keras.callbacks_after(self)
+        if any(isinstance(each, keras.callbacks.BackupAndRestore) for each in later):
+            raise ValueError(
+                "List BackupAndRestore before SwapAverages. Otherwise a backup would hold the "
+                "averages, and not the weights that are being trained."
+            )
+        self._replaced = []
 
     def on_epoch_begin(self, epoch: int, logs: Config | None = None) -> None:
         self._put_back()
@@ -36,14 +43,13 @@ class SwapAverages(keras.callbacks.Callback):
         self._swap_in()
 
     def on_train_end(self, logs: Config | None = None) -> None:
-        self._replaced, self._is_fitting = [], False
+        self._replaced = []
 
     def on_test_begin(self, logs: Config | None = None) -> None:
         self._swap_in()
 
     def on_test_end(self, logs: Config | None = None) -> None:
-        if not self._is_fitting:
-            self._put_back()
+        self._put_back()
 
     def _changed_by_the_end(self) -> list[AnyVariable]:
         optimizers = list(within(self.model.optimizer))
