@@ -10,7 +10,9 @@ from tf_ops import keras2, optimizers
 from tf_ops.optimizers import Group
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:Skipping variable loading"),  # Keras's.
+    pytest.mark.filterwarnings(
+        "ignore:Skipping variable", "ignore:You are saving a model"
+    ),  # Keras's.
     pytest.mark.parametrize(
         ("stock", "ours"), [(keras, optimizers), (tf_keras, keras2)], ids=["keras3", "keras2"]
     ),
@@ -55,7 +57,7 @@ def test_config_does_not_pass_a_setting_to_a_layer_of_the_same_shape(stock, ours
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("state", ["unbuilt", "built", "partly frozen"])
+@pytest.mark.parametrize("state", ["unbuilt model", "unbuilt", "built", "partly frozen"])
 def test_setting_follows_its_layer_when_automatic_names_shift(
     stock, ours, setting, state, tmp_path
 ):
@@ -69,10 +71,13 @@ def test_setting_follows_its_layer_when_automatic_names_shift(
 
     stock.backend.clear_session()
     model = Chain()
-    model(np.ones([1, 1]))
+    if state == "unbuilt model":
+        setting = "group of layers"  # The others need variables, or go by names.
+    else:
+        model(np.ones([1, 1]))
     model.steps[0].trainable = state != "partly frozen"
     model.compile(SETTINGS[setting](ours, model.steps[1]), "mse")
-    if state != "unbuilt":
+    if not state.startswith("unbuilt"):
         model.optimizer.build(model.trainable_variables)
     for shift in (1, 2):  # The second file is that of a loaded model.
         model.save(tmp_path / "model.keras")
@@ -80,6 +85,7 @@ def test_setting_follows_its_layer_when_automatic_names_shift(
         for _ in range(shift):
             unit(stock)
         model = stock.models.load_model(tmp_path / "model.keras", {"Chain": Chain})
+        model(np.ones([1, 1]))
         assert model.steps[0].name == f"dense_{shift}"
         assert moved(model.optimizer, model.steps) == [True, False, True]
 
@@ -93,3 +99,10 @@ def test_config_alone_refuses_a_path_that_two_layers_have(stock, ours):
         moved(ours.SGD.from_config(optimizer.get_config()), layers)
     assert moved(optimizer, layers) == [True, False]
     assert moved(ours.SGD.from_config(optimizer.get_config()), layers) == [True, False]
+
+
+def test_config_keeps_the_group_of_a_layer_that_is_not_built(stock, ours):
+    layers = [unit(stock, "head"), unit(stock, "ahead")]
+    config = decaying(ours, groups=[Group(layers[:1], 0)]).get_config()
+    stock.Sequential([stock.Input([1]), *layers])
+    assert moved(ours.SGD.from_config(config), layers) == [False, True]

@@ -292,3 +292,17 @@ def test_optimizer_that_was_restored_before_its_build_saves_all_its_state(tmp_pa
         optimizer = keras2.Nadam(0.1)
         tf.train.Checkpoint(optimizer).read(path).expect_partial()
     assert float(var) == pytest.approx(0.5314, abs=1e-4)  # Of an unbroken run, to four decimals.
+
+
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
+def test_hdf5_file_tells_layers_of_one_name_apart(tmp_path):
+    def part():
+        layer = tf_keras.layers.Dense(1, use_bias=False, kernel_initializer="ones", name="same")
+        return tf_keras.Sequential([tf_keras.Input([1]), layer])
+
+    model = tf_keras.Sequential([tf_keras.Input([1]), part(), part()])
+    model.compile(keras2.SGD(0.25, groups=[keras2.Group(model.layers[1:], 0)]), "mse")
+    model.save(str(tmp_path / "model.h5"))
+    loaded = tf_keras.models.load_model(str(tmp_path / "model.h5"))
+    loaded.train_on_batch(np.ones([1, 1]), np.zeros([1, 1]))
+    assert [weight.item() for weight in loaded.get_weights()] == [0.5, 1]

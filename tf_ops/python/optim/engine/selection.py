@@ -9,7 +9,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -66,14 +65,15 @@ class Selection:
         patterns: Regular expressions, searched in paths.
         items: Variables, and layers, which have theirs only once they are built.
         keys: Those of variables.
-        paths: What a config kept of `items` and `keys`.
+        paths: What a config kept of `items` and `keys`. A layer that was not built is kept as
+            its name, a slash, and its position in the model that was saved, if any.
         names_first: A pattern that is found in a variable's name is not searched in paths.
         is_settled: Loading a model has put all that it names into `items`.
         saved_at: The layout that a config has positions for, and those positions.
     """
 
     patterns: Sequence[str] = ()
-    items: Sequence[Any] = ()
+    items: Sequence[AnyVariable | keras.Layer] = ()
     keys: frozenset[Hashable] = frozenset()
     paths: Sequence[str] = ()
     names_first: bool = False
@@ -98,19 +98,30 @@ class Selection:
         by_key = (
             candidates.paths[i] for i in map(candidates.by_key.get, self.keys) if i is not None
         )
-        return [*self.paths, *map(path_of, self._variables()), *sorted(by_key)]
+        unbuilt = [each for each in self.items if not is_variable(each) and not _is_built(each)]
+        numbers = {id(layer): f"#{i}" for i, layer in enumerate(_layers() if unbuilt else [])}
+        layers = [f"{layer.name}/{numbers.get(id(layer), '#')}" for layer in unbuilt]
+        return [*self.paths, *layers, *map(path_of, self._variables()), *sorted(by_key)]
 
     def restored(
         self, layout: str | None, positions: Iterable[int], loaded: Candidates | None
     ) -> "Selection":
         """With a config's positions. `loaded` is `Candidates.loaded(layout)`."""
+        numbers = {path: path.rpartition("/#")[2] for path in self.paths if "/#" in path}
+        layers = _layers() if numbers else []
+        found = {k: layers[int(v)] for k, v in numbers.items() if v and int(v) < len(layers)}
         if loaded is None:
-            return replace(self, saved_at=(layout, frozenset(positions)))
-        items = [loaded.variables[i] for i in positions]
+            paths, saved_at = (
+                [x for x in self.paths if x not in found],
+                (layout, frozenset(positions)),
+            )
+            return replace(self, items=list(found.values()), paths=paths, saved_at=saved_at)
+        items = [*found.values(), *(loaded.variables[i] for i in positions)]
         return replace(self, items=items, paths=(), is_settled=True)
 
     def _variables(self) -> list[AnyVariable]:
-        found = [var for x in self.items for var in ([x] if is_variable(x) else x.weights)]
+        built = [each for each in self.items if is_variable(each) or _is_built(each)]
+        found = [var for each in built for var in ([each] if is_variable(each) else each.weights)]
         return [shard for var in found for shard in (var.variables if is_sharded(var) else [var])]
 
     def _listed(self, candidates: Candidates) -> set[int]:
@@ -118,6 +129,8 @@ class Selection:
         return {candidates.by_key[each] for each in keys if each in candidates.by_key}
 
     def _with_path(self, own: str, count: int, candidates: Candidates) -> set[int]:
+        if "/#" in own:
+            return found_in(f"(^|/){re.escape(own.rpartition('#')[0])}", candidates.paths)
         # A model's name may lead a path before saving and not after, or the reverse.
         found = candidates.by_path.get(own) or {
             i
@@ -139,7 +152,18 @@ class Selection:
         return repr(self.patterns[0] if self.patterns else list(self.items or self.paths))
 
 
-def _weights_of(model: Any) -> list[AnyVariable]:
+def _is_built(layer: keras.Layer) -> bool:
+    """Or has weights all the same, as one that holds built layers may."""
+    return getattr(layer, "built", True) or any(map(_is_built, private_keras.layers_within(layer)))
+
+
+def _layers() -> list[keras.Layer]:
+    """Those of the model that is being saved or loaded."""
+    model = private_keras.model_in_transit()
+    return [] if model is None else private_keras.layers_within(model)
+
+
+def _weights_of(model: keras.Model) -> list[AnyVariable]:
     """Layer by layer. In Keras 2, the order of `model.weights` depends on which are frozen."""
     layers = [*private_keras.layers_within(model)[::-1], model]
     return list({id(var): var for layer in layers for var in layer.weights}.values())
