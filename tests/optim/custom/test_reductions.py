@@ -307,3 +307,16 @@ def test_scalar_slot_refuses_a_value_for_each_element():
         tf_ops.rule(
             lambda var, grad, m, v: (var, m, v + grad), slots={"m": 0}, scalar_slots={"v": 0}
         )
+
+
+def test_v1_rule_with_small_slots_is_restored_into_a_fresh_optimizer(tmp_path):
+    @tf_ops.rule(slots={"z": "var"}, scalar_slots={"n": 1})
+    def anchored(var, grad, z, n):
+        return var - grad / n + (z - var) / 4, z, n + 1
+
+    runs = [tf.train.Checkpoint(var=tf.Variable([1.0, 2.0]), rule=anchored.v1()) for _ in range(2)]
+    runs[0].rule.apply_gradients([(tf.ones([2]), runs[0].var)])
+    runs[1].read(runs[0].write(str(tmp_path / "checkpoint")))
+    for run in runs:
+        run.rule.apply_gradients([(tf.ones([2]), run.var)])
+        assert run.var.numpy().tolist() == [-0.25, 0.75]

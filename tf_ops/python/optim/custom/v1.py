@@ -38,10 +38,24 @@ class V1Optimizer(StandaloneOptimizer):
 
     def _make_slot(self, var: tf.Variable, slot: str) -> None:
         initializer = tf.compat.v1.constant_initializer(self._definition.start(slot))
-        shape = tf.TensorShape([]) if slot in self._definition.scalar else var.shape
         self._get_or_make_slot_with_initializer(
-            var, initializer, shape, var.dtype.base_dtype, slot, self.get_name()
+            var, initializer, var.shape, var.dtype.base_dtype, slot, self.get_name()
         )
+
+    def _get_or_make_slot_with_initializer(
+        self,
+        var: tf.Variable,
+        initializer: object,
+        shape: tf.TensorShape,
+        dtype: tf.DType,
+        slot_name: str,
+        op_name: str,
+    ) -> tf.Variable:
+        """A checkpoint that is restored makes every slot in its variable's shape."""
+        if slot_name in (_STARTED, *self._definition.scalar):
+            shape = tf.TensorShape([])
+        make = super()._get_or_make_slot_with_initializer
+        return make(var, initializer, shape, dtype, slot_name, op_name)
 
     def _update(self, grads: Sequence[Gradient], variables: Variables) -> list[Write]:
         """A slot that starts at the weights takes them in its variable's first step."""
