@@ -169,3 +169,56 @@ def test_average_starts_at_the_weights_that_training_starts_at(stock, steps, rep
         model.fit(X, Y, verbose=0)
     model.optimizer.finalize_variable_values(model.trainable_variables)
     assert_same(model.weights, [np.full([2, 1], 5.0), np.full([1], 5.0)], 0)
+
+
+@each_keras
+@each_file
+@built_or_not
+@pytest.mark.parametrize(
+    ("name", "saved", "loading"),
+    [
+        ("SGD", {"momentum": 0.9}, {"use_ema": True}),
+        ("RMSprop", {"momentum": 0.9}, {"centered": True}),
+        ("Adam", {"amsgrad": True}, {"use_ema": True}),
+    ],
+)
+def test_state_for_other_options_stays_out(stock, file, is_built, name, saved, loading, tmp_path):
+    cls = getattr(OURS[stock], name)
+    source = trained(model_with(stock, cls(**saved)))
+    target, fresh = (model_with(stock, cls(**loading), is_built) for _ in range(2))
+    with pytest.warns(UserWarning, match="keeps its own state"):
+        hand_over(source, target, tmp_path / file)
+    fresh.set_weights(source.get_weights())
+    assert_same(trained(target).optimizer.variables, trained(fresh).optimizer.variables, 0)
+
+
+@each_keras
+@each_file
+def test_later_load_replaces_state_that_waits_for_the_build(stock, file, tmp_path):
+    first, second, target = (model_with(stock, OURS[stock].Adam(0.1)) for _ in range(3))
+    hand_over(trained(first), target, tmp_path / "first.weights.h5")
+    hand_over(trained(second, 5), target, tmp_path / file)
+    assert_same(trained(target).weights, trained(second).weights, 0)
+
+
+@each_keras
+def test_state_that_waits_for_the_build_is_saved(stock, tmp_path):
+    source = trained(model_with(stock, OURS[stock].Adam(0.1)))
+    waiting = hand_over(source, model_with(stock, OURS[stock].Adam(0.1)), tmp_path / "m.weights.h5")
+    waiting.save(tmp_path / "model.keras")
+    loaded = stock.models.load_model(tmp_path / "model.keras")
+    loaded.run_eagerly = True
+    assert_same(trained(loaded).weights, trained(source).weights, 0)
+
+
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
+def test_keras_2_model_with_a_rule_resumes_from_hdf5(tmp_path):
+    @rule(slots={"m": 0})
+    def heavy_ball(var, grad, m, *, learning_rate=0.1, beta=0.5, signs=(1, 1)):
+        return var - learning_rate * signs[0] * m, beta * m + grad
+
+    source = trained(model_with(tf_keras, heavy_ball.keras2(beta=0.25)))
+    source.save(str(tmp_path / "model.h5"))
+    loaded = tf_keras.models.load_model(str(tmp_path / "model.h5"))
+    loaded.run_eagerly = True
+    assert_same(trained(loaded).weights, trained(source).weights, 0)

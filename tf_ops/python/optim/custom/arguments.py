@@ -34,6 +34,12 @@ class RuleOptimizer(KerasOptimizer):
     """Takes the rule's arguments, and Keras's base options where the rule has none of that name.
 
     `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
+    Likewise it takes our options:
+        lazy: Whether only the rows in a sparse gradient change.
+        groups: A list of `Group`s, which give some variables other settings.
+        state_dtype: "bfloat16" halves the slots' memory.
+        stochastic_rounding: False rounds 16-bit weights to the nearest value.
+        rounding_seed: Another seed gives other noise for rounding.
     """
 
     _definition: Definition

@@ -55,7 +55,7 @@ class CustomRule:
         own = {
             "__module__": function.__module__,
             "__qualname__": f"{function.__qualname__}.{attribute}",
-            "__doc__": function.__doc__ or summary,
+            "__doc__": f"{inspect.getdoc(function) or summary}\n\n{inspect.getdoc(base)}",
             "_definition": self._definition,
         }
         return type(function.__name__, (base,), members | own)

@@ -22,8 +22,8 @@ class Yogi(FusedLegacy):
     In rows without a gradient the momentum decays, and the weights stay.
 
     Formula, with t counting steps from 1:
-        m = beta1 * m + (1 - beta1) * grad  # m starts at initial_accumulator_value.
-        v += (1 - beta2) * sign(grad**2 - v) * grad**2
+        m = beta1 * m + (1 - beta1) * grad
+        v += (1 - beta2) * sign(grad**2 - v) * grad**2  # v starts at initial_accumulator_value.
         rate = learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) / (sqrt(v) + epsilon)
         var = shrink(var - rate * m, rate * l1)  # Towards 0, no further.
         var /= 1 + rate * l2
@@ -35,7 +35,7 @@ class Yogi(FusedLegacy):
         epsilon: Keeps the divisor away from zero.
         l1_regularization_strength: l1, which drives weights to exactly zero.
         l2_regularization_strength: l2, which shrinks them.
-        initial_accumulator_value: What m and v start at.
+        initial_accumulator_value: What v starts at.
         activation: "sign", or "tanh" for `tanh(10 * x)` in its place.
         name: The optimizer's name.
         kwargs: Those of `tf_keras.optimizers.legacy.Optimizer`, such as `clipnorm`.
