@@ -23,8 +23,8 @@ class Portable:
 
     Args:
         wrapper: The generated wrapper.
-        by_stock: Takes the op's inputs in their order and its attributes by name, and computes
-            its outputs with TensorFlow's own ops, without control flow.
+        by_stock: Takes the op's inputs and attributes by name, and computes its outputs
+            with TensorFlow's own ops, without control flow.
     """
 
     def __init__(self, wrapper: Callable[..., Any], by_stock: Callable[..., Any]) -> None:
@@ -61,7 +61,10 @@ class Portable:
     def trace_stock(self, inputs: tuple[Input, ...], attributes: Attributes) -> tf.Graph:
         ours = _sample_op(self, inputs, attributes)
         values = {each.name: ours.get_attr(each.name) for each in ours.op_def.attr}
-        body = functools.partial(self._by_stock, **values)
+
+        def body(*tensors: tf.Tensor) -> object:
+            return self._by_stock(**dict(zip(self._inputs, tensors, strict=True)), **values)
+
         return private_tf_calls.trace(f"portable_{self._wrapper.__name__}", body, inputs)
 
 

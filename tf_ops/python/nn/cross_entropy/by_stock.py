@@ -28,7 +28,7 @@ def capped(logits: tf.Tensor, soft_cap: tf.Tensor | None) -> tuple[Any, Any, Any
 
 
 class _Softmax:
-    """It takes the inputs that the ops begin with. A label out of range gives a loss of NaN."""
+    """It takes an op's arguments by name. A label out of range gives a loss of NaN."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class _Softmax:
         z_loss: tf.Tensor | None = None,
         *,
         ignore_index: Sequence[int],
-        **_: tf.DType,
+        **_: object,
     ) -> None:
         self._dtype, wide, classes = logits.dtype, class_weights.dtype, tf.shape(logits)[-1]
         self._counts = self._is_valid = tf.ones(tf.shape(logits)[:-1], tf.bool)
@@ -92,21 +92,21 @@ def _number(option: tf.Tensor | None) -> tf.Tensor | float:
     return 0.0 if option is None or option.shape.num_elements() == 0 else tf.reduce_sum(option)
 
 
-def cross_entropy(*inputs: tf.Tensor, **attributes: Any) -> list[tf.Tensor]:
-    softmax = _Softmax(*inputs, **attributes)
+def cross_entropy(**arguments: Any) -> list[tf.Tensor]:
+    softmax = _Softmax(**arguments)
     return [softmax.loss(), softmax.stats()]
 
 
-def cross_entropy_v2(*inputs: tf.Tensor, **attributes: Any) -> list[tf.Tensor]:
-    softmax = _Softmax(*inputs, **attributes)
+def cross_entropy_v2(**arguments: Any) -> list[tf.Tensor]:
+    softmax = _Softmax(**arguments)
     return [softmax.loss(), softmax.stats(), softmax.predicted()]
 
 
-def cross_entropy_grad(*inputs: tf.Tensor, **attributes: Any) -> tf.Tensor:
+def cross_entropy_grad(upstream: tf.Tensor, **arguments: Any) -> tf.Tensor:
     """Of either version. The stats go unused."""
-    return _Softmax(*inputs[:-2], **attributes).grad(inputs[-1])
+    return _Softmax(**arguments).grad(upstream)
 
 
-def cross_entropy_and_grad(*inputs: tf.Tensor, **attributes: Any) -> list[tf.Tensor]:
-    softmax = _Softmax(*inputs[:-1], **attributes)
-    return [softmax.loss(), softmax.stats(), softmax.predicted(), softmax.grad(inputs[-1])]
+def cross_entropy_and_grad(upstream: tf.Tensor, **arguments: Any) -> list[tf.Tensor]:
+    softmax = _Softmax(**arguments)
+    return [softmax.loss(), softmax.stats(), softmax.predicted(), softmax.grad(upstream)]

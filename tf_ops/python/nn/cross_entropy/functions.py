@@ -1,20 +1,12 @@
 """Softmax cross-entropy, with the signatures of `tf.nn`."""
 
-import math
-import numbers
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python.nn.cross_entropy import ops
-from tf_ops.python.runtime import devices
+from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.errors import ArgumentError
-from tf_ops.python.runtime.ranges import FRACTION, Range
-
-_CAP = Range(lambda x: x >= 1e-37, "positive, and at least 1e-37")
-_Z_LOSS = Range(lambda x: 0 <= x < math.inf, "zero or positive, and finite")
 
 
 def softmax_cross_entropy_with_logits(
@@ -57,8 +49,14 @@ def softmax_cross_entropy_with_logits(
         if _may_need_broadcast(labels.shape, logits.shape):
             labels = tf.broadcast_to(labels, tf.shape(logits))
         labels, logits = move_to_end(labels, axis), move_to_end(logits, axis)
-        arguments = options(logits.dtype, None, label_smoothing, class_weights, soft_cap, z_loss)
-        return _loss(logits, labels, arguments)
+        options = LossOptions.of(
+            logits.dtype,
+            label_smoothing=label_smoothing,
+            class_weights=class_weights,
+            soft_cap=soft_cap,
+            z_loss=z_loss,
+        )
+        return _loss(logits, labels, options)
 
 
 def sparse_softmax_cross_entropy_with_logits(
@@ -92,58 +90,21 @@ def sparse_softmax_cross_entropy_with_logits(
     """
     with tf.name_scope(name or "sparse_softmax_cross_entropy_with_logits"):
         logits = tf.convert_to_tensor(logits)
-        arguments = options(
-            logits.dtype, ignore_index, label_smoothing, class_weights, soft_cap, z_loss
+        options = LossOptions.of(
+            logits.dtype,
+            ignore_index=ignore_index,
+            label_smoothing=label_smoothing,
+            class_weights=class_weights,
+            soft_cap=soft_cap,
+            z_loss=z_loss,
         )
-        return _loss(logits, integer_labels(labels), arguments)
+        return _loss(logits, integer_labels(labels), options)
 
 
-def _loss(logits: tf.Tensor, labels: tf.Tensor, arguments: dict[str, Any]) -> tf.Tensor:
-    op = ops.cross_entropy_v2
-    if all(arguments[name].shape.num_elements() == 0 for name in ("soft_cap", "z_loss")):
-        op = ops.cross_entropy  # It is spared the search for the predicted class.
-        arguments = {k: v for k, v in arguments.items() if k not in ("soft_cap", "z_loss")}
-    return tf.cast(run(op, logits=logits, labels=labels, **arguments)[0], logits.dtype)
-
-
-def run(op: Callable[..., Any], **arguments: Any) -> Any:
-    try:
-        return devices.run(op, None, **arguments)
-    except tf.errors.InvalidArgumentError as error:  # For shapes, `tf.nn` raises a ValueError.
-        raise ArgumentError.saying(error.message) from None
-
-
-def options(
-    dtype: tf.DType,
-    ignore_index: int | None = None,
-    label_smoothing: Any = 0.0,
-    class_weights: Any = None,
-    soft_cap: Any = None,
-    z_loss: Any = 0.0,
-) -> dict[str, Any]:
-    """The options as the ops take them, for logits of `dtype`."""
-    dtype = compute_dtype(dtype)
-    FRACTION.check("label_smoothing", label_smoothing)
-    _CAP.check("soft_cap", soft_cap)
-    if isinstance(soft_cap, numbers.Real) and float(soft_cap) > float(dtype.max):
-        soft_cap = None
-    _Z_LOSS.check("z_loss", z_loss)
-
-    def tensor(value: Any) -> tf.Tensor:
-        return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
-
-    def number(value: Any, neutral: float | None) -> tf.Tensor:
-        if value is None or (isinstance(value, numbers.Real) and value == neutral):
-            return tensor([])
-        return tf.reshape(tensor(value), [-1])
-
-    return {
-        "class_weights": tensor([] if class_weights is None else class_weights),
-        "label_smoothing": number(label_smoothing, 0),
-        "soft_cap": number(soft_cap, None),
-        "z_loss": number(z_loss, 0),
-        "ignore_index": [] if ignore_index is None else [int(ignore_index)],
-    }
+def _loss(logits: tf.Tensor, labels: tf.Tensor, options: LossOptions) -> tf.Tensor:
+    # The first version is spared the search for the predicted class.
+    op = ops.cross_entropy_v2 if options.needs_v2 else ops.cross_entropy
+    return tf.cast(options.run(op, options.needs_v2, logits=logits, labels=labels)[0], logits.dtype)
 
 
 def integer_labels(labels: Any) -> tf.Tensor:

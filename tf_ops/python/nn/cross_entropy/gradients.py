@@ -7,11 +7,14 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.cross_entropy import ops
 from tf_ops.python.nn.cross_entropy.by_stock import capped, class_weights_or_one
+from tf_ops.python.nn.cross_entropy.options import LossOptions
 
 
-def _label_weights(weights: tf.Tensor, smoothing: tf.Tensor) -> tf.Tensor:
-    """The derivative of each class's target by its label. Either argument may be empty."""
-    return class_weights_or_one(weights) * (1 - tf.reduce_sum(smoothing))
+def _label_weights(options: LossOptions) -> tf.Tensor:
+    """The derivative of each class's target by its label."""
+    return class_weights_or_one(options.class_weights) * (
+        1 - tf.reduce_sum(options.label_smoothing)
+    )
 
 
 def _through_softmax(logits: tf.Tensor, grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -25,48 +28,64 @@ def _wants_label_gradient(op: Any) -> bool:
 
 
 class _Call:
-    """One of the ops with options. `stats` are those of its logits."""
+    """One of the ops with options. Its methods give gradients by the names of the op's inputs."""
 
-    def __init__(self, op: Any, stats: tf.Tensor) -> None:
-        self.op, self.stats = op, stats
-        self.is_v2 = op.type not in ("TfOps>CrossEntropy", "TfOps>CrossEntropyGrad")
-        self.shared = list(op.inputs[: 6 if self.is_v2 else 4])
-        self.logits, self.labels, self.weights, self.smoothing = self.shared[:4]
-        self.cap, self.z_loss = self.shared[4:] or 2 * [tf.zeros([0], self.weights.dtype)]
-        self.no_gradients = [None] * (len(self.shared) - 2)
+    def __init__(self, op: tf.Operation) -> None:
+        names = [name for name, _ in private_tf.op_inputs(op.type)]
+        self.op, self._inputs = op, dict(zip(names, op.inputs, strict=True))
+        self.logits, self.labels = self._inputs["logits"], self._inputs["labels"]
+        self.stats = self._inputs["stats"] if "stats" in names else op.outputs[1]
+        self.weights = self._inputs["class_weights"]
+        off = None if "soft_cap" in names else tf.zeros([0], self.weights.dtype)
+        self.options = LossOptions(
+            class_weights=self.weights,
+            label_smoothing=self._inputs["label_smoothing"],
+            soft_cap=self._inputs.get("soft_cap", off),
+            z_loss=self._inputs.get("z_loss", off),
+            ignore_index=op.get_attr("ignore_index"),
+        )
 
-    def of_loss(self, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-        """The gradients by the logits and the labels."""
+    def in_order(self, grads: dict[str, tf.Tensor | None]) -> list[tf.Tensor | None]:
+        """One for each of the op's inputs."""
+        return list(map(grads.get, self._inputs))
+
+    def of_loss(self, upstream: tf.Tensor) -> dict[str, tf.Tensor | None]:
         upstream = tf.convert_to_tensor(upstream)  # After a gather, it comes as slices.
         by_labels = None
         if _wants_label_gradient(self.op):
             by_labels = self._to_labels(upstream, tf.nn.log_softmax(self._capped()[0]))
-        return [self._grad(upstream), by_labels]
+        return {"logits": self._grad(upstream), "labels": by_labels}
 
-    def of_grad(self, upstream: tf.Tensor, grad: tf.Tensor) -> list[tf.Tensor | None]:
-        """The gradients by the logits, the labels and `upstream`. They include the stats'."""
+    def of_grad(self, grad: tf.Tensor) -> dict[str, tf.Tensor | None]:
+        """Given that of the op's gradient output. They include what flows through the stats."""
+        upstream = self._inputs["upstream"]
         grad = tf.cast(tf.convert_to_tensor(grad), upstream.dtype)
         unit = tf.cast(self._grad(tf.ones_like(upstream)), grad.dtype)
         logits, slope, log_slope_rate = self._capped()
         softmax, centered = _through_softmax(logits, grad * slope)
-        z_rate = 2 * tf.reduce_sum(self.z_loss)
+        z_rate = 2 * tf.reduce_sum(self.options.z_loss)
         share = self._mass() + tf.math.multiply_no_nan(
             tf.reduce_logsumexp(logits, -1, True), z_rate
         )
         by_capped = softmax * (share * centered + z_rate * (grad * slope - centered))
         by_logits = by_capped * slope + grad * unit * log_slope_rate
         scale = upstream
-        for ignored in self.op.get_attr("ignore_index"):
+        for ignored in self.options.ignore_index:
             scale *= tf.cast(tf.not_equal(tf.cast(self.labels, tf.int64), ignored), scale.dtype)
-        return [
-            tf.cast(tf.math.multiply_no_nan(by_logits, scale[..., None]), self.logits.dtype),
-            self._to_labels(upstream, centered) if _wants_label_gradient(self.op) else None,
-            tf.reduce_sum(grad * unit, -1),
-        ]
+        by_logits = tf.math.multiply_no_nan(by_logits, scale[..., None])
+        return {
+            "logits": tf.cast(by_logits, self.logits.dtype),
+            "labels": self._to_labels(upstream, centered)
+            if _wants_label_gradient(self.op)
+            else None,
+            "upstream": tf.reduce_sum(grad * unit, -1),
+        }
 
     def _grad(self, upstream: tf.Tensor) -> tf.Tensor:
-        op = ops.cross_entropy_grad_v2 if self.is_v2 else ops.cross_entropy_grad
-        return op(*self.shared, self.stats, upstream, self.op.get_attr("ignore_index"))
+        is_v2 = "soft_cap" in self._inputs
+        inputs = {"logits": self.logits, "labels": self.labels, "stats": self.stats}
+        op = ops.cross_entropy_grad_v2 if is_v2 else ops.cross_entropy_grad
+        return op(**inputs, upstream=upstream, **self.options.arguments(is_v2))
 
     def _mass(self) -> tf.Tensor:
         """The sum of the targets: the stats' value, with its derivative by the labels."""
@@ -74,38 +93,38 @@ class _Call:
         if not self.labels.dtype.is_floating:
             return mass
         labels = tf.cast(self.labels, mass.dtype)
-        varying = tf.reduce_sum(labels * _label_weights(self.weights, self.smoothing), -1, True)
+        varying = tf.reduce_sum(labels * _label_weights(self.options), -1, True)
         return mass + (varying - tf.stop_gradient(varying))
 
     def _to_labels(self, upstream: tf.Tensor, per_class: tf.Tensor) -> tf.Tensor:
-        by_labels = -upstream[..., None] * _label_weights(self.weights, self.smoothing) * per_class
+        by_labels = -upstream[..., None] * _label_weights(self.options) * per_class
         return tf.cast(by_labels, self.labels.dtype)
 
     def _capped(self) -> tuple[Any, Any, Any]:
-        return capped(tf.cast(self.logits, self.weights.dtype), self.cap)
+        return capped(tf.cast(self.logits, self.weights.dtype), self.options.soft_cap)
 
 
 @tf.RegisterGradient("TfOps>CrossEntropy")
 @tf.RegisterGradient("TfOps>CrossEntropyV2")
 def _cross_entropy(op: Any, upstream: tf.Tensor, *_: Any) -> list[tf.Tensor | None]:
-    call = _Call(op, op.outputs[1])
-    return [*call.of_loss(upstream), *call.no_gradients]
+    call = _Call(op)
+    return call.in_order(call.of_loss(upstream))
 
 
 @tf.RegisterGradient("TfOps>CrossEntropyGrad")
 @tf.RegisterGradient("TfOps>CrossEntropyGradV2")
 def _cross_entropy_grad(op: Any, grad: tf.Tensor) -> list[tf.Tensor | None]:
-    call = _Call(op, op.inputs[-2])
-    by_logits, by_labels, by_upstream = call.of_grad(op.inputs[-1], grad)
-    return [by_logits, by_labels, *call.no_gradients, None, by_upstream]
+    call = _Call(op)
+    return call.in_order(call.of_grad(grad))
 
 
 @tf.RegisterGradient("TfOps>CrossEntropyAndGrad")
 def _cross_entropy_and_grad(op: Any, *grads: tf.Tensor) -> list[tf.Tensor | None]:
-    call = _Call(op, op.outputs[1])
-    *second, by_upstream = call.of_grad(op.inputs[-1], grads[-1])
-    pairs = zip(call.of_loss(grads[0]), second, strict=True)
-    return [*(a if b is None else a + b for a, b in pairs), *call.no_gradients, by_upstream]
+    call = _Call(op)
+    total = call.of_grad(grads[-1])
+    for name, grad in call.of_loss(grads[0]).items():
+        total[name] = None if grad is None else grad + total[name]
+    return call.in_order(total)
 
 
 @tf.RegisterGradient("TfOps>SoftmaxCrossEntropyWithLogits")

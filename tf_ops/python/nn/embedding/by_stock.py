@@ -116,15 +116,14 @@ def _reader(table: tf.Tensor, dtype: tf.DType) -> tuple[Callable[..., tf.Tensor]
     return gather, private_tf.shape_behind(table)[0]
 
 
-def embedding_bag(table: tf.Tensor, *bags: tf.Tensor, **attributes: Any) -> tf.Tensor:
-    return pool(*_reader(table, attributes["T"]), _bags(*bags, **attributes), attributes["T"])
+def embedding_bag(table: tf.Tensor, **arguments: Any) -> tf.Tensor:
+    return pool(*_reader(table, arguments["T"]), _bags(**arguments), arguments["T"])
 
 
 def embedding_bag_grad(
-    upstream: tf.Tensor, *inputs: tf.Tensor, **attributes: Any
+    upstream: tf.Tensor, rows: tf.Tensor, **arguments: Any
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    *bags, table_rows = inputs
-    members = Members(_bags(*bags, **attributes), table_rows, attributes["Tweights"])
+    members = Members(_bags(**arguments), rows, arguments["Tweights"])
     terms = members.of_own_bag(upstream)
     terms = tf.boolean_mask(terms * beside(members.weights, terms), members.inside)
     rows = tf.cast(tf.boolean_mask(members.rows, members.inside), tf.int64)
@@ -135,11 +134,10 @@ def embedding_bag_grad(
 
 
 def embedding_bag_weights_grad(
-    table: tf.Tensor, *inputs: tf.Tensor, **attributes: Any
+    table: tf.Tensor, upstream: tf.Tensor, **arguments: Any
 ) -> tf.Tensor:
-    *given, upstream = inputs
-    bags, (gather, rows) = _bags(*given, **attributes), _reader(table, attributes["T"])
-    members = Members(bags, rows, attributes["Tweights"])
+    bags, (gather, rows) = _bags(**arguments), _reader(table, arguments["T"])
+    members = Members(bags, rows, arguments["Tweights"])
     products = members.of_own_bag(upstream) * tf.cast(gather(members.rows), members.scales.dtype)
     dots = tf.reduce_sum(zero_unless(members.inside, products), tf.range(1, tf.rank(products)))
     flat = tf.math.unsorted_segment_sum(dots * members.scales, members.places, tf.size(bags.ids))

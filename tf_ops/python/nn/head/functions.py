@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_ops.python.nn.cross_entropy.functions import integer_labels, options
+from tf_ops.python.nn.cross_entropy.functions import integer_labels
+from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.nn.head.chunks import Size, sizes_of
 from tf_ops.python.nn.head.head import Head
 from tf_ops.python.runtime.dtypes import compute_dtype
@@ -68,9 +69,15 @@ def linear_cross_entropy(
         features, labels = tf.convert_to_tensor(features), integer_labels(labels)
         weights = _weights(labels, sample_weight, ignore_index, compute_dtype(features.dtype))
         keep = None if ignore_index is None and sample_weight is None else tf.not_equal(weights, 0)
-        arguments = options(features.dtype, None, label_smoothing, class_weights, soft_cap, z_loss)
+        options = LossOptions.of(
+            features.dtype,
+            label_smoothing=label_smoothing,
+            class_weights=class_weights,
+            soft_cap=soft_cap,
+            z_loss=z_loss,
+        )
         head = make_head(
-            features, kernel, bias, labels, keep, transpose_kernel, arguments, chunk_size
+            features, kernel, bias, labels, keep, transpose_kernel, options, chunk_size
         )
         shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
 
@@ -99,7 +106,7 @@ def make_head(
     labels: tf.Tensor,
     keep: tf.Tensor | None,
     transposed: bool,
-    arguments: dict[str, Any],
+    options: LossOptions,
     chunk_size: int | None = None,
 ) -> Head:
     """Checks the arguments, and flattens the examples. `keep` is flat already."""
@@ -124,7 +131,7 @@ def make_head(
     with tf.control_dependencies(_check(features, labels, width, classes, keep)):
         inputs["features"] = tf.reshape(features, [-1, width])
         labels = tf.reshape(labels, [-1])
-    return Head(inputs, labels, keep, transposed, arguments, chunk_size)
+    return Head(inputs, labels, keep, transposed, options, chunk_size)
 
 
 def _weights(

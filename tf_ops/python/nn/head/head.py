@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.cross_entropy import ops
-from tf_ops.python.nn.cross_entropy.functions import run
+from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.nn.head.chunks import Chunks, Size, Spec, Take, Tensors, sizes_of
 from tf_ops.python.runtime.dtypes import compute_dtype
 
@@ -32,7 +32,7 @@ class Head:
         labels: tf.Tensor,
         keep: tf.Tensor | None,
         transposed: bool,
-        options: dict[str, Any],
+        options: LossOptions,
         chunk_size: int | None = None,
     ) -> None:
         """Examples that `keep` does not flag take part in no product, and their results are 0."""
@@ -122,11 +122,11 @@ class Head:
             logits = tf.matmul(features, kernel, transpose_b=transposed)
             if "bias" in inputs:
                 logits = tf.nn.bias_add(logits, inputs["bias"])
-            arguments = {"logits": logits, "labels": take(self.labels), **self.options}
+            arguments = {"logits": logits, "labels": take(self.labels)}
             if upstream is None:
-                loss, _, predicted = run(ops.cross_entropy_v2, **arguments)
+                loss, _, predicted = self.options.run(ops.cross_entropy_v2, **arguments)
                 return {"loss": loss, "predicted": predicted}, {}
-            loss, _, predicted, grad = run(
+            loss, _, predicted, grad = self.options.run(
                 ops.cross_entropy_and_grad, upstream=take(upstream), **arguments
             )
             results, terms = {"loss": loss, "predicted": predicted}, {}

@@ -7,13 +7,11 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.nn.cross_entropy import keras3 as losses
-from tf_ops.python.nn.cross_entropy.functions import options
+from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.nn.head.functions import make_head
 from tf_ops.python.nn.head.head import Head
-from tf_ops.python.nn.head.layers import Unformed, name_of, refusal
-
-_LOSSES = (keras.losses.SparseCategoricalCrossentropy, losses.SparseCategoricalCrossentropy)
+from tf_ops.python.nn.head.layers import DeferredLogits, name_of, refusal
+from tf_ops.python.runtime import twins
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Objective:
             )
 
     def evaluate(
-        self, head: Unformed, y: Any, sample_weight: Any, scale: Any
+        self, head: DeferredLogits, y: Any, sample_weight: Any, scale: Any
     ) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor] | None]:
         """The loss, and a `y` and `y_pred` of two classes that have the model's accuracy."""
         config, rank = private_keras.cross_entropy_config(self.loss), head.features.shape.rank
@@ -66,13 +64,15 @@ class Objective:
         has_column = y.shape.rank == rank and y.shape[-1] == 1
         targets = tf.squeeze(y, -1) if has_column else y
         labels, mask = tf.cast(targets, tf.int64), private_keras.mask_of(head)
-        arguments = options(
-            head.features.dtype, None, config.get("label_smoothing", 0), None, head.soft_cap
+        options = LossOptions.of(
+            head.features.dtype,
+            label_smoothing=config.get("label_smoothing", 0),
+            soft_cap=head.soft_cap,
         )
 
         def sweep(labels: tf.Tensor, keep: tf.Tensor | None) -> Head:
             return make_head(
-                head.features, head.kernel, head.bias, labels, keep, head.transposed, arguments
+                head.features, head.kernel, head.bias, labels, keep, head.transposed, options
             )
 
         counts, ignored = mask, config["ignore_class"]
@@ -82,7 +82,7 @@ class Objective:
                 if mask is None
                 else mask & tf.not_equal(labels, ignored)
             )
-        weights = self._weights(labels, sample_weight, counts, arguments["z_loss"].dtype)
+        weights = self._weights(labels, sample_weight, counts, options.z_loss.dtype)
         keep = None if counts is None and sample_weight is None else tf.not_equal(weights, 0)
         weights *= tf.cast(self.loss_weight, weights.dtype)  # It may be 0, and the accuracy not.
         loss, predicted = sweep(labels, keep).total(weights, tf.cast(scale, weights.dtype))
@@ -136,7 +136,8 @@ def _sparse_cross_entropy(given: Any) -> keras.Loss:
         loss = keras.losses.sparse_categorical_crossentropy if is_short else keras.losses.get(given)
     if loss is keras.losses.sparse_categorical_crossentropy:
         loss = keras.losses.SparseCategoricalCrossentropy()
-    if type(loss) not in _LOSSES:
+    stock = keras.losses.SparseCategoricalCrossentropy
+    if type(loss) not in (stock, twins.ours_for(stock)):
         raise refusal(f"the loss is `{name_of(given)}`, and not SparseCategoricalCrossentropy.")
     if loss.reduction in (None, "none"):
         raise refusal(f"the loss `{loss.name}` has no reduction.")
