@@ -1,5 +1,6 @@
 """A model with a fused head against the same model without."""
 
+import copy
 import gc
 import pickle
 import weakref
@@ -236,12 +237,12 @@ def test_predicting_saving_and_export_are_as_before(tmp_path):
     model.fit(x, y, verbose=0)
     model.save(tmp_path / "model.keras")
     model.export(tmp_path / "served", verbose=False)
-    for copy in (
+    for loaded in (
         keras.saving.load_model(tmp_path / "model.keras"),
         pickle.loads(pickle.dumps(model)),
     ):
         assert_close(
-            *(each.evaluate(x, y, verbose=0) for each in (copy, model)), ONE_STEP[tf.float32]
+            *(each.evaluate(x, y, verbose=0) for each in (loaded, model)), ONE_STEP[tf.float32]
         )
     assert b"TfOps" not in (tmp_path / "served/saved_model.pb").read_bytes()
     served = tf.saved_model.load(tmp_path / "served")
@@ -374,3 +375,18 @@ def test_accuracy_counts_where_the_loss_has_no_weight():
     model = compiled(MODELS["masked"])
     y = np.argmax(model(x), -1)
     assert_steps_alike(MODELS["masked"], x, y, loss_weights=[0.0], metrics=["accuracy"])
+
+
+def test_undoing_leaves_no_trace_and_a_deep_copy_is_fused():
+    x, y = np.ones([4, 3], "float32"), np.zeros([4], "int32")
+    model = compiled(lambda: keras.Sequential([keras.Input([3]), keras.layers.Dense(CLASSES)]))
+    model.train_on_batch(x, y)
+    before = [set(vars(each)) for each in (model, model.layers[0])]
+    tf_ops.fuse_head(model).train_on_batch(x, y)
+    twin = copy.deepcopy(model)
+    assert formed_logits(twin, (x, y)) == []
+    twin.train_on_batch(x, y)
+    assert [each.optimizer.iterations.numpy() for each in (model, twin)] == [2, 3]
+    tf_ops.fuse_head(model, enable=False)
+    assert [set(vars(each)) for each in (model, model.layers[0])] == before
+    assert formed_logits(copy.deepcopy(model), (x, y))

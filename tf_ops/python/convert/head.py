@@ -10,18 +10,20 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.nn.head import layers as head_layers
-from tf_ops.python.nn.head.layers import Unformed, refusal
+from tf_ops.python.nn.head.layers import DeferredLogits, refusal
 from tf_ops.python.nn.head.objective import Objective
 
 # What would be handed the logits.
 _METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
+_PATCHED = (*_METHODS, "__deepcopy__")
 
 
 def fuse_head(model: keras.Model, *, enable: bool = True) -> keras.Model:
     """Makes `fit` and `evaluate` compute the last layer and the loss together, in chunks.
 
     The loss, the accuracy and the gradients stay the same. `predict`, `generate`, saving and export
-    do not change, so call this again on a model that you load. It outlasts `compile`.
+    do not change, so call this again on a model that you load. It outlasts `compile` and a deep
+    copy.
 
     Args:
         model: A compiled Keras 3 model with one output, which comes from a `Dense` layer, linear or
@@ -42,17 +44,18 @@ def fuse_head(model: keras.Model, *, enable: bool = True) -> keras.Model:
     if enable and not _is_fused(model):
         steps = _FusedSteps(model)
         vars(model).update({name: getattr(steps, name) for name in _METHODS})
+        vars(model)["__deepcopy__"] = steps.copy_model
     elif not enable and _is_fused(model):
-        for name in _METHODS:
+        for name in _PATCHED:
             del vars(model)[name]
     model.train_function = model.test_function = None
     return model
 
 
 @contextlib.contextmanager
-def for_a_while(model: keras.Model, fused: bool) -> Iterator[None]:
+def temporarily(model: keras.Model, fused: bool) -> Iterator[None]:
     """The model's head is fused, or not. Afterwards all is as it was."""
-    names = (*_METHODS, "train_function", "test_function")
+    names = (*_PATCHED, "train_function", "test_function")
     before = {name: vars(model)[name] for name in names if name in vars(model)}
     try:
         fuse_head(model, enable=fused)
@@ -79,6 +82,11 @@ class _FusedSteps:
                 raise refusal(f"it has a `{name}` of its own, which may need the logits.")
         self._check(head_layers.find(model))
 
+    def copy_model(self, memo: dict[int, object]) -> keras.Model:
+        """Keras copies a model by saving and loading it, which knows nothing of us."""
+        load, arguments = self._model.__reduce__()
+        return fuse_head(load(*arguments))
+
     def train_step(self, data: Any) -> Any:
         return self._step(keras.Model.train_step, data)
 
@@ -93,7 +101,7 @@ class _FusedSteps:
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        model, head = self._model, _unformed_in(y_pred)
+        model, head = self._model, _deferred_in(y_pred)
         if head is None:
             return keras.Model.compute_loss(model, x, y, y_pred, sample_weight, training)
         head.is_used, scale = True, tf.ones([])
@@ -104,7 +112,7 @@ class _FusedSteps:
         return functools.reduce(keras.ops.add, private_keras.added_losses(model), total)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        head = _unformed_in(y_pred)
+        head = _deferred_in(y_pred)
         if head is not None and head.scores is not None:
             y, y_pred = head.scores
         return keras.Model.compute_metrics(self._model, x, y, y_pred, sample_weight)
@@ -118,7 +126,7 @@ class _FusedSteps:
         )
         self._layer_found = layer
         self._check(layer)
-        with head_layers.withholding_logits(layer):
+        with head_layers.deferring_logits(layer):
             return step(model, data)
 
     def _check(self, layer: keras.Layer | None) -> None:
@@ -128,6 +136,6 @@ class _FusedSteps:
             objective.check_fits(layer, head_layers.gives_probabilities(layer))
 
 
-def _unformed_in(y_pred: Any) -> Unformed | None:
+def _deferred_in(y_pred: Any) -> DeferredLogits | None:
     outputs = keras.tree.flatten(y_pred)
-    return outputs[0] if len(outputs) == 1 and isinstance(outputs[0], Unformed) else None
+    return outputs[0] if len(outputs) == 1 and isinstance(outputs[0], DeferredLogits) else None

@@ -1,6 +1,5 @@
 """Will it help my model?"""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,8 +11,8 @@ import tensorflow as tf
 from tf_ops.python.compat import private_keras
 from tf_ops.python.convert import head as fuse_head
 from tf_ops.python.convert.keras3 import stock_twin, unbuilt_twin
+from tf_ops.python.convert.losses import both_twins
 from tf_ops.python.convert.optimizers import is_keras_2
-from tf_ops.python.nn.cross_entropy import keras3 as losses
 from tf_ops.python.nn.head.layers import CannotFuse
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.wrappers import Wrapper
@@ -66,11 +65,11 @@ def compare(
         sparse[:] = [var.path for grad, var in pairs if isinstance(grad, tf.IndexedSlices)]
         type(stock).apply(stock, grads, variables)
 
-    stock.apply, our_loss = apply, _loss_twin(model.loss, losses)
+    stock.apply, (stock_loss, our_loss) = apply, both_twins(model.loss) or (None, None)
     copied = [var for var in model.trainable_variables if copy_on_read.is_on(var.value)]
     with _restoring(model):
         steps = {
-            STOCK: _step(model, data, stock, _loss_twin(model.loss, keras.losses)),
+            STOCK: _step(model, data, stock, stock_loss),
             OURS: _step(model, data, unbuilt_twin(model.optimizer), our_loss),
         }
         if model.run_eagerly:  # Nothing was traced, so only a step shows the gradients.
@@ -109,25 +108,13 @@ def _stand_in(optimizer: Any, stock: Any) -> str | None:
     return type(stock).__name__ if lacks_twin else None
 
 
-def _loss_twin(loss: Any, module: Any) -> Any:
-    """A cross-entropy in the module's version, and None for any other loss."""
-    for name in ("CategoricalCrossentropy", "SparseCategoricalCrossentropy"):
-        if type(loss) in (getattr(keras.losses, name), getattr(losses, name)):
-            cls, config = getattr(module, name), private_keras.cross_entropy_config(loss)
-            taken = inspect.signature(cls).parameters  # Keras 3.12's sparse one cannot smooth.
-            return cls.from_config({k: v for k, v in config.items() if k in taken})
-        if isinstance(loss, str) and loss.replace("_", "").lower() == name.lower():
-            return getattr(module, name)()
-    return None
-
-
 def _step(model: keras.Model, data: Any, optimizer: Any, loss: Any, fused: bool = False) -> Step:
     optimizer.build(model.trainable_variables)
 
     def train_step(batch: Any) -> Any:
         with (
             private_keras.compiled_with(model, optimizer, loss),
-            fuse_head.for_a_while(model, fused),
+            fuse_head.temporarily(model, fused),
         ):
             return model.train_step(batch)
 

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -13,6 +14,8 @@ from keras.layers import Dense, ReversibleEmbedding
 from tf_ops.python.compat import private_keras, private_tf
 
 _state = threading.local()  # MirroredStrategy traces each replica in a thread of its own.
+_users: Counter[int] = Counter()  # By a layer's id, how many threads are intercepting it.
+_lock = threading.Lock()
 
 
 class CannotFuse(ValueError):
@@ -23,7 +26,7 @@ def refusal(reason: str) -> CannotFuse:
     return CannotFuse(f"tf_ops.fuse_head cannot fuse this model: {reason}")
 
 
-class Unformed:
+class DeferredLogits:
     """What a head returns in place of its logits. Keras hands it on, and gives it the mask.
 
     Attributes:
@@ -117,38 +120,38 @@ def gives_probabilities(layer: keras.Layer) -> bool:
 
 
 @contextlib.contextmanager
-def withholding_logits(layer: keras.Layer) -> Iterator[None]:
-    """Meanwhile, in this thread, the head returns `Unformed`. Only the loss can use that."""
-    withheld: list[Unformed] = []
+def deferring_logits(layer: keras.Layer) -> Iterator[None]:
+    """Meanwhile, in this thread, the head returns `DeferredLogits`. Only the loss can use that."""
+    deferred: list[DeferredLogits] = []
 
-    def withhold(layer: keras.Layer, inputs: Any, **kwargs: Any) -> Any:
+    def defer(layer: keras.Layer, inputs: Any, **kwargs: Any) -> Any:
         if isinstance(layer, ReversibleEmbedding) and not kwargs.get("reverse"):
             return type(layer).call(layer, inputs, **kwargs)
-        withheld.append(_unformed(layer, inputs))
-        return withheld[-1]
+        deferred.append(_deferred(layer, inputs))
+        return deferred[-1]
 
     try:
-        with _intercepting([layer], withhold):
+        with _intercepting([layer], defer):
             yield
     except Exception as error:
-        if all(each.is_used for each in withheld):
+        if all(each.is_used for each in deferred):
             raise
         raise refusal(
             f"the result of the head, {_describe(layer)}, is used by more than the loss."
         ) from error
 
 
-def _unformed(layer: keras.Layer, features: Any) -> Unformed:
+def _deferred(layer: keras.Layer, features: Any) -> DeferredLogits:
     """Within the layer's call, where its weights come in the dtype that it computes in."""
     if not isinstance(features, tf.Tensor):
         raise refusal(f"the head's input is a {type(features).__name__}, and not a dense tensor.")
     if isinstance(layer, Dense):
-        head = Unformed(
+        head = DeferredLogits(
             features, _read(layer.kernel), None if layer.bias is None else _read(layer.bias)
         )
     else:
         kernel = _read(layer.embeddings if layer.tie_weights else layer.reverse_embeddings)
-        head = Unformed(features, kernel, None, layer.tie_weights, layer.logit_soft_cap)
+        head = DeferredLogits(features, kernel, None, layer.tie_weights, layer.logit_soft_cap)
     dtype = getattr(layer, "reverse_dtype", None) or keras.backend.result_type(
         features.dtype, head.kernel.dtype
     )
@@ -165,29 +168,37 @@ def _read(weight: Any) -> tf.Tensor:
 
 
 @contextlib.contextmanager
-def _intercepting(layers: list[keras.Layer], handler: Any) -> Iterator[None]:
-    for layer in layers:
-        if "call" not in vars(layer):
-            vars(layer)["call"] = _interceptor(layer)
-        elif not hasattr(layer.call, "intercepts"):
-            raise refusal(f"the `call` of {_describe(layer)} was replaced.")
+def _intercepting(layers: list[keras.Layer], handler: Callable[..., object]) -> Iterator[None]:
+    """Meanwhile, this thread's calls of the layers go to handler(layer, *args, **kwargs)."""
+    with _lock:
+        for layer in layers:
+            if "call" in vars(layer) and id(layer) not in _users:
+                raise refusal(f"the `call` of {_describe(layer)} was replaced.")
+        for layer in layers:
+            if id(layer) not in _users:
+                vars(layer)["call"] = _interceptor(layer)
+            _users[id(layer)] += 1
     _state.handlers = dict.fromkeys(map(id, layers), handler)
     try:
         yield
     finally:
         _state.handlers = {}
+        with _lock:
+            for layer in layers:
+                _users[id(layer)] -= 1
+                if not _users[id(layer)]:
+                    del _users[id(layer)], vars(layer)["call"]
 
 
-def _interceptor(layer: keras.Layer) -> Any:
-    """It stays on the layer, as other threads may use it. Without a handler it does nothing."""
+def _interceptor(layer: keras.Layer) -> Callable[..., object]:
+    """In a thread that has no handler for the layer, it is the layer's own `call`."""
 
     @tf.autograph.experimental.do_not_convert
     @functools.wraps(layer.call)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         handler = getattr(_state, "handlers", {}).get(id(layer), type(layer).call)
         return handler(layer, *args, **kwargs)
 
-    call.intercepts = True
     return call
 
 
