@@ -1,5 +1,7 @@
 """Keras 3 layers."""
 
 from tf_ops.python.nn.embedding.keras3 import EmbedReduce
+from tf_ops.python.runtime.namespaces import publish
 
 __all__ = ["EmbedReduce"]
+publish(globals())

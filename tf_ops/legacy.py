@@ -16,7 +16,7 @@ from tf_ops.python.optim.legacy.twins import (
 from tf_ops.python.optim.legacy.twins import stock as _stock
 from tf_ops.python.optim.legacy.weight_decay import extend_with_decoupled_weight_decay
 from tf_ops.python.optim.legacy.wrappers import SWA, Lookahead
-from tf_ops.python.runtime.stock_names import from_stock
+from tf_ops.python.runtime.namespaces import from_stock, publish
 
 __all__ = [
     "LAMB",
@@ -39,4 +39,5 @@ __all__ = [
     "Yogi",
     "extend_with_decoupled_weight_decay",
 ]
+publish(globals())
 __getattr__, __dir__ = from_stock(_stock, globals())

@@ -12,7 +12,7 @@ from tf_ops.python.nn.embedding.functions import (
     safe_embedding_lookup_sparse,
 )
 from tf_ops.python.nn.head.functions import linear_cross_entropy
-from tf_ops.python.runtime.stock_names import from_stock
+from tf_ops.python.runtime.namespaces import from_stock, publish
 
 __all__ = [
     "embedding_bag",
@@ -22,4 +22,5 @@ __all__ = [
     "softmax_cross_entropy_with_logits",
     "sparse_softmax_cross_entropy_with_logits",
 ]
+publish(globals())
 __getattr__, __dir__ = from_stock(tf.nn, globals())

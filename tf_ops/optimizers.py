@@ -29,7 +29,7 @@ from tf_ops.python.optim.keras3.twins import (
     RMSprop,
 )
 from tf_ops.python.optim.keras3.wrappers import SWA, Lookahead
-from tf_ops.python.runtime.stock_names import from_stock
+from tf_ops.python.runtime.namespaces import from_stock, publish
 
 __all__ = [
     "LAMB",
@@ -67,5 +67,6 @@ __all__ = [
     "fuse",
     "get",
 ]
+publish(globals())
 __getattr__, __dir__ = from_stock(keras.optimizers, globals())
 sys.modules[f"{__name__}.schedules"] = keras.optimizers.schedules  # For `import` statements.

@@ -8,6 +8,6 @@ import tf_ops.python.nn.embedding.batching  # noqa: F401 (likewise)
 from tf_ops.python.gen_nn_ops import *  # noqa: F403
 from tf_ops.python.gen_state_ops import *  # noqa: F403
 from tf_ops.python.gen_training_ops import *  # noqa: F403
-from tf_ops.python.runtime.stock_names import from_stock
+from tf_ops.python.runtime.namespaces import from_stock
 
 __getattr__, _ = from_stock(tf.raw_ops, globals())  # `dir` lists only our ops.

@@ -29,7 +29,7 @@ from tf_ops.python.optim.v1.weight_decay import (
     MomentumWOptimizer,
     extend_with_decoupled_weight_decay,
 )
-from tf_ops.python.runtime.stock_names import from_stock
+from tf_ops.python.runtime.namespaces import from_stock, publish
 
 __all__ = [
     "AMSGradOptimizer",
@@ -56,4 +56,5 @@ __all__ = [
     "RMSPropOptimizer",
     "extend_with_decoupled_weight_decay",
 ]
+publish(globals())
 __getattr__, __dir__ = from_stock(tf.compat.v1.train, globals())

@@ -1,5 +1,8 @@
 """A module that stands in for one of stock's has all its names."""
 
+import importlib
+import pickle
+
 import keras
 import pytest
 import tensorflow as tf
@@ -52,3 +55,15 @@ def test_names_classes_and_configs_give_our_twins_and_instances_stay():
         assert (type(twin), twin.from_logits) == (losses.CategoricalCrossentropy, True)
     assert losses.get(stock) is stock
     assert losses.get("mse") is keras.losses.mean_squared_error
+
+
+@pytest.mark.parametrize(
+    "name",
+    "callbacks keras2 keras2.layers layers legacy losses nn optimizers state_ops train".split(),
+)
+def test_classes_and_functions_carry_their_public_module(name):
+    module = importlib.import_module(f"tf_ops.{name}")
+    for each in module.__all__:
+        value, home = getattr(module, each), "optimizers" if each == "Group" else name
+        assert value.__module__ == f"tf_ops.{home}"
+        assert f"ctf_ops.{home}\n{each}\n".encode() in pickle.dumps(value, 0)

@@ -19,7 +19,7 @@ from tf_ops.python.optim.keras2.twins import (
     RMSprop,
 )
 from tf_ops.python.optim.keras2.twins import stock as _stock
-from tf_ops.python.runtime.stock_names import from_stock
+from tf_ops.python.runtime.namespaces import from_stock, publish
 
 __all__ = [
     "SGD",
@@ -38,4 +38,5 @@ __all__ = [
     "deserialize",
     "get",
 ]
+publish(globals(), "Group")
 __getattr__, __dir__ = from_stock(_stock, globals())

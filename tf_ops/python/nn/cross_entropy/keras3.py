@@ -18,6 +18,7 @@ from tf_ops.python.runtime import warn
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import FRACTION
+from tf_ops.python.runtime.twins import twin_of
 
 
 def _logits(y_pred: tf.Tensor, from_logits: bool) -> tf.Tensor | None:
@@ -65,6 +66,7 @@ def _to_tensors(values: Any, dtype: str) -> Any:
 
 
 @register
+@twin_of(stock.CategoricalCrossentropy)
 class CategoricalCrossentropy(stock.CategoricalCrossentropy, _ExactCounts):
     """`keras.losses.CategoricalCrossentropy`, fused."""
 
@@ -88,6 +90,7 @@ class CategoricalCrossentropy(stock.CategoricalCrossentropy, _ExactCounts):
 
 
 @register
+@twin_of(stock.SparseCategoricalCrossentropy)
 class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy, _ExactCounts):
     """`keras.losses.SparseCategoricalCrossentropy`, fused."""
 
@@ -140,20 +143,3 @@ class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy, _ExactC
         if self.ignore_class is not None:
             private_keras.set_mask(losses, tf.not_equal(labels, self.ignore_class))
         return losses
-
-
-def get(identifier: Any) -> Any:
-    """As `keras.losses.get`, but a name, class or config gives our twin, if there is one."""
-    return identifier if isinstance(identifier, stock.Loss) else _twin_if_any(stock.get(identifier))
-
-
-def deserialize(name: Any, custom_objects: Any = None) -> Any:
-    """As `keras.losses.deserialize`, but it gives our twin, if there is one."""
-    return _twin_if_any(stock.deserialize(name, custom_objects))
-
-
-def _twin_if_any(loss: Any) -> Any:
-    for twin in (CategoricalCrossentropy, SparseCategoricalCrossentropy):
-        if type(loss) is getattr(stock, twin.__name__):
-            return twin.from_config(private_keras.cross_entropy_config(loss))
-    return loss

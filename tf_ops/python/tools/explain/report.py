@@ -1,7 +1,10 @@
 """The text of an explanation."""
 
+import ast
 import inspect
+import sys
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from tf_ops.python.optim.custom.definition import Definition
 from tf_ops.python.optim.keras3.loss_scale import is_multi
 from tf_ops.python.runtime import library
 from tf_ops.python.runtime.catalog import Place
+from tf_ops.python.runtime.namespaces import DEFINED_IN
 from tf_ops.python.tools.explain import probes
 from tf_ops.python.tools.explain.names import Subject, look_up, subject_of
 
@@ -169,9 +173,14 @@ def _behind(subject: Subject, optimizer: Any) -> tuple[list[Any], probes.Uses]:
     return chain, uses
 
 
-def _place_of(definition: Any) -> Place:
-    definition = inspect.unwrap(definition)
-    return Place(Path(inspect.getfile(definition)), inspect.getsourcelines(definition)[1])
+def _place_of(definition: Callable[..., object]) -> Place:
+    if not inspect.isclass(definition):
+        code = inspect.unwrap(definition).__code__
+        return Place(Path(code.co_filename), code.co_firstlineno)
+    path = Path(inspect.getfile(sys.modules[DEFINED_IN.get(definition, definition.__module__)]))
+    classes = (node for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef))
+    node = next(node for node in classes if node.name == definition.__name__)
+    return Place(path, min([node.lineno, *(each.lineno for each in node.decorator_list)]))
 
 
 def _wrapper(op: str) -> Any:
