@@ -23,7 +23,7 @@ from keras.src.losses import loss
 from keras.src.models import functional
 from keras.src.trainers import data_adapters
 
-from tf_ops.python.runtime.overrides import overridden
+from tf_ops.python.compat.overrides import overridden
 
 # What a subclass may replace to change stock's step. A fused step would not call these.
 STEP_HOOKS = (

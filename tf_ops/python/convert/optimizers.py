@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
+from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.convert import keras3
 from tf_ops.python.optim.keras.optimizer import OPTIONS
 from tf_ops.python.runtime import twins
-from tf_ops.python.runtime.overrides import package_of
 
 
 def fuse(optimizer: Any, **options: Any) -> Any:

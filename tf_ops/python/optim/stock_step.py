@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.runtime import warn
 from tf_ops.python.runtime.errors import ArgumentError
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.twins import is_twin
 
 # Those of a v1 or Keras 2 optimizer, for one resource variable.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tf_ops.python.runtime.overrides import package_of
+from tf_ops.python.compat.overrides import package_of
 
 Class = TypeVar("Class", bound=type)
 

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.optim import step
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.rule import Rule
@@ -13,7 +14,6 @@ from tf_ops.python.optim.step import Update
 from tf_ops.python.runtime import devices, gradients, warn
 from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.overrides import package_of
 from tf_ops.python.runtime.types import Gradient, Variables
 
 

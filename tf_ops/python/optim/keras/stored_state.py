@@ -13,11 +13,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras, private_tf
+from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.optim.engine.slots import ACCUMULATOR, AVERAGE
 from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras.early_load import WaitingState
 from tf_ops.python.runtime.keras_names import CLASSES
-from tf_ops.python.runtime.overrides import package_of
 from tf_ops.python.runtime.types import Config
 
 _ATTRIBUTE, _RULE = "tf_ops_state", "a rule"

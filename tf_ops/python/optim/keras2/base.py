@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops.python.compat import private_tf_keras
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim.engine.exclusions import Exclusions
 from tf_ops.python.optim.engine.settings import Settings
@@ -19,7 +20,6 @@ from tf_ops.python.optim.stock_step import needs_stock_step
 from tf_ops.python.runtime import distribute, warn
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Config, Gradient, Scalar, Setting, TensorLike, Variables
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras import optimizers as stock
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.optim import clipping
 from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.keras.stored_state import StoredState
@@ -19,7 +20,6 @@ from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, warn
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.twins import fresh_twin, twin_of
 from tf_ops.python.runtime.types import Config, Gradient, TensorLike

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.keras_versions import Missing, stock_optimizer
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.algorithms import adam, descent
@@ -28,7 +29,6 @@ from tf_ops.python.optim.step import Update
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.twins import twin_of
 from tf_ops.python.runtime.types import Gradient, Scalar, Setting, Variables, Write
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import keras
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.stock_step import needs_stock_step
 from tf_ops.python.runtime import warn
 from tf_ops.python.runtime.errors import ArgumentError
-from tf_ops.python.runtime.overrides import overridden
 
 
 def is_overridden(optimizer: keras.Optimizer) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras
 
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.compat.private_tf_keras import WholeStep
 from tf_ops.python.optim import clipping, noise, step
 from tf_ops.python.optim.constraints import constrain
@@ -17,7 +18,6 @@ from tf_ops.python.optim.stock_step import RESOURCE_HOOKS, needs_stock_step
 from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Gradient, Variables, Write
 

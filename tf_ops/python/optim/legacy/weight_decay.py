@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_keras.optimizers import schedules
 from tf_keras.optimizers.legacy import Optimizer
 
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.optim import step
 from tf_ops.python.optim.decay_choice import DecayVarList, unmatched
 from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
@@ -16,7 +17,6 @@ from tf_ops.python.optim.options import masked
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.stock_step import RESOURCE_HOOKS
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.ranges import FINITE
 from tf_ops.python.runtime.twins import ours_for
 from tf_ops.python.runtime.types import Gradient, Setting, Variables

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.optim import noise, step
 from tf_ops.python.optim.constraints import constrain
 from tf_ops.python.optim.options import NO_OPTIONS, Options
@@ -16,7 +17,6 @@ from tf_ops.python.optim.step import Update, checked
 from tf_ops.python.optim.stock_step import RESOURCE_HOOKS, needs_stock_step
 from tf_ops.python.runtime import distribute, gradients
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Gradient, Scalar, Variables, Write
 

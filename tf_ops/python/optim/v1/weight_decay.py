@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.optim import step
 from tf_ops.python.optim.decay_choice import DecayVarList
 from tf_ops.python.optim.options import masked
@@ -17,7 +18,6 @@ from tf_ops.python.optim.v1.adam_family import RAdamOptimizer
 from tf_ops.python.optim.v1.base import REF_HOOKS, FusedV1, StockOptimizer
 from tf_ops.python.optim.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
 from tf_ops.python.runtime.dtypes import float64
-from tf_ops.python.runtime.overrides import overridden
 from tf_ops.python.runtime.ranges import FINITE, in_range
 from tf_ops.python.runtime.twins import ours_for
 from tf_ops.python.runtime.types import Gradient, Setting, Variables
