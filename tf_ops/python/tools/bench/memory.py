@@ -24,7 +24,7 @@ def resident_bytes() -> int:
 
 def extra_peak_bytes(step: Step) -> int:
     """By how much one step raises the memory in use at its highest."""
-    pooled, rise = _pooled(), _rise(step)
+    pooled, rise = _pooled(), resident_rise(step)
     # TensorFlow may keep the memory of freed tensors, and then only it sees their reuse.
     return max(rise, _pooled("peak") - pooled, 0)
 
@@ -35,13 +35,13 @@ def unpooled_peak_bytes(row: str, contestant: str) -> int:
     With oneDNN, TensorFlow pools memory, and pads a large tensor by up to 128 MB, depending on what
     ran before. Without, it takes each from the system.
     """
-    command = [sys.executable, "-m", __name__, row, contestant]
+    command = [sys.executable, "-m", f"{__package__}.one_step", row, contestant]
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0"}
     output = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
     return int(output.split()[-1])
 
 
-def _rise(step: Step) -> int:
+def resident_rise(step: Step) -> int:
     before = resident_bytes()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     step()
@@ -55,12 +55,3 @@ def _pooled(figure: str = "current") -> int:
     except (ValueError, tf.errors.OpError):  # This allocator keeps nothing, and counts nothing.
         return 0
     return value
-
-
-if __name__ == "__main__":
-    from tf_ops.python.tools.bench.run import all_rows
-
-    (chosen,) = (row for row in all_rows() if row.name == sys.argv[1])
-    step = chosen.contestants()[sys.argv[2]]
-    step()
-    print(_rise(step))
