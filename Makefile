@@ -75,6 +75,7 @@ lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 format: $(VENV)/tools
