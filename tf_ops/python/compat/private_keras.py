@@ -81,7 +81,7 @@ class ShowsInnerAverages(keras.optimizers.Optimizer):
     """For `SwapEMAWeights`, which looks inside one wrapper only."""
 
     @property
-    def _model_variables_moving_average(self) -> list[Any]:
+    def _model_variables_moving_average(self) -> list[keras.Variable]:
         inner = self.inner_optimizer
         while hasattr(inner, "inner_optimizer"):
             inner = inner.inner_optimizer
@@ -93,12 +93,12 @@ def name_scope(optimizer: keras.Optimizer) -> Any:
     return backend.name_scope(optimizer.name, caller=optimizer)
 
 
-def calls(optimizer: keras.Optimizer) -> Any:
+def calls(optimizer: keras.Optimizer) -> keras.Variable:
     """The variable that counts calls of `apply`, also those that only accumulate."""
     return optimizer._iterations
 
 
-def built_variables(optimizer: keras.Optimizer) -> list[Any]:
+def built_variables(optimizer: keras.Optimizer) -> list[keras.Variable]:
     return optimizer._trainable_variables
 
 
@@ -125,7 +125,7 @@ def learning_rate_source(optimizer: keras.Optimizer) -> Any:
     return optimizer._learning_rate
 
 
-def strategy(optimizer: keras.Optimizer) -> Any:
+def strategy(optimizer: keras.Optimizer) -> tf.distribute.Strategy:
     return optimizer._distribution_strategy
 
 
@@ -160,7 +160,7 @@ def muon_choice(optimizer: keras.Optimizer, variable: keras.Variable) -> bool | 
     return bool(getattr(optimizer, hook)(variable)) if overridden(optimizer, [hook]) else None
 
 
-def nadam_product(optimizer: keras.Optimizer) -> Any:
+def nadam_product(optimizer: keras.Optimizer) -> keras.Variable:
     return optimizer._u_product
 
 
@@ -178,7 +178,7 @@ def optimizer_map(multi_optimizer: keras.Optimizer) -> Any:
     return multi_optimizer._optimizer_map
 
 
-def optimizer_of(multi_optimizer: keras.Optimizer, variable: keras.Variable) -> Any:
+def optimizer_of(multi_optimizer: keras.Optimizer, variable: keras.Variable) -> keras.Optimizer:
     index = multi_optimizer._var_to_optimizer_idx[multi_optimizer._var_key(variable)]
     return multi_optimizer.optimizers[index]
 
@@ -237,25 +237,30 @@ def cross_entropy_config(cross_entropy: keras.Loss) -> dict[str, Any]:
     return {"axis": cross_entropy._fn_kwargs["axis"]} | cross_entropy.get_config()
 
 
-def logits_behind(probabilities: tf.Tensor) -> Any:
+def logits_behind(probabilities: tf.Tensor) -> tf.Tensor | None:
     """The input of the Keras softmax that gave this tensor, or None."""
     return getattr(probabilities, "_keras_logits", None)
 
 
-def mask_of(tensor: tf.Tensor) -> Any:
+def mask_of(tensor: tf.Tensor) -> tf.Tensor | None:
     return masking.get_keras_mask(tensor)
 
 
-def reduce_losses(losses: Any, sample_weight: Any, mask: Any, reduction: str | None) -> Any:
+def reduce_losses(
+    losses: tf.Tensor,
+    sample_weight: tf.Tensor | None,
+    mask: tf.Tensor | None,
+    reduction: str | None,
+) -> tf.Tensor:
     """In the dtype of the losses."""
     return loss.reduce_weighted_values(losses, sample_weight, mask, reduction, losses.dtype.name)
 
 
-def set_mask(tensor: tf.Tensor, mask: Any) -> None:
+def set_mask(tensor: tf.Tensor, mask: tf.Tensor | None) -> None:
     masking.set_keras_mask(tensor, mask)
 
 
-def to_same_rank(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+def to_same_rank(y_true: tf.Tensor, y_pred: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return loss.squeeze_or_expand_to_same_rank(y_true, y_pred)
 
 
@@ -266,13 +271,13 @@ def without_autocast(variable: keras.Variable) -> tf.Variable | tf.Tensor:
     return variable._value
 
 
-def is_used_by_keras_3(arguments: list[Any]) -> bool:
+def is_used_by_keras_3(arguments: list[object]) -> bool:
     """Whether a layer that is called now, with these, becomes part of a Keras 3 model."""
     is_symbolic = any(isinstance(each, keras.KerasTensor) for each in arguments)
     return is_symbolic or global_state.get_global_attribute("current_call_ctx") is not None
 
 
-def is_used_by_keras_2(arguments: list[Any]) -> bool:
+def is_used_by_keras_2(arguments: list[object]) -> bool:
     """Likewise. It does not import Keras 2."""
     engine = sys.modules.get("tf_keras.src.engine")
     return engine is not None and (
@@ -281,7 +286,7 @@ def is_used_by_keras_2(arguments: list[Any]) -> bool:
     )
 
 
-def is_functional(layer: Any) -> bool:
+def is_functional(layer: object) -> bool:
     return isinstance(layer, functional.Functional)
 
 

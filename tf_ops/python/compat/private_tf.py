@@ -65,7 +65,7 @@ PREPARED: dict[type, dict[str, str]] = {
 }
 
 
-def prepared_hypers(optimizer: Any) -> dict[str, Any]:
+def prepared_hypers(optimizer: tf.compat.v1.train.Optimizer) -> dict[str, Any]:
     stock = next(cls for cls in type(optimizer).__mro__ if cls in PREPARED)
     return {
         name: tf.convert_to_tensor(getattr(optimizer, attribute))
@@ -73,11 +73,11 @@ def prepared_hypers(optimizer: Any) -> dict[str, Any]:
     }
 
 
-def uses_nesterov(optimizer: Any) -> bool:
+def uses_nesterov(optimizer: tf.compat.v1.train.Optimizer) -> bool:
     return optimizer._use_nesterov
 
 
-def adam_powers(optimizer: Any) -> tuple[tf.Variable, tf.Variable]:
+def adam_powers(optimizer: tf.compat.v1.train.Optimizer) -> tuple[tf.Variable, tf.Variable]:
     return optimizer._get_beta_accumulators()
 
 
@@ -93,7 +93,7 @@ def pending_write(var: tf.Variable) -> list[Any]:
     return [] if op is None else [op]
 
 
-def read_after(var: tf.Variable, op: Any) -> tf.Variable:
+def read_after(var: tf.Variable, op: tf.Operation) -> tf.Variable:
     """The variable as `assign` returns it: whatever reads it waits for `op`."""
     result = var._lazy_read(op)
     if not tf.compat.v1.executing_eagerly_outside_functions() and not tf.inside_function():
@@ -107,7 +107,7 @@ def op_inputs(name: str) -> list[tuple[str, bool]]:
     return [(arg.name, arg.type == tf.resource) for arg in op_def_registry.get(name).input_arg]
 
 
-def skips_input(op: Any, position: int) -> bool:
+def skips_input(op: tf.Operation, position: int) -> bool:
     """In a gradient function: whether a tape has said that it does not need this input's."""
     return position in (getattr(op, "skip_input_indices", None) or ())
 
@@ -140,7 +140,7 @@ def register_vectorized(
 def register_tangent(name: str, tangent: Callable[..., list[tf.Tensor]]) -> None:
     """For forward mode: tangent(attributes, inputs, outputs, tangents) returns the outputs'."""
 
-    def call(attributes: tuple[Any, ...], *tensors: Any) -> list[tf.Tensor]:
+    def call(attributes: tuple[Any, ...], *tensors: object) -> list[tf.Tensor]:
         return tangent(dict(zip(attributes[::2], attributes[1::2], strict=True)), *tensors)
 
     forwardprop._SPECIAL_CASES[name] = call
@@ -160,7 +160,7 @@ def keep_from_autograph(package: str) -> None:
     autograph_config.CONVERSION_RULES += (autograph_config.DoNotConvert(package),)
 
 
-def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_users_code(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Calls what a user may have written, with AutoGraph if the enclosing tf.function has it on."""
     if not tf.executing_eagerly():
         autograph = tf.__internal__.autograph
@@ -180,7 +180,7 @@ def at_its_bound(x: tf.Tensor) -> tf.Tensor:
     return padded
 
 
-def is_ref(value: Any) -> bool:
+def is_ref(value: tf.Tensor | tf.Variable) -> bool:
     """Whether this is a TensorFlow 1 ref variable, or a reference to one."""
     return value.dtype != value.dtype.base_dtype
 
@@ -252,7 +252,7 @@ def call_with_gradient(function: Callable[..., Any], *inputs: tf.Tensor) -> Any:
         flat = tf.nest.flatten(results)
         outputs = tf.identity_n([*flat, *inputs])
 
-    def backward(*upstream: Any) -> list[Any]:
+    def backward(*upstream: object) -> list[Any]:
         return [None] * len(flat) + tf.nest.flatten(gradient(*upstream[: len(flat)]))
 
     outputs[0].op._gradient_function = lambda _, *upstream: backward(*upstream)
@@ -313,7 +313,9 @@ class SavedAside:
         with tf.device("/CPU:0"):
             object_map[self].value = tf.identity(self._aside())
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)  # type: ignore[misc]
         return children | ({"aside": self._aside()} if save_type == "savedmodel" else {})
 
@@ -335,7 +337,9 @@ class Labelled:
         """By a variable's id, any other that is to take its value. None restores nothing."""
         raise NotImplementedError
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         children = super()._trackable_children(save_type, **kwargs)  # type: ignore[misc]
         label = {_LABEL + self._label(): _EMPTY} if save_type == "checkpoint" else {}
         return label | children
@@ -366,7 +370,7 @@ def _with_places(child: Any, places: dict[int, Any]) -> Any:
     return tf.__internal__.tracking.wrap([_with_places(each, places) for each in child])
 
 
-def clone_as(cls: type, optimizer: Any) -> Any:
+def clone_as(cls: type, optimizer: tf.compat.v1.train.Optimizer) -> Any:
     """A v1 optimizer of another class, with copies of this one's slots and counters.
 
     In a graph it shares them instead, as their values are in a Session.

@@ -139,7 +139,7 @@ def our_op_in(node: tf.compat.v1.NodeDef) -> str:
 
 
 @tf.RegisterGradient(_GRADIENT)
-def _gradient(node: tf.Operation | None, *upstream: Any) -> Any:
+def _gradient(node: tf.Operation | None, *upstream: object) -> Any:
     if node is None:  # `tf.saved_model.save` tries it so. What it stores is never used.
         return [None] * len(upstream)
     ours = MarkedNode(node)

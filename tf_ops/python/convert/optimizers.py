@@ -10,9 +10,10 @@ from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.convert import keras3
 from tf_ops.python.optim.keras.optimizer import OPTIONS
 from tf_ops.python.runtime import twins
+from tf_ops.python.runtime.types import Config
 
 
-def fuse(optimizer: Any, **options: Any) -> Any:
+def fuse(optimizer: Any, **options: object) -> Any:
     """Our twin of a stock optimizer, with its settings and a copy of any state that it has.
 
     Args:
@@ -40,7 +41,7 @@ def is_keras_2(value: Any) -> bool:
     return any(package_of(cls) == "tf_keras" for cls in type(value).__mro__)
 
 
-def _fuse_keras_2(optimizer: Any, options: dict[str, Any]) -> Any:
+def _fuse_keras_2(optimizer: Any, options: Config) -> Any:
     import tf_keras
 
     from tf_ops.python.compat import private_tf_keras
@@ -68,7 +69,7 @@ def scaled_like(scaling: Any, inner: Any) -> Any:
     return result
 
 
-def _clone(optimizer: Any, base: type, clone_as: Any, options: dict[str, Any]) -> Any:
+def _clone(optimizer: Any, base: type, clone_as: Any, options: Config) -> Any:
     """These twins have no attribute that stock lacks."""
     if options:
         raise TypeError(

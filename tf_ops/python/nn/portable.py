@@ -33,7 +33,7 @@ class Portable:
         name = "".join(word.capitalize() for word in wrapper.__name__.split("_"))
         self._inputs = [argument for argument, _ in private_tf.op_inputs(f"TfOps>{name}")]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if tf.executing_eagerly():
             return self._wrapper(*args, **kwargs)
         given = dict(self._signature.bind(*args, **kwargs).arguments)

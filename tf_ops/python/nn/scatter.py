@@ -10,13 +10,18 @@ from tf_ops.python.compat import private_tf, private_tf_calls
 from tf_ops.python.compat.private_tf_calls import Input
 from tf_ops.python.nn.portable import Portable
 from tf_ops.python.runtime import devices, warn
+from tf_ops.python.runtime.types import TensorLike
 
 tf.no_gradient("TfOps>ScatterAdd")
 tf.no_gradient("TfOps>ResourceScatterAdd")
 
 
 def scatter_add(
-    ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None
+    ref: Any,
+    indices: TensorLike,
+    updates: TensorLike,
+    use_locking: bool = False,
+    name: str | None = None,
 ) -> Any:
     """Adds `updates` to rows of a variable, like `tf.compat.v1.scatter_add`.
 
@@ -68,7 +73,7 @@ def scatter_add(
     return private_tf.read_after(ref, op)
 
 
-def _by_stock(resource: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor, **_: Any) -> Any:
+def _by_stock(resource: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor, **_: object) -> Any:
     return tf.raw_ops.ResourceScatterAdd(resource=resource, indices=indices, updates=updates)
 
 
@@ -76,7 +81,7 @@ _add_to_resource = Portable(gen_state_ops.resource_scatter_add, _by_stock)
 
 
 def _add_to_ref(
-    ref: tf.Tensor, indices: Any, updates: tf.Tensor, use_locking: bool, name: str | None
+    ref: tf.Tensor, indices: TensorLike, updates: tf.Tensor, use_locking: bool, name: str | None
 ) -> tf.Tensor:
     """No function can take a ref variable, so stock's node itself stands for our op."""
     inputs = [tf.convert_to_tensor(each) for each in (ref, indices, updates)]

@@ -1,9 +1,8 @@
 """Which variables decay, in BERT's, tf.contrib's and TensorFlow Addons' optimizers."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import tensorflow as tf
 
@@ -21,14 +20,14 @@ class DecayVarList:
     """The `decay_var_list` of the call of `minimize` or `apply_gradients` that is under way."""
 
     def __init__(self) -> None:
-        self._calls: list[set[Any]] = []  # Replicas enter and leave in any order.
+        self._calls: list[set[Hashable]] = []  # Replicas enter and leave in any order.
 
     @property
-    def keys(self) -> set[Any] | None:
+    def keys(self) -> set[Hashable] | None:
         return self._calls[-1] if self._calls else None
 
     @contextmanager
-    def given(self, optimizer: Any, variables: Sequence[tf.Variable] | None) -> Iterator[None]:
+    def given(self, optimizer: object, variables: Sequence[tf.Variable] | None) -> Iterator[None]:
         """None keeps the list of an outer call."""
         if variables is None:
             yield

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import tensorflow as tf
 
 from tf_ops.python.runtime.dtypes import float64
-from tf_ops.python.runtime.types import Scalar
+from tf_ops.python.runtime.types import Config, Scalar
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Options:
 
     def at(self, positions: int | list[int]) -> "Options":
         """Those of some of a step's updates. For one position, all values are scalars."""
-        picked: dict[str, Any] = {}
+        picked: Config = {}
         for name, value in self.numbers().items():
             if isinstance(value, PerVariable):
                 values = tf.gather(float64(value.values), positions)

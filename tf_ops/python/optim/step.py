@@ -1,7 +1,7 @@
 """The update step that all front ends share: one op per group of like variables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import takes
 from tf_ops.python.runtime.errors import ArgumentError
 from tf_ops.python.runtime.gradients import kind_of, split, values_of
-from tf_ops.python.runtime.types import Gradient, Write
+from tf_ops.python.runtime.types import Config, Gradient, Write
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ def measure(updates: Sequence[Update], options: Options = NO_OPTIONS) -> tf.Tens
 
 def _cut(updates: Sequence[Update]) -> list[list[tuple[int, Update]]]:
     """For each op, its updates on one device, with their positions."""
-    groups: dict[Any, list[tuple[int, Update]]] = defaultdict(list)
+    groups: dict[Hashable, list[tuple[int, Update]]] = defaultdict(list)
     for position, update in enumerate(updates):
         for local in _on_each_device(update):
             groups[_group_key(local)].append((position, local))
@@ -116,7 +116,7 @@ def _on_each_device(update: Update) -> list[Update]:
     ]
 
 
-def _group_key(update: Update) -> tuple[Any, ...]:
+def _group_key(update: Update) -> Hashable:
     kind = (update.grad is None, update.average is None)
     # XLA would compile the update of all variables again for each new number of slices.
     is_apart = isinstance(update.grad, tf.IndexedSlices) and devices.falls_back(
@@ -142,7 +142,7 @@ def _measure_group(group: Sequence[tuple[int, Update]], total: int, options: Opt
         return _run(gen_training_ops.resource_measure_rule, updates, **arguments)
 
 
-def _run(op: Callable[..., Any], updates: Sequence[Update], **arguments: Any) -> Any:
+def _run(op: Callable[..., Any], updates: Sequence[Update], **arguments: object) -> Any:
     first = updates[0]
     return devices.run(
         op,
@@ -161,7 +161,7 @@ def _slot_dtype(update: Update) -> tf.DType | None:
     return min((slot.dtype for slot in update.slots), key=lambda dtype: dtype.size, default=None)
 
 
-def _arguments(group: Sequence[tuple[int, Update]], total: int, options: Options) -> dict[str, Any]:
+def _arguments(group: Sequence[tuple[int, Update]], total: int, options: Options) -> Config:
     """All of an op's but the variables."""
     positions, updates = zip(*group, strict=True)
     first = updates[0]

@@ -14,7 +14,7 @@ _FEWEST_SLICES = 256
 
 
 def run(
-    op: Callable[..., Any], device: str | None, has_cuda_kernel: bool = True, /, **arguments: Any
+    op: Callable[..., Any], device: str | None, has_cuda_kernel: bool = True, /, **arguments: object
 ) -> Any:
     """Calls op(**arguments) for data on `device`. None stands for wherever TensorFlow likes."""
     if not falls_back(device, has_cuda_kernel):
@@ -81,7 +81,7 @@ def _frozen(value: Any) -> Any:
 def _compiled(
     op: Callable[..., Any], attributes: tuple[tuple[str, Any], ...]
 ) -> Callable[..., Any]:
-    def call(**tensors: Any) -> Any:
+    def call(**tensors: object) -> Any:
         result = op(**tensors, **dict(attributes))
         # A function cannot return an op, but its callers need something to wait for.
         return tf.constant(True) if isinstance(result, tf.Operation) else result

@@ -32,7 +32,7 @@ def with_summed_gradients(
     return replica.merge_call(reduce_and_step, args=(list(grads),))
 
 
-def once_for_all_replicas(step: Callable[..., Any], *args: Any) -> Any:
+def once_for_all_replicas(step: Callable[..., Any], *args: object) -> Any:
     """Calls step(*args), with each argument's values on all replicas, where the strategy allows."""
     replica = tf.distribute.get_replica_context()
     if not tf.distribute.has_strategy() or replica is None or not private_tf.needs_merge_call():
@@ -63,7 +63,7 @@ def _sees_all_replicas() -> bool:
     return tf.distribute.in_cross_replica_context() and not private_tf.in_update_context()
 
 
-def by_device(var: tf.Variable, *others: Any) -> list[tuple[tf.Variable, list[Any]]]:
+def by_device(var: tf.Variable, *others: object) -> list[tuple[tf.Variable, list[Any]]]:
     """Each copy of a variable, with the copies of `others` that go with it."""
     copies, columns = local_values(var), [local_values(other) for other in others]
     return [

@@ -33,7 +33,7 @@ class _StandIn:
             raise AttributeError(name)
         return getattr(self._load(), name)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return self._load()(*args, **kwargs)
 
 

@@ -4,11 +4,11 @@ import ctypes
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python.runtime import catalog
+from tf_ops.python.runtime.types import Config
 
 PATH = Path(__file__).parents[1] / "libtf_ops.so"
 REBUILD = (
@@ -17,7 +17,7 @@ REBUILD = (
 )
 
 
-def _check_tensorflow(info: dict[str, Any]) -> None:
+def _check_tensorflow(info: Config) -> None:
     """A library for another TensorFlow may lack symbols, or load and then crash."""
     built, abi = info["tensorflow"], tf.sysconfig.CXX11_ABI_FLAG
     if built.split(".")[:2] != tf.__version__.split(".")[:2] or info["cxx11_abi"] != abi:
@@ -27,7 +27,7 @@ def _check_tensorflow(info: dict[str, Any]) -> None:
         )
 
 
-def load(path: Path) -> dict[str, Any]:
+def load(path: Path) -> Config:
     """Registers the library's ops, and returns its description of itself."""
     info = path.with_name("build_info.json")
     if not (path.exists() and info.exists()):
@@ -58,7 +58,7 @@ _description = load(PATH)
 
 ISA: str = _description["isa"]
 SUPPORTED_ISAS: list[str] = _description["isas"]
-BUILD_INFO: dict[str, Any] = json.loads(PATH.with_name("build_info.json").read_text())
+BUILD_INFO: Config = json.loads(PATH.with_name("build_info.json").read_text())
 HAS_CUDA: bool = _description["cuda"]
 RULES = catalog.rules(_description["catalog"])
 OPS = catalog.ops(_description["catalog"])

@@ -65,7 +65,7 @@ def in_range(**exceptions: Range) -> Callable[[Class], Class]:
         construct, signature = cls.__init__, inspect.signature(cls.__init__)
 
         @functools.wraps(construct)
-        def check_and_construct(*args: Any, **kwargs: Any) -> None:
+        def check_and_construct(*args: object, **kwargs: object) -> None:
             for name, value in [*zip(signature.parameters, args, strict=False), *kwargs.items()]:
                 if name in ranges:
                     ranges[name].check(name, value)

@@ -11,7 +11,7 @@ import tensorflow as tf
 _locks: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def one_at_a_time(optimizer: Any) -> contextlib.AbstractContextManager[Any]:
+def one_at_a_time(optimizer: object) -> contextlib.AbstractContextManager[Any]:
     """Makes threads take turns at an optimizer's step, or at tracing it.
 
     Not under a strategy, whose replicas are threads that wait for each other within the step.

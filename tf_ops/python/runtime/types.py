@@ -20,6 +20,9 @@ TensorLike: TypeAlias = tf.types.experimental.TensorLike
 # Dense, ragged or sparse.
 AnyTensor: TypeAlias = TensorLike | tf.RaggedTensor | tf.SparseTensor
 
+# None stands for a size that is not known.
+Shape: TypeAlias = tf.TensorShape | Sequence[int | None]
+
 # Values by their names: a Keras config, or keyword arguments.
 Config: TypeAlias = dict[str, Any]
 

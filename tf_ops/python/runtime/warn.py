@@ -3,12 +3,11 @@
 import inspect
 import warnings
 import weakref
-from typing import Any
 
-_given: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_given: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
 
 
-def once(owner: Any, message: str) -> None:
+def once(owner: object, message: str) -> None:
     """Once for each optimizer, loss or function, at the line that called into this package."""
     given = _given.setdefault(owner, set())
     if message in given:

@@ -13,6 +13,7 @@ from tf_ops.python.convert import keras2
 from tf_ops.python.convert.optimizers import fuse, scaled_like
 from tf_ops.python.optim.legacy.base import WideState
 from tf_ops.python.runtime import twins
+from tf_ops.python.runtime.types import Config
 from tf_ops.python.tools.comparison import LAZY, OURS, STOCK, Comparison
 from tf_ops.python.tools.timing import Step, time_in_turns
 
@@ -64,7 +65,7 @@ def _metric_variables(model: tf_keras.Model) -> list[tf.Variable]:
     return [var for metric in model.metrics for var in metric.variables]
 
 
-def _contestants(optimizer: Any) -> dict[str, Any]:
+def _contestants(optimizer: Any) -> Config:
     """Fresh optimizers."""
     if isinstance(optimizer, tf_keras.optimizers.legacy.Optimizer):
         ours = type(fuse(optimizer)).from_config(optimizer.get_config())
@@ -91,7 +92,7 @@ def _step(model: tf_keras.Model, data: Any, optimizer: Any, sparse: set[str]) ->
     """It has run once, and added the names of variables with sparse gradients to `sparse`."""
     apply_gradients = optimizer.apply_gradients
 
-    def watch(grads_and_vars: Any, *args: Any, **kwargs: Any) -> Any:
+    def watch(grads_and_vars: Any, *args: object, **kwargs: object) -> Any:
         pairs = list(grads_and_vars)
         sparse.update(var.name for grad, var in pairs if isinstance(grad, tf.IndexedSlices))
         return apply_gradients(pairs, *args, **kwargs)

@@ -1,24 +1,23 @@
 """Softmax cross-entropy, with the signatures of `tf.nn`."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from tf_ops.python.nn.cross_entropy import ops
 from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.types import Scalar, TensorLike
 
 
 def softmax_cross_entropy_with_logits(
-    labels: Any,
-    logits: Any,
+    labels: TensorLike,
+    logits: TensorLike,
     axis: int = -1,
     name: str | None = None,
     *,
-    label_smoothing: Any = 0.0,
-    class_weights: Any = None,
-    soft_cap: Any = None,
-    z_loss: Any = 0.0,
+    label_smoothing: Scalar = 0.0,
+    class_weights: TensorLike | None = None,
+    soft_cap: Scalar | None = None,
+    z_loss: Scalar = 0.0,
 ) -> tf.Tensor:
     """Like `tf.nn.softmax_cross_entropy_with_logits`.
 
@@ -60,15 +59,15 @@ def softmax_cross_entropy_with_logits(
 
 
 def sparse_softmax_cross_entropy_with_logits(
-    labels: Any,
-    logits: Any,
+    labels: TensorLike,
+    logits: TensorLike,
     name: str | None = None,
     *,
     ignore_index: int | None = None,
-    label_smoothing: Any = 0.0,
-    class_weights: Any = None,
-    soft_cap: Any = None,
-    z_loss: Any = 0.0,
+    label_smoothing: Scalar = 0.0,
+    class_weights: TensorLike | None = None,
+    soft_cap: Scalar | None = None,
+    z_loss: Scalar = 0.0,
 ) -> tf.Tensor:
     """Like `tf.nn.sparse_softmax_cross_entropy_with_logits`.
 
@@ -107,7 +106,7 @@ def _loss(logits: tf.Tensor, labels: tf.Tensor, options: LossOptions) -> tf.Tens
     return tf.cast(options.run(op, options.needs_v2, logits=logits, labels=labels)[0], logits.dtype)
 
 
-def integer_labels(labels: Any) -> tf.Tensor:
+def integer_labels(labels: TensorLike) -> tf.Tensor:
     labels = tf.convert_to_tensor(labels, dtype_hint=tf.int64)
     if not labels.dtype.is_integer:
         raise TypeError(f"`labels` must be integers, but have dtype {labels.dtype.name}.")

@@ -23,7 +23,7 @@ def _through_softmax(logits: tf.Tensor, grad: tf.Tensor) -> tuple[tf.Tensor, tf.
     return softmax, grad - tf.reduce_sum(softmax * grad, -1, keepdims=True)
 
 
-def _wants_label_gradient(op: Any) -> bool:
+def _wants_label_gradient(op: tf.Operation) -> bool:
     return op.inputs[1].dtype.is_floating and not private_tf.skips_input(op, 1)
 
 
@@ -106,20 +106,20 @@ class _Call:
 
 @tf.RegisterGradient("TfOps>CrossEntropy")
 @tf.RegisterGradient("TfOps>CrossEntropyV2")
-def _cross_entropy(op: Any, upstream: tf.Tensor, *_: Any) -> list[tf.Tensor | None]:
+def _cross_entropy(op: tf.Operation, upstream: tf.Tensor, *_: object) -> list[tf.Tensor | None]:
     call = _Call(op)
     return call.in_order(call.of_loss(upstream))
 
 
 @tf.RegisterGradient("TfOps>CrossEntropyGrad")
 @tf.RegisterGradient("TfOps>CrossEntropyGradV2")
-def _cross_entropy_grad(op: Any, grad: tf.Tensor) -> list[tf.Tensor | None]:
+def _cross_entropy_grad(op: tf.Operation, grad: tf.Tensor) -> list[tf.Tensor | None]:
     call = _Call(op)
     return call.in_order(call.of_grad(grad))
 
 
 @tf.RegisterGradient("TfOps>CrossEntropyAndGrad")
-def _cross_entropy_and_grad(op: Any, *grads: tf.Tensor) -> list[tf.Tensor | None]:
+def _cross_entropy_and_grad(op: tf.Operation, *grads: tf.Tensor) -> list[tf.Tensor | None]:
     call = _Call(op)
     total = call.of_grad(grads[-1])
     for name, grad in call.of_loss(grads[0]).items():
@@ -129,7 +129,9 @@ def _cross_entropy_and_grad(op: Any, *grads: tf.Tensor) -> list[tf.Tensor | None
 
 @tf.RegisterGradient("TfOps>SoftmaxCrossEntropyWithLogits")
 @tf.RegisterGradient("TfOps>SparseSoftmaxCrossEntropyWithLogits")
-def _stock_signature(op: Any, by_loss: tf.Tensor, by_backprop: tf.Tensor) -> list[tf.Tensor | None]:
+def _stock_signature(
+    op: tf.Operation, by_loss: tf.Tensor, by_backprop: tf.Tensor
+) -> list[tf.Tensor | None]:
     features, labels = op.inputs
     by_loss, by_backprop = tf.convert_to_tensor(by_loss), tf.convert_to_tensor(by_backprop)
     backprop = op.outputs[1]

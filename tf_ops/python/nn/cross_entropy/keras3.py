@@ -19,6 +19,7 @@ from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.ranges import FRACTION
 from tf_ops.python.runtime.twins import twin_of
+from tf_ops.python.runtime.types import Config, TensorLike
 
 
 def _logits(y_pred: tf.Tensor, from_logits: bool) -> tf.Tensor | None:
@@ -44,10 +45,12 @@ _EXACT_IN_FLOAT32 = 2**24
 class _ExactCounts(stock.Loss):
     """Stock casts labels, and counts of examples, to the loss's dtype, which may not hold them."""
 
-    def _label_dtype(self, y_pred: Any) -> str:
+    def _label_dtype(self, y_pred: TensorLike) -> str:
         return self.dtype
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+    def __call__(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> tf.Tensor:
         label_dtype = self._label_dtype(y_pred)
         if label_dtype == self.dtype and self.dtype in ("float32", "float64"):
             return super().__call__(y_true, y_pred, sample_weight)
@@ -110,14 +113,14 @@ class SparseCategoricalCrossentropy(stock.SparseCategoricalCrossentropy, _ExactC
         self.from_logits, self.ignore_class = from_logits, ignore_class
         self.axis, self.label_smoothing = axis, label_smoothing
 
-    def _label_dtype(self, y_pred: Any) -> str:
+    def _label_dtype(self, y_pred: TensorLike) -> str:
         shape = tf.TensorShape(getattr(y_pred, "shape", None))
         classes = shape[self.axis] if shape.rank else None
         if max(classes or 0, abs(self.ignore_class or 0)) > _EXACT_IN_FLOAT32:
             return "float64"
         return compute_dtype(self.dtype).name
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"axis": self.axis, "label_smoothing": self.label_smoothing}
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:

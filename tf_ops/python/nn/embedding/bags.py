@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
+from tf_ops.python.runtime.types import AnyTensor, Config, Write
 
 COMBINERS = ("mean", "sqrtn", "sum")
 NO_ID = -1
@@ -29,7 +30,7 @@ class Bags:
     from_end: bool = False
     void: tf.Tensor | None = None
 
-    def arguments(self, wide: tf.DType) -> dict[str, Any]:
+    def arguments(self, wide: tf.DType) -> Config:
         return {
             "ids": self.ids,
             "splits": tf.constant([], tf.int64) if self.splits is None else self.splits,
@@ -93,14 +94,16 @@ def check_combiner(combiner: str) -> None:
         raise ValueError(f"`combiner` must be one of {COMBINERS}, but is {combiner!r}.")
 
 
-def integers(ids: Any) -> tf.Tensor:
+def integers(ids: AnyTensor) -> tf.Tensor:
     ids = tf.convert_to_tensor(ids, dtype_hint=tf.int64)
     if not ids.dtype.is_integer:
         raise TypeError(f"Ids must be integers, but have dtype {ids.dtype.name}.")
     return ids if ids.dtype == tf.int32 else tf.cast(ids, tf.int64)
 
 
-def from_splits(ids: tf.RaggedTensor, splits: tf.Tensor, weights: Any, **options: Any) -> Bags:
+def from_splits(
+    ids: tf.RaggedTensor, splits: tf.Tensor, weights: AnyTensor | None, **options: Any
+) -> Bags:
     """For ragged ids of two axes, which their shape need not show while tracing."""
     values = integers(ids.values)
     if values.shape.rank is None:
@@ -109,7 +112,11 @@ def from_splits(ids: tf.RaggedTensor, splits: tf.Tensor, weights: Any, **options
 
 
 def from_entries(
-    bag_of_each: tf.Tensor, count: tf.Tensor, ids: Any, weights: tf.Tensor | None, **options: Any
+    bag_of_each: tf.Tensor,
+    count: tf.Tensor,
+    ids: AnyTensor,
+    weights: tf.Tensor | None,
+    **options: Any,
 ) -> Bags:
     """For the entries of a SparseTensor, in any order. `options` are those of `Bags`."""
     ids = integers(ids)
@@ -153,7 +160,7 @@ def refuse(faults: tf.Tensor, values: tf.Tensor, problem: str) -> tf.Tensor:
     return tf.cond(tf.reduce_any(faults), fail, lambda: tf.constant(True))
 
 
-def weights_like(ids: Any, weights: Any, wide: tf.DType) -> tf.Tensor | None:
+def weights_like(ids: AnyTensor, weights: AnyTensor | None, wide: tf.DType) -> tf.Tensor | None:
     """The values of weights that have the form of the ids."""
     if weights is None:
         return None
@@ -176,7 +183,7 @@ def _kind_of(value: object) -> type | None:
     return next((k for k in (tf.RaggedTensor, tf.SparseTensor) if isinstance(value, k)), None)
 
 
-def _same(name: str, theirs: tf.Tensor, ours: tf.Tensor) -> Any:
+def _same(name: str, theirs: tf.Tensor, ours: tf.Tensor) -> Write:
     if theirs is ours:
         return None
     problem = f"The weights do not fit the ids: their {name} differ."

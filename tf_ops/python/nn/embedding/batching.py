@@ -10,16 +10,17 @@ from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf import LoopInput
 from tf_ops.python.nn.embedding import ops
 from tf_ops.python.nn.embedding.gradients import OPTIONS, options_of
+from tf_ops.python.runtime.types import Config
 
 
-def _pool(table: tf.Tensor, *bags: Any, dtype: tf.DType, **options: Any) -> tf.Tensor:
+def _pool(table: tf.Tensor, *bags: object, dtype: tf.DType, **options: object) -> tf.Tensor:
     if table.dtype == tf.resource:
         return ops.resource_embedding_bag(table, *bags, dtype, **options)
     return ops.embedding_bag(table, *bags, **options)
 
 
 def _tangent(
-    attributes: dict[str, Any],
+    attributes: Config,
     inputs: Sequence[Any],
     outputs: Sequence[Any],
     tangents: Sequence[Any],

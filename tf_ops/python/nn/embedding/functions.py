@@ -16,17 +16,18 @@ from tf_ops.python.nn.embedding.bags import (
     refuse,
     weights_like,
 )
-from tf_ops.python.nn.embedding.table import Table
+from tf_ops.python.nn.embedding.table import Params, Table
+from tf_ops.python.runtime.types import AnyTensor, Scalar
 
 
 @private_tf.add_dispatch_support
 def embedding_bag(
-    params: Any,
-    ids: Any,
-    weights: Any = None,
+    params: Params,
+    ids: AnyTensor,
+    weights: AnyTensor | None = None,
     combiner: str = "mean",
     padding_id: int | None = None,
-) -> Any:
+) -> AnyTensor:
     """Looks up the ids of each bag, and pools their rows.
 
     pooled[bag] = sum(weights[i] * params[ids[i]] for i in bag) / divisor
@@ -54,7 +55,9 @@ def embedding_bag(
         return pool_last_axis(Table(params), ids, weights, combiner=combiner, padding_id=padding_id)
 
 
-def pool_last_axis(table: Table, ids: Any, weights: Any, **options: Any) -> Any:
+def pool_last_axis(
+    table: Table, ids: AnyTensor, weights: AnyTensor | None, **options: Any
+) -> AnyTensor:
     """`options` are those of `Bags`."""
     values = weights_like(ids, weights, table.wide)
     if isinstance(ids, tf.SparseTensor):
@@ -68,11 +71,11 @@ def pool_last_axis(table: Table, ids: Any, weights: Any, **options: Any) -> Any:
 
 @private_tf.add_dispatch_support
 def embedding_lookup_sparse(
-    params: Any,
-    sp_ids: Any,
-    sp_weights: Any,
+    params: Params,
+    sp_ids: AnyTensor,
+    sp_weights: AnyTensor | None,
     combiner: str | None = None,
-    max_norm: Any = None,
+    max_norm: Scalar | None = None,
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> tf.Tensor:
@@ -100,12 +103,12 @@ def embedding_lookup_sparse(
 
 @private_tf.add_dispatch_support
 def safe_embedding_lookup_sparse(
-    embedding_weights: Any,
-    sparse_ids: Any,
-    sparse_weights: Any = None,
+    embedding_weights: Params,
+    sparse_ids: AnyTensor,
+    sparse_weights: AnyTensor | None = None,
     combiner: str | None = "mean",
-    default_id: Any = None,
-    max_norm: Any = None,
+    default_id: int | tf.Tensor | None = None,
+    max_norm: Scalar | None = None,
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> tf.Tensor:
@@ -134,7 +137,7 @@ def safe_embedding_lookup_sparse(
         return pooled if is_ragged else _in_shape_of(sparse_ids, pooled)
 
 
-def _with_default(bags: Bags, default_id: Any) -> Bags:
+def _with_default(bags: Bags, default_id: int | tf.Tensor) -> Bags:
     """Each bag gains an id, which is padding unless the bag is empty."""
     counts, count = tf.cast(bags.counts(), tf.int64), tf.size(bags.splits) - 1
     is_empty = tf.equal(tf.math.unsorted_segment_sum(counts, bags.bag_of_each(), count), 0)
@@ -153,13 +156,13 @@ def _with_default(bags: Bags, default_id: Any) -> Bags:
     return replace(bags, ids=ids.values, splits=ids.row_splits, weights=weights)
 
 
-def _sparse_or_ragged(ids: Any, name: str) -> Any:
+def _sparse_or_ragged(ids: AnyTensor, name: str) -> AnyTensor:
     if not isinstance(ids, tf.SparseTensor | tf.RaggedTensor):
         raise TypeError(f"`{name}` must be sparse or ragged, but is a {type(ids).__name__}.")
     return ids
 
 
-def _along_last_axis(ids: tf.SparseTensor, weights: tf.Tensor | None, **options: Any) -> Bags:
+def _along_last_axis(ids: tf.SparseTensor, weights: tf.Tensor | None, **options: object) -> Bags:
     if ids.shape.rank == 2:
         owners, count = ids.indices[:, 0], ids.dense_shape[0]
     else:

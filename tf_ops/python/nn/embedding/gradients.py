@@ -1,13 +1,13 @@
 """The gradients of the pooled lookups."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.embedding import ops
 from tf_ops.python.runtime.gradients import densify
+from tf_ops.python.runtime.types import Config, Gradient
 
 private_tf.register_read_only("TfOps>ResourceEmbeddingBag")
 private_tf.register_read_only("TfOps>ResourceEmbeddingBagWeightsGrad")
@@ -16,16 +16,16 @@ private_tf.register_read_only("TfOps>ResourceEmbeddingBagWeightsGrad")
 OPTIONS = ("ragged", "weighted", "combiner", "padding_id", "from_end")
 
 
-def options_of(op: Any) -> dict[str, Any]:
+def options_of(op: tf.Operation) -> Config:
     return {name: op.get_attr(name) for name in OPTIONS}
 
 
-def _wants_weights(op: Any) -> bool:
+def _wants_weights(op: tf.Operation) -> bool:
     return op.get_attr("weighted") and not private_tf.skips_input(op, 3)
 
 
 def _by_table(
-    table: tf.Tensor, upstream: tf.Tensor, bags: Sequence[tf.Tensor], options: dict[str, Any]
+    table: tf.Tensor, upstream: tf.Tensor, bags: Sequence[tf.Tensor], options: Config
 ) -> tf.IndexedSlices:
     is_resource = table.dtype == tf.resource
     shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
@@ -38,7 +38,7 @@ def _by_table(
 
 @tf.RegisterGradient("TfOps>EmbeddingBag")
 @tf.RegisterGradient("TfOps>ResourceEmbeddingBag")
-def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
+def _embedding_bag(op: tf.Operation, upstream: tf.Tensor) -> list[Gradient | None]:
     table, *bags = op.inputs
     if isinstance(upstream, tf.IndexedSlices):  # `convert_to_tensor` would warn of its size.
         upstream = densify(upstream, op.outputs[0])
@@ -57,7 +57,9 @@ def _embedding_bag(op: Any, upstream: tf.Tensor) -> list[Any]:
 
 
 @tf.RegisterGradient("TfOps>EmbeddingBagGrad")
-def _embedding_bag_grad(op: Any, by_values: tf.Tensor, _: Any) -> list[Any]:
+def _embedding_bag_grad(
+    op: tf.Operation, by_values: tf.Tensor, _: tf.Tensor
+) -> list[Gradient | None]:
     """A lookup again, in a table whose rows are the slices."""
     upstream, ids, splits, weights, rows = op.inputs
     options, by_values = options_of(op), tf.convert_to_tensor(by_values)
@@ -75,7 +77,7 @@ def _embedding_bag_grad(op: Any, by_values: tf.Tensor, _: Any) -> list[Any]:
 
 @tf.RegisterGradient("TfOps>EmbeddingBagWeightsGrad")
 @tf.RegisterGradient("TfOps>ResourceEmbeddingBagWeightsGrad")
-def _embedding_bag_weights_grad(op: Any, grad: tf.Tensor) -> list[Any]:
+def _embedding_bag_weights_grad(op: tf.Operation, grad: tf.Tensor) -> list[Gradient | None]:
     """The incoming gradient takes the place of the weights."""
     table, ids, splits, _, upstream = op.inputs
     bags, options = (ids, splits, tf.convert_to_tensor(grad)), options_of(op) | {"weighted": True}

@@ -9,6 +9,7 @@ from tf_ops.python.compat import private_keras
 from tf_ops.python.nn.embedding.pooling import Pooling
 from tf_ops.python.nn.embedding.table import Table
 from tf_ops.python.runtime.keras_names import register
+from tf_ops.python.runtime.types import AnyTensor
 
 
 @register
@@ -29,11 +30,11 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
         embeddings_regularizer: Any = None,
         embeddings_constraint: Any = None,
         mask_zero: bool = False,
-        weights: Any = None,
+        weights: AnyTensor | None = None,
         combiner: str = "mean",
         *,
         padding_id: int | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             input_dim,
@@ -47,7 +48,7 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
         )
         self._set_pooling(combiner, padding_id)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if self.trainable and private_keras.is_used_by_keras_2([*args, *kwargs.values()]):
             raise TypeError(
                 "tf_ops.layers.EmbedReduce is a Keras 3 layer, whose table a Keras 2 model would "
@@ -55,14 +56,14 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
             )
         return super().__call__(*args, **kwargs)
 
-    def call(self, inputs: Any, weights: Any = None) -> Any:
+    def call(self, inputs: AnyTensor, weights: AnyTensor | None = None) -> AnyTensor:
         table = Table(self.embeddings, autocast=False)
         dtype = self.compute_dtype
         if weights is not None:
             dtype = keras.backend.result_type(dtype, weights.dtype)
         return tf.cast(self._pool(table, inputs, weights), dtype)
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:
         """For dense ids, the bags that hold more than padding."""
         is_dense = not isinstance(inputs, tf.SparseTensor | tf.RaggedTensor) and not any(
             getattr(inputs, kind, False) for kind in ("sparse", "ragged")
@@ -72,5 +73,7 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
         counts = keras.ops.not_equal(inputs, 0)
         return counts if len(inputs.shape) <= 1 else keras.ops.any(counts, -1)
 
-    def compute_output_spec(self, inputs: Any, weights: Any = None) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, inputs: AnyTensor, weights: AnyTensor | None = None
+    ) -> keras.KerasTensor:
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.compute_dtype)

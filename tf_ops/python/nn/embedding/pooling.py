@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_ops.python.nn.embedding.bags import check_combiner
 from tf_ops.python.nn.embedding.functions import pool_last_axis
 from tf_ops.python.nn.embedding.table import Table
+from tf_ops.python.runtime.types import AnyTensor, Config, Shape, TensorLike
 
 
 class Pooling:
@@ -23,7 +24,7 @@ class Pooling:
         self.combiner = combiner
         self.padding_id = 0 if self.mask_zero else None if padding_id is None else int(padding_id)
 
-    def _pool(self, table: Table, ids: Any, weights: Any) -> Any:
+    def _pool(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
         if ids.shape.rank is None or (weights is not None and weights.shape.rank is None):
             raise ValueError(
                 "EmbedReduce must know the rank of its ids and weights, since it pools the last "
@@ -39,11 +40,13 @@ class Pooling:
             return self._weigh_bags(table, ids, _dense(weights))
         return self._pool_last_axis(table, ids, weights, self.combiner)
 
-    def _pool_last_axis(self, table: Table, ids: Any, weights: Any, combiner: str) -> Any:
+    def _pool_last_axis(
+        self, table: Table, ids: AnyTensor, weights: AnyTensor | None, combiner: str
+    ) -> AnyTensor:
         options = {"combiner": combiner, "padding_id": self.padding_id, "from_end": True}
         return pool_last_axis(table, ids, _in_form_of(ids, weights), **options)
 
-    def _look_up(self, table: Table, ids: Any, weights: Any) -> tf.Tensor:
+    def _look_up(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> tf.Tensor:
         """Each id is a bag, whose weight cancels in a mean."""
         if weights is None or self.combiner != "sum":
             weights = None
@@ -52,7 +55,7 @@ class Pooling:
         ids = tf.sparse.expand_dims(ids) if isinstance(ids, tf.SparseTensor) else ids[..., None]
         return self._pool_last_axis(table, ids, weights, "sum")
 
-    def _weigh_bags(self, table: Table, ids: Any, weights: tf.Tensor) -> tf.Tensor:
+    def _weigh_bags(self, table: Table, ids: AnyTensor, weights: tf.Tensor) -> tf.Tensor:
         """With one weight for a whole bag, keras-rs's divisor counts it once."""
         sums = self._pool_last_axis(table, ids, None, "sum")
         weights = tf.cast(weights, sums.dtype)
@@ -63,21 +66,23 @@ class Pooling:
             weights = tf.math.divide_no_nan(weights, divisors)
         return sums * weights
 
-    def _has_mask(self, ids: Any) -> bool:
+    def _has_mask(self, ids: AnyTensor) -> bool:
         """Whether the result has places to mask. A matrix of ids leaves only the batch."""
         return self.mask_zero and len(ids.shape) != 2
 
-    def compute_output_shape(self, input_shape: Any, weights_shape: Any = None) -> tuple[Any, ...]:
+    def compute_output_shape(
+        self, input_shape: Shape, weights_shape: Shape | None = None
+    ) -> tuple[Any, ...]:
         bags = input_shape if len(input_shape) <= 1 else input_shape[:-1]
         return (*bags, self.output_dim)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """Without padding it is keras-rs's."""
         padding = {} if self.padding_id is None else {"padding_id": self.padding_id}
         return super().get_config() | {"combiner": self.combiner} | padding  # type: ignore[misc]
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Any:
+    def from_config(cls, config: Config) -> Any:
         """A stored model must predict what it predicted."""
         layer = super().from_config(config)  # type: ignore[misc]
         if layer.mask_zero and "padding_id" not in config:
@@ -96,7 +101,7 @@ def _check_weights(ids: tf.TensorShape, weights: tf.TensorShape) -> None:
         raise ValueError(f"`weights` has shape {weights}, which does not fit ids of shape {ids}.")
 
 
-def _in_form_of(ids: Any, weights: Any) -> Any:
+def _in_form_of(ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
     """Where sparse ids have a gap, a weight belongs to nothing."""
     if not isinstance(ids, tf.SparseTensor):
         return _dense(weights)
@@ -121,5 +126,5 @@ def _at(weights: tf.SparseTensor, ids: tf.SparseTensor) -> tf.Tensor:
     return tf.where(tf.equal(tf.gather(given, found), wanted), values, tf.zeros_like(values))
 
 
-def _dense(x: Any) -> Any:
+def _dense(x: AnyTensor) -> TensorLike:
     return tf.sparse.to_dense(x) if isinstance(x, tf.SparseTensor) else x

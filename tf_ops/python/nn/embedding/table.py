@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -18,15 +19,16 @@ from tf_ops.python.runtime import devices, distribute, warn
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
 from tf_ops.python.runtime.gradients import densify
-from tf_ops.python.runtime.types import Gradient
+from tf_ops.python.runtime.types import Gradient, Scalar, TensorLike
 
-Shard = Any  # A resource variable or a tensor.
+Shard: TypeAlias = tf.Variable | tf.Tensor
+Params: TypeAlias = TensorLike | keras.Variable | Sequence[Shard]  # A table, as users give it.
 
 
 class Table:
     """Consecutive rows lie in consecutive shards, as in `tf.nn`."""
 
-    def __init__(self, params: Any, autocast: bool = True) -> None:
+    def __init__(self, params: Params, autocast: bool = True) -> None:
         """With `autocast`, the result takes the dtype that a mixed policy reads the table in."""
         self.shards = _shards(params)
         if not self.shards:
@@ -42,7 +44,7 @@ class Table:
         read_as = (first if isinstance(first, keras.Variable) else self.shards[0]).dtype
         self._result_dtype = tf.as_dtype(read_as).base_dtype if autocast else self.dtype
 
-    def pool(self, bags: Bags, max_norm: Any = None) -> tf.Tensor:
+    def pool(self, bags: Bags, max_norm: Scalar | None = None) -> tf.Tensor:
         if self.dtype.is_integer and (bags.combiner != "sum" or max_norm is not None):
             raise TypeError(f'A table of {self.dtype.name} takes only "sum", and no `max_norm`.')
         is_learned = False
@@ -94,7 +96,7 @@ class Table:
             parts.append(tf.cast(part, self.wide))
         return tf.cast(tf.add_n(parts), self.dtype)
 
-    def _copies(self, bags: Bags, max_norm: Any = None) -> tuple[tf.Tensor, Bags]:
+    def _copies(self, bags: Bags, max_norm: Scalar | None = None) -> tuple[tf.Tensor, Bags]:
         """A table with a copy of each distinct row, and the same bags in it."""
         ids = tf.reshape(bags.ids, [-1])
         # Each iteration of `tf.vectorized_map` must have as many.

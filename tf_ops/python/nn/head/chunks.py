@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.rows import zero_unless
+from tf_ops.python.runtime.types import Config
 
 Take = Callable[[tf.Tensor], tf.Tensor]
 Tensors = dict[str, tf.Tensor]
@@ -74,7 +75,7 @@ class Chunks:
             totals: What they are.
         """
 
-        def step(i: tf.Tensor, arrays: dict[str, Any], sums: Tensors) -> Any:
+        def step(i: tf.Tensor, arrays: Config, sums: Tensors) -> Any:
             parts, terms = body(self._taker(i))
             arrays = {name: array.write(i, parts[name]) for name, array in arrays.items()}
             return i + 1, arrays, {k: self._add(i, total, terms[k]) for k, total in sums.items()}

@@ -9,24 +9,25 @@ from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.nn.head.chunks import Size, sizes_of
 from tf_ops.python.nn.head.head import Head
 from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.types import Scalar, TensorLike
 
 
 def linear_cross_entropy(
-    features: Any,
-    kernel: Any,
-    labels: Any,
-    bias: Any = None,
+    features: TensorLike,
+    kernel: TensorLike,
+    labels: TensorLike,
+    bias: TensorLike | None = None,
     *,
     transpose_kernel: bool = False,
     ignore_index: int | None = None,
-    label_smoothing: Any = 0.0,
-    class_weights: Any = None,
+    label_smoothing: Scalar = 0.0,
+    class_weights: TensorLike | None = None,
     chunk_size: int | None = None,
     name: str | None = None,
     reduction: str | None = None,
-    sample_weight: Any = None,
-    soft_cap: Any = None,
-    z_loss: Any = 0.0,
+    sample_weight: TensorLike | None = None,
+    soft_cap: Scalar | None = None,
+    z_loss: Scalar = 0.0,
     return_accuracy: bool = False,
 ) -> Any:
     """The sparse cross-entropy of `features @ kernel + bias`, without ever holding all the logits.
@@ -101,8 +102,8 @@ def linear_cross_entropy(
 
 def make_head(
     features: tf.Tensor,
-    kernel: Any,
-    bias: Any,
+    kernel: TensorLike,
+    bias: TensorLike,
     labels: tf.Tensor,
     keep: tf.Tensor | None,
     transposed: bool,
@@ -135,7 +136,7 @@ def make_head(
 
 
 def _weights(
-    labels: tf.Tensor, sample_weight: Any, ignore_index: int | None, dtype: tf.DType
+    labels: tf.Tensor, sample_weight: TensorLike, ignore_index: int | None, dtype: tf.DType
 ) -> tf.Tensor:
     """Each example's, as a vector."""
     weights = tf.ones_like(labels, dtype)
@@ -161,7 +162,7 @@ def _may_broadcast(given: tf.TensorShape, target: tf.TensorShape) -> bool:
     return given.rank <= target.rank and all(a in (1, b) or None in (a, b) for a, b in pairs)
 
 
-def _as(weight: Any, dtype: tf.DType) -> tf.Tensor:
+def _as(weight: TensorLike, dtype: tf.DType) -> tf.Tensor:
     return tf.cast(tf.convert_to_tensor(weight, dtype_hint=dtype), dtype)
 
 

@@ -11,6 +11,7 @@ from tf_ops.python.nn.cross_entropy import ops
 from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.nn.head.chunks import Chunks, Size, Spec, Take, Tensors, sizes_of
 from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.types import Scalar
 
 _CHUNK_LOGITS = 20 << 20
 _MIN_CHUNK = 128
@@ -61,7 +62,7 @@ class Head:
 
         return self._with_gradient(forward, lambda upstream: upstream)
 
-    def total(self, weights: tf.Tensor, scale: Any = 1) -> tuple[tf.Tensor, tf.Tensor]:
+    def total(self, weights: tf.Tensor, scale: Scalar = 1) -> tuple[tf.Tensor, tf.Tensor]:
         """The weighted sum of the losses, and each example's predicted class.
 
         Args:
@@ -82,7 +83,7 @@ class Head:
         return self._with_gradient(forward, lambda upstream: upstream * weights, scale)
 
     def _with_gradient(
-        self, forward: Callable[..., Any], per_example: Callable[..., tf.Tensor], scale: Any = 1
+        self, forward: Callable[..., Any], per_example: Callable[..., tf.Tensor], scale: Scalar = 1
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """forward(inputs, wanted) returns a value, the classes, and any gradients it formed."""
         watched = [name for name, x in self.inputs.items() if private_tf.is_watched(x)]
@@ -94,7 +95,7 @@ class Head:
             with private_tf.stop_recording():  # Or the tape would hold every chunk's logits.
                 value, predicted, formed = forward(inputs, watched)
 
-            def gradient(upstream: tf.Tensor, _: Any) -> list[tf.Tensor | None]:
+            def gradient(upstream: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor | None]:
                 upstream = tf.convert_to_tensor(upstream)  # After a gather, it comes as slices.
                 grads = _rescaled(formed, upstream, scale, result) if formed else {}
                 # A tape outside the function, or `tf.gradients`, was not there to be asked.
@@ -149,7 +150,7 @@ class Head:
         return self._chunks.loop(body, results, totals)
 
 
-def _rescaled(formed: Tensors, upstream: tf.Tensor, scale: Any, result: tf.Tensor) -> Tensors:
+def _rescaled(formed: Tensors, upstream: tf.Tensor, scale: Scalar, result: tf.Tensor) -> Tensors:
     factor = upstream / scale + private_tf.call_with_gradient(_zero_without_gradient, result)
     return {name: tf.cast(grad, factor.dtype) * factor for name, grad in formed.items()}
 

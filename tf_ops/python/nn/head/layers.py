@@ -77,7 +77,7 @@ def find_by_call(model: keras.Model, inputs: Any) -> keras.Layer:
     calls: list[tuple[keras.Layer, Any]] = []
     found: list[keras.Layer] = []
 
-    def watch(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+    def watch(layer: keras.Layer, *args: object, **kwargs: object) -> Any:
         calls.append((layer, type(layer).call(layer, *args, **kwargs)))
         return calls[-1][1]
 
@@ -124,7 +124,7 @@ def deferring_logits(layer: keras.Layer) -> Iterator[None]:
     """Meanwhile, in this thread, the head returns `DeferredLogits`. Only the loss can use that."""
     deferred: list[DeferredLogits] = []
 
-    def defer(layer: keras.Layer, inputs: Any, **kwargs: Any) -> Any:
+    def defer(layer: keras.Layer, inputs: Any, **kwargs: object) -> Any:
         if isinstance(layer, ReversibleEmbedding) and not kwargs.get("reverse"):
             return type(layer).call(layer, inputs, **kwargs)
         deferred.append(_deferred(layer, inputs))

@@ -10,6 +10,7 @@ from keras.saving import register_keras_serializable
 from tf_ops.python.optim.custom.definition import Definition
 from tf_ops.python.optim.custom.v1 import V1Optimizer
 from tf_ops.python.runtime import keras_names
+from tf_ops.python.runtime.types import Config
 
 
 class CustomRule:
@@ -48,7 +49,7 @@ class CustomRule:
         """A `tf.compat.v1.train.Optimizer` class."""
         return self._subclass(V1Optimizer, "v1", {})
 
-    def _subclass(self, base: type, attribute: str, members: dict[str, Any]) -> type:
+    def _subclass(self, base: type, attribute: str, members: Config) -> type:
         """Named so that pickle finds it."""
         function = self._definition.function
         summary = f"The rule `{function.__name__}{inspect.signature(function)}` as an optimizer."
@@ -60,7 +61,7 @@ class CustomRule:
         }
         return type(function.__name__, (base,), members | own)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return self._definition.function(*args, **kwargs)
 
 

@@ -12,13 +12,13 @@ import tensorflow as tf
 from tf_ops.python.optim import step
 from tf_ops.python.optim.custom.trace import error_at, hyper_name, trace
 from tf_ops.python.optim.rule import Rule
-from tf_ops.python.runtime.types import Scalar
+from tf_ops.python.runtime.types import Config, Scalar
 
 AT_WEIGHTS = "var"  # As a slot's initial value.
 OWN_RATE = object()  # As an optimizer's learning rate: the rule's default.
 
 
-def with_rate(learning_rate: object, kwargs: dict[str, Any]) -> dict[str, Any]:
+def with_rate(learning_rate: object, kwargs: Config) -> Config:
     return kwargs if learning_rate is OWN_RATE else kwargs | {"learning_rate": learning_rate}
 
 
@@ -86,7 +86,7 @@ class Definition:
             return None
         return self._program(_flags(self.defaults), tf.float32)
 
-    def complete(self, given: dict[str, Any]) -> dict[str, Any]:
+    def complete(self, given: Config) -> Config:
         """Takes the rule's arguments out of `given`, and returns them with the defaults."""
         values = {name: given.pop(name, default) for name, default in self.defaults.items()}
         for name, value in values.items():
@@ -103,7 +103,7 @@ class Definition:
         named = {hyper_name(name): value for name, value in hypers.items()}
         return Rule(self.name, named, program=self._program(flags, dtype))
 
-    def _program(self, flags: dict[str, Any], dtype: tf.DType) -> list[str]:
+    def _program(self, flags: Config, dtype: tf.DType) -> list[str]:
         key = repr(flags), dtype
         if key not in self._programs:
             hypers = [name for name in self.defaults if name not in flags]
@@ -132,7 +132,7 @@ class Definition:
         raise error_at(code.co_filename, code.co_firstlineno, problem) from None
 
 
-def _flags(values: Mapping[str, Any]) -> dict[str, Any]:
+def _flags(values: Mapping[str, Any]) -> Config:
     """Those that are not numbers, so that the function gets them as they are."""
     kinds = bool | np.bool_ | str | tuple | list | None
     return {name: value for name, value in values.items() if isinstance(value, kinds)}

@@ -1,7 +1,5 @@
 """The Keras 2 optimizer of a user's rule."""
 
-from typing import Any
-
 import tf_keras
 
 from tf_ops.python.optim.custom.arguments import RuleOptimizer
@@ -9,7 +7,7 @@ from tf_ops.python.optim.keras2.base import BASE_OPTIONS, Standalone
 
 
 class _Named(Standalone):
-    def __init__(self, name: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, name: str | None = None, **kwargs: object) -> None:
         super().__init__(name=name or type(self).__name__, **kwargs)
 
 

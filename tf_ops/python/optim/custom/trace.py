@@ -6,7 +6,7 @@ import itertools
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -18,6 +18,7 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 from tf_ops.python.optim.custom.operations import JUMPS, OPERATIONS, REDUCTIONS, Program
 from tf_ops.python.runtime import library
+from tf_ops.python.runtime.types import Config
 
 _LIBRARIES = (
     *(f"{Path(str(m.__file__)).parent}/" for m in (tf, keras, np)),
@@ -53,10 +54,10 @@ def error_at(file: str, line: int, problem: str) -> RuleError:
 
 
 def trace(
-    function: Any,
+    function: Callable[..., object],
     slots: Mapping[str, Sequence[str]],
     hypers: Sequence[str],
-    fixed: dict[str, Any],
+    fixed: Config,
     dtype: tf.DType,
 ) -> list[str]:
     """The program of function(var, grad, *slots, **hypers, **fixed), for arithmetic in `dtype`.
@@ -123,7 +124,7 @@ def _without_identity(tensor_type: type) -> type:
 
     def guard(attribute: str) -> property:
         def get(self: Any) -> Any:
-            caller = sys._getframe(1)
+            caller = sys._getframe(1)  # noqa: SLF001 (documented, despite its name)
             if not caller.f_code.co_filename.startswith(_LIBRARIES):
                 problem = (
                     "A rule is the same for every element of every variable, so it cannot look at "
@@ -139,7 +140,11 @@ def _without_identity(tensor_type: type) -> type:
 
 
 def _graph(
-    function: Any, num_slots: int, hypers: Sequence[str], fixed: dict[str, Any], dtype: tf.DType
+    function: Callable[..., object],
+    num_slots: int,
+    hypers: Sequence[str],
+    fixed: Config,
+    dtype: tf.DType,
 ) -> Any:
     op_numbers = itertools.count(1)
 
@@ -171,7 +176,7 @@ def _graph(
         return traced.get_concrete_function((2 + num_slots) * arrays, len(hypers) * scalars)
 
 
-def _needed(traced: Any) -> list[tf.Operation]:
+def _needed(traced: tf.types.experimental.ConcreteFunction) -> list[tf.Operation]:
     """The ops that the results depend on, and any with a side effect, in order."""
     ops = traced.graph.get_operations()
     needed = {tensor.op for tensor in traced.outputs}
@@ -181,7 +186,9 @@ def _needed(traced: Any) -> list[tf.Operation]:
     return [op for op in ops if op in needed]
 
 
-def _of_the_variables_shape(traced: Any, is_whole: Sequence[bool]) -> set[str]:
+def _of_the_variables_shape(
+    traced: tf.types.experimental.ConcreteFunction, is_whole: Sequence[bool]
+) -> set[str]:
     """The names of those tensors. The others hold one number."""
     whole = {tensor.name for tensor in itertools.compress(traced.inputs, is_whole)}
     for op in traced.graph.get_operations():
@@ -221,7 +228,7 @@ def _translate(
     op: tf.Operation,
     program: Program,
     values: dict[str, int],
-    captured: dict[str, Any],
+    captured: Config,
     whole: set[str],
 ) -> int | str:
     """The op's value or, if it cannot have one, the reason."""
@@ -262,7 +269,7 @@ def _translate(
     )
 
 
-def _error_in(frames: Iterable[Any], function: Any, problem: str) -> RuleError:
+def _error_in(frames: Iterable[Any], function: Callable[..., object], problem: str) -> RuleError:
     """At the innermost of the user's frames."""
     code = function.__code__
     place = code.co_filename, code.co_firstlineno

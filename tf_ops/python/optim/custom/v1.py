@@ -9,7 +9,7 @@ from tf_ops.python.optim.custom.definition import OWN_RATE, Definition, graph_na
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
-from tf_ops.python.runtime.types import Gradient, Variables, Write
+from tf_ops.python.runtime.types import Config, Gradient, Variables, Write
 
 _STARTED = "has-started"  # No argument can have this name.
 
@@ -33,7 +33,7 @@ class V1Optimizer(StandaloneOptimizer):
         super().__init__(use_locking, name or graph_name(definition.name), list(definition.slots))
         self._hypers, self._lazy = values, lazy
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Config:
         return STEP
 
     def _make_slot(self, var: tf.Variable, slot: str) -> None:

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from tf_ops.python.optim.engine.selection import Candidates, Selection, found_in
 from tf_ops.python.optim.engine.variables import AnyVariable
+from tf_ops.python.runtime.types import Config
 
 # Recipes exclude these whether or not the optimizer has them, as under LoRA or in a MultiOptimizer.
 _USUAL_NAMES = ("bias", "gamma", "beta", "scale")
@@ -59,7 +59,7 @@ class Exclusions:
                     stacklevel=3,
                 )
 
-    def to_config(self) -> dict[str, Any]:
+    def to_config(self) -> Config:
         candidates = Candidates.to_save(self._built)
         return {
             "patterns": list(self._selection.patterns),
@@ -69,7 +69,7 @@ class Exclusions:
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Exclusions":
+    def from_config(cls, config: Config) -> "Exclusions":
         """Up to version 0.2.0 it has no paths, and only says whether it `had_variables`."""
         exclusions, layout = cls(patterns=config["patterns"]), config["layout"]
         selection = replace(exclusions._selection, paths=list(config.get("paths", [])))

@@ -11,6 +11,7 @@ from typing import Any
 from tf_ops.python.optim.engine.selection import Candidates, Selection, is_variable
 from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.runtime.ranges import FINITE, FINITE_FROM_ZERO
+from tf_ops.python.runtime.types import Config
 
 _SETTINGS = ("rate_multiplier", "decay_multiplier", "l2", "lazy")
 
@@ -116,7 +117,7 @@ class Grouping:
         number = self._members[position] if self.groups else -1
         return UNGROUPED if number < 0 else self.groups[number]
 
-    def to_config(self) -> dict[str, Any]:
+    def to_config(self) -> Config:
         candidates, groups = Candidates.to_save(self._built), []
         for group in self.groups:
             own = group.selection
@@ -126,7 +127,7 @@ class Grouping:
         return {"groups": groups, "members": self._members_among(candidates), "layout": layout}
 
     @staticmethod
-    def groups_in(config: dict[str, Any]) -> list[Group]:
+    def groups_in(config: Config) -> list[Group]:
         positions, layout, groups = defaultdict(list), config["layout"], []
         for position, number in enumerate(config["members"]):
             positions[number].append(position)

@@ -1,7 +1,5 @@
 """Keras 2 optimizers that have no stock class to inherit from."""
 
-from typing import Any
-
 from tf_ops.python.optim.engine.algorithm import Algorithm
 from tf_ops.python.optim.keras import algorithms
 from tf_ops.python.optim.keras2.base import Standalone, register
@@ -51,7 +49,7 @@ class RowwiseAdagrad(Standalone):
         initial_accumulator_value: float = 0.1,
         epsilon: float = 1e-7,
         name: str = "RowwiseAdagrad",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(learning_rate, name, **kwargs)
         self._set_arguments(initial_accumulator_value=initial_accumulator_value, epsilon=epsilon)

@@ -79,7 +79,7 @@ class AdaBelief(Standalone):
         warmup_proportion: float = 0.1,
         min_lr: float = 0.0,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
@@ -246,7 +246,7 @@ class AdEMAMix(Standalone):
         epsilon: float = 1e-08,
         weight_decay: Setting = 0.0,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
@@ -315,7 +315,7 @@ class Adan(Standalone):
         weight_decay: Setting = 0.0,
         no_prox: bool = False,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs

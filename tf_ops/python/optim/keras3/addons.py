@@ -1,7 +1,6 @@
 """Optimizers that Keras 3 lacks: three from TensorFlow Addons, and AdaBound."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -63,7 +62,7 @@ class LazyAdam(Adam):
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         kwargs.setdefault("lazy", True)
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name=name, **kwargs)
@@ -130,7 +129,7 @@ class RectifiedAdam(Standalone):
         warmup_proportion: float = 0.1,
         min_lr: float = 0.0,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
@@ -218,7 +217,7 @@ class LAMB(Standalone):
         exclude_from_weight_decay: Sequence[str] | None = None,
         exclude_from_layer_adaptation: Sequence[str] | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
@@ -295,7 +294,7 @@ class AdaBound(Standalone):
         amsbound: bool = False,
         base_lr: float | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         if base_lr is None and isinstance(learning_rate, float):
             base_lr = learning_rate

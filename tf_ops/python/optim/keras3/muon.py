@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 
@@ -117,7 +116,7 @@ class Muon(_STOCK or Missing, FusedKeras3):  # type: ignore[misc]
         ns_steps: int = 5,
         nesterov: bool = True,
         rms_rate: float | None = 0.2,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         exclude_layers = list(exclude_layers or [])
         FusedKeras3.__init__(

@@ -4,7 +4,6 @@ With `lazy=True` that sum covers the rows in use.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from tf_ops.python.optim.algorithms import adam, descent
 from tf_ops.python.optim.engine.algorithm import Algorithm, Step
@@ -68,7 +67,7 @@ class NovoGrad(Standalone):
         grad_averaging: bool = False,
         amsgrad: bool = False,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
@@ -149,7 +148,7 @@ class LARS(Standalone):
         exclude_from_weight_decay: Sequence[str] | None = None,
         exclude_from_layer_adaptation: Sequence[str] | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs
@@ -223,7 +222,7 @@ class StableAdamW(Standalone):
         epsilon: float = 1e-06,
         weight_decay: Setting = 0.01,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             learning_rate=learning_rate, weight_decay=weight_decay, name=name, **kwargs

@@ -1,7 +1,6 @@
 """Adagrad with one accumulator for each row."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tf_ops.python.optim.engine.algorithm import Algorithm
 from tf_ops.python.optim.engine.variables import AnyVariable
@@ -54,7 +53,7 @@ class RowwiseAdagrad(FusedKeras3):
         initial_accumulator_value: float = 0.1,
         epsilon: float = 1e-7,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
         self._set_arguments(initial_accumulator_value=initial_accumulator_value, epsilon=epsilon)

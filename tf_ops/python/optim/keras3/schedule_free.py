@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -93,7 +92,7 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         loss_scale_factor: float | None = None,
         gradient_accumulation_steps: int | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         FusedKeras3.__init__(
             self,

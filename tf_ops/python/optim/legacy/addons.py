@@ -1,7 +1,6 @@
 """TensorFlow Addons' optimizers, with its arguments, slots and checkpoint keys."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tf_ops.python.compat.private_tf_keras import prepared_hypers
 from tf_ops.python.optim.algorithms import adam
@@ -11,7 +10,7 @@ from tf_ops.python.optim.legacy.twins import SGD, Adam, moments, powers
 from tf_ops.python.optim.legacy.weight_decay import FusedDecay, WithDecay
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.ranges import in_range
-from tf_ops.python.runtime.types import Setting, Variables
+from tf_ops.python.runtime.types import Config, Setting, Variables
 
 
 @register
@@ -53,7 +52,7 @@ class LazyAdam(Adam):
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str = "LazyAdam",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name, **kwargs)
 
@@ -106,7 +105,7 @@ class AdamW(FusedDecay, Adam):  # type: ignore[misc]
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str = "AdamW",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(
             weight_decay, learning_rate, beta_1, beta_2, epsilon, amsgrad, name, **kwargs
@@ -152,7 +151,7 @@ class SGDW(FusedDecay, SGD):  # type: ignore[misc]
         momentum: Setting = 0.0,
         nesterov: bool = False,
         name: str = "SGDW",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(weight_decay, learning_rate, momentum, nesterov, name, **kwargs)
 
@@ -207,7 +206,7 @@ class LAMB(WithDecay, Adam):
         exclude_from_weight_decay: Sequence[str] | None = None,
         exclude_from_layer_adaptation: Sequence[str] | None = None,
         name: str = "LAMB",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         weight_decay = kwargs.pop("weight_decay_rate", weight_decay)  # Its older name.
         super().__init__(learning_rate, beta_1, beta_2, epsilon, False, name, **kwargs)
@@ -217,7 +216,7 @@ class LAMB(WithDecay, Adam):
             exclude_from_layer_adaptation or exclude_from_weight_decay
         )
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return {name: value for name, value in super().get_config().items() if name != "amsgrad"}
 
     def _rule(self, values: Values, variables: Variables) -> Rule:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 import tf_keras
@@ -19,24 +19,34 @@ from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.threads import one_at_a_time
-from tf_ops.python.runtime.types import Gradient, Variables, Write
+from tf_ops.python.runtime.types import Config, Gradient, Shape, Variables, Write
 
 register = tf_keras.saving.register_keras_serializable(package="tf_ops.legacy")
 
-Values = dict[str, Any]  # What `_prepare_local` made for one device and dtype.
+Values: TypeAlias = Config  # What `_prepare_local` made for one device and dtype.
+ApplyState: TypeAlias = dict[tuple[str, tf.DType], Values]
 
 
 class WideState(tf_keras.optimizers.legacy.Optimizer):
     """Gives 16-bit variables float32 slots."""
 
     def add_weight(
-        self, name: str, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any
-    ) -> Any:
+        self,
+        name: str,
+        shape: Shape,
+        dtype: tf.DType | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> tf.Variable:
         dtype = None if dtype is None else compute_dtype(dtype)
         return super().add_weight(name, shape, dtype, *args, **kwargs)
 
     def add_slot(
-        self, var: tf.Variable, slot_name: str, initializer: Any = "zeros", shape: Any = None
+        self,
+        var: tf.Variable,
+        slot_name: str,
+        initializer: Any = "zeros",
+        shape: Shape | None = None,
     ) -> tf.Variable:
         if compute_dtype(var.dtype) == var.dtype:
             return super().add_slot(var, slot_name, initializer, shape)
@@ -57,7 +67,7 @@ class FusedLegacy(WideState, WholeStep):
     def _rule(self, values: Values, variables: Variables) -> Rule:
         raise NotImplementedError
 
-    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
+    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: ApplyState) -> None:
         """16-bit variables get float32 hyperparameters."""
         key = var_device, compute_dtype(var_dtype)
         state = {key: apply_state[var_device, var_dtype]}
@@ -67,27 +77,31 @@ class FusedLegacy(WideState, WholeStep):
     # The hooks for one variable.
 
     def _resource_apply_dense(
-        self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
-    ) -> Any:
+        self, grad: tf.Tensor, var: tf.Variable, apply_state: ApplyState | None = None
+    ) -> Write:
         if needs_stock_step(self, var):
             return super()._resource_apply_dense(grad, var, apply_state)
         return self._update([grad], [var], apply_state)[0]
 
     def _resource_apply_sparse(
-        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
-    ) -> Any:
+        self,
+        grad: tf.Tensor,
+        var: tf.Variable,
+        indices: tf.Tensor,
+        apply_state: ApplyState | None = None,
+    ) -> Write:
         if needs_stock_step(self, var, sparse=True):
             return super()._resource_apply_sparse(grad, var, indices, apply_state)
         return self._update([tf.IndexedSlices(grad, indices)], [var], apply_state)[0]
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor, **kwargs: Any
-    ) -> Any:
+    ) -> Write:
         """Our kernels sum repeated ids themselves, but any other hook is promised unique ones."""
         if needs_stock_step(self, handle, sparse=True):
             return super()._resource_apply_sparse_duplicate_indices(grad, handle, indices, **kwargs)
         if overridden(self, ["_resource_apply_sparse"]):
-            return WholeStep._resource_apply_sparse_duplicate_indices(
+            return WholeStep._resource_apply_sparse_duplicate_indices(  # noqa: SLF001
                 self, grad, handle, indices, **kwargs
             )
         return self._resource_apply_sparse(grad, handle, indices, **kwargs)
@@ -99,7 +113,7 @@ class FusedLegacy(WideState, WholeStep):
         grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
         name: str | None = None,
         experimental_aggregate_gradients: bool = True,
-    ) -> Any:
+    ) -> Write:
         """As `tf_keras.optimizers.legacy.Optimizer.apply_gradients`."""
         given = list(grads_and_vars)
         pairs = [(grad, var) for grad, var in given if grad is not None]
@@ -140,7 +154,7 @@ class FusedLegacy(WideState, WholeStep):
         return pairs if self._clips_in_step(pairs) else super()._transform_gradients(pairs)
 
     def _take_step(
-        self, pairs: list[tuple[Gradient, tf.Variable]], apply_state: Any
+        self, pairs: list[tuple[Gradient, tf.Variable]], apply_state: ApplyState
     ) -> list[Write]:
         grads, variables = zip(*pairs, strict=True)
         for grad, var in pairs:
@@ -162,7 +176,7 @@ class FusedLegacy(WideState, WholeStep):
         self,
         grads: Sequence[Gradient],
         variables: Variables,
-        apply_state: Any,
+        apply_state: ApplyState | None,
         options: Options = NO_OPTIONS,
     ) -> list[Write]:
         """Each device computes its own hyperparameters, so each gets a `Rule` of its own."""

@@ -11,7 +11,7 @@ from tf_ops.python.optim.legacy.twins import Adam, moments
 from tf_ops.python.optim.legacy.weight_decay import WithDecay
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.ranges import in_range
-from tf_ops.python.runtime.types import Setting, Variables
+from tf_ops.python.runtime.types import Config, Setting, Variables
 
 
 class _Rectified(WithDecay, Adam):
@@ -26,11 +26,11 @@ class _Rectified(WithDecay, Adam):
         self._set_hyper("min_lr", min_lr)
         self._warms_up = total_steps > 0
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         total_steps = int(self._serialize_hyperparameter("total_steps"))
         return super().get_config() | {"total_steps": total_steps}
 
-    def _algorithm(self, values: adam.Moments, **arguments: Any) -> Rule:
+    def _algorithm(self, values: adam.Moments, **arguments: object) -> Rule:
         raise NotImplementedError
 
     def _rule(self, values: Values, variables: Variables) -> Rule:
@@ -99,7 +99,7 @@ class RectifiedAdam(_Rectified):
         warmup_proportion: Setting = 0.1,
         min_lr: Setting = 0.0,
         name: str = "RectifiedAdam",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name, **kwargs)
         self._set_weight_decay(weight_decay)
@@ -168,7 +168,7 @@ class AdaBelief(_Rectified):
         warmup_proportion: Setting = 0.1,
         min_lr: Setting = 0.0,
         name: str = "AdaBelief",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name, **kwargs)
         self._set_weight_decay(weight_decay)

@@ -1,7 +1,6 @@
 """TensorFlow Addons' Yogi and NovoGrad, with its arguments, slots and checkpoint keys."""
 
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 import tf_keras
@@ -11,7 +10,7 @@ from tf_ops.python.optim.legacy.base import FusedLegacy, Values, register
 from tf_ops.python.optim.legacy.weight_decay import WithDecay
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.ranges import FINITE_FROM_ZERO, FRACTION, in_range, one_of
-from tf_ops.python.runtime.types import Setting, Variables
+from tf_ops.python.runtime.types import Config, Setting, Shape, Variables
 
 
 @register
@@ -74,7 +73,7 @@ class Yogi(FusedLegacy):
         initial_accumulator_value: float = 1e-6,
         activation: str = "sign",
         name: str = "Yogi",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(name, **kwargs)
         self._set_hyper("learning_rate", kwargs.get("lr", learning_rate))
@@ -94,7 +93,7 @@ class Yogi(FusedLegacy):
             if self._has_momentum:
                 self.add_slot(var, "m")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         hypers = {k: self._serialize_hyperparameter(name) for k, name in self._HYPERS.items()}
         others = {
             "activation": self._activation,
@@ -162,7 +161,7 @@ class NovoGrad(WithDecay, FusedLegacy):
         grad_averaging: bool = False,
         amsgrad: bool = False,
         name: str = "NovoGrad",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(name, **kwargs)
         self._set_hyper("learning_rate", kwargs.get("lr", learning_rate))
@@ -174,8 +173,13 @@ class NovoGrad(WithDecay, FusedLegacy):
         self.epsilon, self.amsgrad = epsilon or tf_keras.backend.epsilon(), amsgrad
 
     def add_weight(
-        self, name: str, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any
-    ) -> Any:
+        self,
+        name: str,
+        shape: Shape,
+        dtype: tf.DType | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> tf.Variable:
         """A flag that a checkpoint has restored ahead would be taken for a float."""
         dtype = tf.bool if name == "grad_averaging" else dtype
         return super().add_weight(name, shape, dtype, *args, **kwargs)
@@ -185,7 +189,7 @@ class NovoGrad(WithDecay, FusedLegacy):
             for var in var_list:
                 self.add_slot(var, name, tf.zeros([], var.dtype) if name == "v" else "zeros")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         config = super().get_config()
         return config | {"grad_averaging": bool(config["grad_averaging"])}
 

@@ -12,14 +12,14 @@ from tf_ops.python.compat.overrides import overridden
 from tf_ops.python.optim import step
 from tf_ops.python.optim.decay_choice import DecayVarList, unmatched
 from tf_ops.python.optim.legacy import twins  # noqa: F401 (registers them)
-from tf_ops.python.optim.legacy.base import FusedLegacy, Values
+from tf_ops.python.optim.legacy.base import ApplyState, FusedLegacy, Values
 from tf_ops.python.optim.options import masked
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.stock_step import RESOURCE_HOOKS
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.ranges import FINITE
 from tf_ops.python.runtime.twins import ours_for
-from tf_ops.python.runtime.types import Gradient, Setting, Variables
+from tf_ops.python.runtime.types import Config, Gradient, Setting, Variables, Write
 
 
 class WithDecay(Optimizer):
@@ -33,14 +33,14 @@ class WithDecay(Optimizer):
             weight_decay = schedules.deserialize(weight_decay)
         self._set_hyper("weight_decay", weight_decay)
 
-    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: Any) -> None:
+    def _prepare_local(self, var_device: str, var_dtype: tf.DType, apply_state: ApplyState) -> None:
         super()._prepare_local(var_device, var_dtype, apply_state)
         decay = self._get_hyper("weight_decay")
         if isinstance(decay, schedules.LearningRateSchedule):
             decay = decay(self.iterations)
         apply_state[var_device, var_dtype]["wd_t"] = tf.cast(decay, compute_dtype(var_dtype))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         hypers = ("weight_decay", *self._more_hypers)
         config = super().get_config() | {
             name: self._serialize_hyperparameter(name) for name in hypers
@@ -51,7 +51,7 @@ class WithDecay(Optimizer):
 class _DecoupledDecay(WithDecay):
     _more_arguments = ("exclude_from_weight_decay",)
 
-    def __init__(self, weight_decay: Setting, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, weight_decay: Setting, *args: object, **kwargs: Any) -> None:
         FINITE.check("weight_decay", weight_decay)
         exclusions = kwargs.pop("exclude_from_weight_decay", None)
         super().__init__(*args, **kwargs)
@@ -63,11 +63,11 @@ class _DecoupledDecay(WithDecay):
         self,
         loss: Any,
         var_list: Any,
-        grad_loss: Any = None,
+        grad_loss: tf.Tensor | None = None,
         name: str | None = None,
         decay_var_list: Variables | None = None,
         tape: tf.GradientTape | None = None,
-    ) -> Any:
+    ) -> Write:
         """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
         with self._decay_list.given(self, decay_var_list or None):
             return super().minimize(loss, var_list, grad_loss, name, tape)
@@ -77,8 +77,8 @@ class _DecoupledDecay(WithDecay):
         grads_and_vars: Iterable[Any],
         name: str | None = None,
         decay_var_list: Variables | None = None,
-        **kwargs: Any,
-    ) -> Any:
+        **kwargs: object,
+    ) -> Write:
         """As the base class's. `decay_var_list`, if given, replaces the exclusions."""
         with self._decay_list.given(self, decay_var_list or None):
             return super().apply_gradients(grads_and_vars, name, **kwargs)
@@ -100,7 +100,7 @@ class FusedDecay(_DecoupledDecay):
 class _SeparateDecay(_DecoupledDecay):
     """Decays in an op of its own, before each of the base class's hooks."""
 
-    def _after_decay(self, grad: Gradient, var: tf.Variable, apply_state: Any) -> Any:
+    def _after_decay(self, grad: Gradient, var: tf.Variable, apply_state: ApplyState | None) -> Any:
         """The context for the base class's hook."""
         key = var.device, var.dtype.base_dtype
         values = (apply_state or {}).get(key) or self._fallback_apply_state(*key)
@@ -109,8 +109,8 @@ class _SeparateDecay(_DecoupledDecay):
         return tf.control_dependencies(step.apply(updates))
 
     def _resource_apply_dense(
-        self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
-    ) -> Any:
+        self, grad: tf.Tensor, var: tf.Variable, apply_state: ApplyState | None = None
+    ) -> Write:
         hook = super()._resource_apply_dense
         takes_state = "apply_state" in inspect.signature(hook).parameters
         with self._after_decay(grad, var, apply_state):
@@ -118,7 +118,7 @@ class _SeparateDecay(_DecoupledDecay):
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor, **kwargs: Any
-    ) -> Any:
+    ) -> Write:
         with self._after_decay(tf.IndexedSlices(grad, indices), handle, kwargs.get("apply_state")):
             return super()._resource_apply_sparse_duplicate_indices(grad, handle, indices, **kwargs)
 

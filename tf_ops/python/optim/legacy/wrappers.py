@@ -21,7 +21,7 @@ from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.twins import ours_for
-from tf_ops.python.runtime.types import Gradient, Variables, Write
+from tf_ops.python.runtime.types import Config, Gradient, Setting, Variables, Write
 
 
 class _Seen:
@@ -47,7 +47,9 @@ class _Wrapper(WideState):
     _inner_key: str  # In checkpoints.
     _arguments: tuple[str, ...]
 
-    def __init__(self, optimizer: Any, name: str, **kwargs: Any) -> None:
+    def __init__(
+        self, optimizer: tf_keras.optimizers.legacy.Optimizer | str, name: str, **kwargs: object
+    ) -> None:
         super().__init__(name, **kwargs)
         if isinstance(optimizer, str):
             stock = type(tf_keras.optimizers.get(optimizer, use_legacy_optimizer=True))
@@ -60,11 +62,11 @@ class _Wrapper(WideState):
         private_tf_keras.track(self, optimizer, self._inner_key)
 
     @property
-    def learning_rate(self) -> Any:
+    def learning_rate(self) -> Setting:
         return self._optimizer.learning_rate
 
     @learning_rate.setter
-    def learning_rate(self, value: Any) -> None:
+    def learning_rate(self, value: Setting) -> None:
         self._optimizer.learning_rate = value
 
     lr = learning_rate
@@ -88,8 +90,8 @@ class _Wrapper(WideState):
         grads_and_vars: Iterable[tuple[Gradient | None, tf.Variable]],
         name: str | None = None,
         experimental_aggregate_gradients: bool = True,
-        **kwargs: Any,
-    ) -> Any:
+        **kwargs: object,
+    ) -> Write:
         """As `tf_keras.optimizers.legacy.Optimizer.apply_gradients`."""
         given, aggregates = list(grads_and_vars), experimental_aggregate_gradients
         pairs = private_tf_keras.drop_missing_gradients(given)
@@ -117,7 +119,7 @@ class _Wrapper(WideState):
         limits = self.clipnorm, self.global_clipnorm, self.clipvalue
         return any(each is not None for each in limits) or bool(self.gradient_transformers)
 
-    def _finish(self, passed: Variables, step: Any) -> Any:
+    def _finish(self, passed: Variables, step: Any) -> Write:
         """Also for a variable that has no gradient in this step."""
         variables = passed if self._writes_weights else self._seen.variables.values()
 
@@ -138,7 +140,7 @@ class _Wrapper(WideState):
     def _average(self, pairs: averages.Pairs, steps: tf.Tensor) -> list[Write]:
         raise NotImplementedError
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {name: getattr(self, name) for name in self._arguments}
         # By its bare name, which `serialize` gives, Keras 2 would load a twin as the stock class.
         name = tf_keras.saving.get_registered_name(type(self._optimizer))
@@ -146,7 +148,7 @@ class _Wrapper(WideState):
         return super().get_config() | own | {"optimizer": inner}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+    def from_config(cls, config: Config, custom_objects: Config | None = None) -> Any:
         inner = tf_keras.optimizers.deserialize(
             config["optimizer"], custom_objects, use_legacy_optimizer=True
         )
@@ -187,11 +189,11 @@ class Lookahead(_Wrapper):
 
     def __init__(
         self,
-        optimizer: Any,
+        optimizer: tf_keras.optimizers.legacy.Optimizer | str,
         sync_period: int = 6,
         slow_step_size: float = 0.5,
         name: str = "Lookahead",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(optimizer, name, **kwargs)
         self.sync_period, self.slow_step_size = int(sync_period), slow_step_size
@@ -241,11 +243,11 @@ class SWA(_Wrapper):
 
     def __init__(
         self,
-        optimizer: Any,
+        optimizer: tf_keras.optimizers.legacy.Optimizer | str,
         start_averaging: int = 0,
         average_period: int = 10,
         name: str = "SWA",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(optimizer, name, **kwargs)
         self.start_averaging, self.average_period = int(start_averaging), int(average_period)
@@ -258,7 +260,7 @@ class SWA(_Wrapper):
             pairs, (steps - 1 - self.start_averaging) // self.average_period
         )
 
-    def assign_average_vars(self, var_list: Variables) -> Any:
+    def assign_average_vars(self, var_list: Variables) -> Write:
         """Sets those of the variables that it trains to their means, if there is a snapshot.
 
         The weights that training ended on count as a snapshot too, once.

@@ -7,7 +7,6 @@ In the formulas t counts steps from 1, and m and v are Adam's moments:
 """
 
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 
@@ -18,7 +17,7 @@ from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
 from tf_ops.python.optim.v1.twins import AdamOptimizer
 from tf_ops.python.runtime.ranges import FRACTION, in_range
-from tf_ops.python.runtime.types import Setting, Variables
+from tf_ops.python.runtime.types import Config, Setting, Variables, Write
 
 
 @in_range()
@@ -190,10 +189,10 @@ class AdaMaxOptimizer(StandaloneOptimizer):
             epsilon=epsilon,
         )
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Config:
         return {"beta1_power": self._call_if_callable(self._hypers["beta1"])}
 
-    def _advance(self, counter: tf.Variable) -> Any:
+    def _advance(self, counter: tf.Variable) -> Write:
         return counter.assign(counter * tf.cast(self._values["beta1"], counter.dtype.base_dtype))
 
     def _rule(self, variables: Variables) -> Rule:
@@ -255,7 +254,7 @@ class AdaBoundOptimizer(StandaloneOptimizer):
         super().__init__(use_locking, name, slots, lr=learning_rate, final_lr=final_lr, **hypers)
         self._base_lr = base_lr
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Config:
         return STEP
 
     def _rule(self, variables: Variables) -> Rule:
@@ -330,7 +329,7 @@ class RAdamOptimizer(StandaloneOptimizer):
         super().__init__(use_locking, name, slots, lr=learning_rate, **hypers)
         self._schedule = (total_steps, warmup_proportion, min_lr)
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Config:
         return STEP
 
     def _rule(self, variables: Variables) -> Rule:

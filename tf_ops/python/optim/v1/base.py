@@ -73,42 +73,44 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
         updates = [Update(rule, *parts) for parts in zip(variables, grads, slots, strict=True)]
         return step.apply(updates, self._rounding(variables))
 
-    def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+    def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Write:
         if needs_stock_step(self, var):
             return super()._apply_dense(grad, var)
         return self._update([grad], [var])[0]
 
-    def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+    def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> Write:
         if needs_stock_step(self, var, sparse=True):
             return super()._apply_sparse(grad, var)
         return self._update([grad], [var])[0]
 
-    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Write:
         if needs_stock_step(self, var):
             return super()._resource_apply_dense(grad, var)
         return self._update([grad], [var])[0]
 
-    def _resource_apply_sparse(self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor) -> Any:
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
+    ) -> Write:
         if needs_stock_step(self, var, sparse=True):
             return super()._resource_apply_sparse(grad, var, indices)
         return self._update([tf.IndexedSlices(grad, indices)], [var])[0]
 
     # Our kernels sum repeated ids themselves, but any other hook is promised unique ones.
 
-    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Write:
         if needs_stock_step(self, var, sparse=True):
             return super()._apply_sparse_duplicate_indices(grad, var)
         if overridden(self, ["_apply_sparse"]):
-            return StockOptimizer._apply_sparse_duplicate_indices(self, grad, var)
+            return StockOptimizer._apply_sparse_duplicate_indices(self, grad, var)  # noqa: SLF001
         return self._apply_sparse(grad, var)
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
-    ) -> Any:
+    ) -> Write:
         if needs_stock_step(self, handle, sparse=True):
             return super()._resource_apply_sparse_duplicate_indices(grad, handle, indices)
         if overridden(self, ["_resource_apply_sparse"]):
-            return StockOptimizer._resource_apply_sparse_duplicate_indices(
+            return StockOptimizer._resource_apply_sparse_duplicate_indices(  # noqa: SLF001
                 self, grad, handle, indices
             )
         return self._resource_apply_sparse(grad, handle, indices)
@@ -148,7 +150,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
         global_step: tf.Variable | None = None,
         name: str | None = None,
         skip_gradients_aggregation: bool = False,
-    ) -> Any:
+    ) -> Write:
         """As `tf.compat.v1.train.Optimizer.apply_gradients`."""
         given = list(grads_and_vars)
         pairs = [(_convert(grad), var) for grad, var in given if grad is not None]
@@ -157,7 +159,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
             if isinstance(var, tf.Variable):
                 needs_stock_step(self, var)  # So that a refusal comes before any write.
 
-        def take_step(grads: list[Gradient], variables: list[tf.Variable]) -> Any:
+        def take_step(grads: list[Gradient], variables: list[tf.Variable]) -> Write:
             with tf.init_scope():
                 self._create_slots(variables)
             with tf.compat.v1.name_scope(name, self.get_name()) as scope:
@@ -208,7 +210,11 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
         )
 
     def _end_step(
-        self, ops: list[Write], variables: list[tf.Variable], global_step: Any, name: str
+        self,
+        ops: list[Write],
+        variables: list[tf.Variable],
+        global_step: tf.Variable | None,
+        name: str,
     ) -> Any:
         finish = functools.partial(private_tf.call_users_code, self._finish)
         finish_name = name if global_step is None else "update"
@@ -236,7 +242,7 @@ def _convert(grad: Any) -> Gradient:
         raise TypeError(f"A gradient must be a tensor, IndexedSlices or None: {grad!r}") from error
 
 
-def _increment(counter: tf.Variable, name: str) -> Any:
+def _increment(counter: tf.Variable, name: str) -> Write:
     if private_tf.is_ref(counter):
         return tf.compat.v1.assign_add(counter, 1, name=name).op
     if tf.distribute.has_strategy():

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.algorithms.schedules import decoupled_decay
@@ -10,7 +9,7 @@ from tf_ops.python.optim.decay_choice import unmatched
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import STEP, StandaloneOptimizer
 from tf_ops.python.runtime.ranges import BELOW_ONE, FRACTION, in_range
-from tf_ops.python.runtime.types import Setting, Variables
+from tf_ops.python.runtime.types import Config, Setting, Variables
 
 
 def _names(variables: Variables) -> list[str]:
@@ -18,7 +17,7 @@ def _names(variables: Variables) -> list[str]:
 
 
 class _BertStyleOptimizer(StandaloneOptimizer):
-    def __init__(self, name: str, no_decay: Sequence[str] | None, **hypers: Any) -> None:
+    def __init__(self, name: str, no_decay: Sequence[str] | None, **hypers: object) -> None:
         super().__init__(False, name, ["m", "v"], **hypers)
         self.exclude_from_weight_decay = no_decay
 
@@ -148,7 +147,7 @@ class LAMBOptimizer(_BertStyleOptimizer):
         )
         self._bias_correction = bias_correction
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Config:
         return STEP if self._bias_correction else {}
 
     def _rule(self, variables: Variables) -> Rule:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import tensorflow as tf
 
@@ -12,14 +11,14 @@ from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.v1.standalone import StandaloneOptimizer
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
-from tf_ops.python.runtime.types import Gradient, Setting, Variables
+from tf_ops.python.runtime.types import Gradient, Scalar, Setting, Variables, Write
 
-SignDecay = Callable[[Any], Any]
+SignDecay = Callable[[tf.Tensor], Scalar]
 
 
 class _SignOptimizer(StandaloneOptimizer):
     def __init__(
-        self, use_locking: bool, name: str, sign_decay_fn: SignDecay | None, **hypers: Any
+        self, use_locking: bool, name: str, sign_decay_fn: SignDecay | None, **hypers: object
     ) -> None:
         super().__init__(use_locking, name, ["m"], sign_decay=1.0, **hypers)
         self._sign_decay_fn = sign_decay_fn
@@ -30,7 +29,7 @@ class _SignOptimizer(StandaloneOptimizer):
         global_step: tf.Variable | None = None,
         name: str | None = None,
         skip_gradients_aggregation: bool = False,
-    ) -> Any:
+    ) -> Write:
         """As `tf.compat.v1.train.Optimizer.apply_gradients`."""
         decay = self._sign_decay_fn
         if decay is not None and global_step is None:

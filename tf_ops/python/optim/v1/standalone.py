@@ -1,13 +1,11 @@
 """The base of the v1 optimizers that have no stock class to inherit from."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.optim.algorithms import adam
 from tf_ops.python.optim.v1.base import FusedV1
-from tf_ops.python.runtime.types import Scalar, Variables, Write
+from tf_ops.python.runtime.types import Config, Scalar, Variables, Write
 
 STEP = {"step": np.int64(1)}
 
@@ -22,14 +20,14 @@ class StandaloneOptimizer(FusedV1):
         hypers: By the algorithm's names. Each is a number, a tensor or a callable.
     """
 
-    def __init__(self, use_locking: bool, name: str, slots: list[str], **hypers: Any) -> None:
+    def __init__(self, use_locking: bool, name: str, slots: list[str], **hypers: object) -> None:
         super().__init__(use_locking, name)
         self._slot_order = slots
         self._hypers = hypers
-        self._values: dict[str, Any] = {}
+        self._values: Config = {}
         self._counter_variables: dict[str, tf.Variable] = {}
 
-    def _counters(self) -> dict[str, Any]:
+    def _counters(self) -> Config:
         """Each counter's first value."""
         return {}
 
@@ -39,7 +37,7 @@ class StandaloneOptimizer(FusedV1):
     def _step_count(self) -> Scalar:
         return self._values["step"] if self._counts_steps() else super()._step_count()
 
-    def _advance(self, counter: tf.Variable) -> Any:
+    def _advance(self, counter: tf.Variable) -> Write:
         """Not from the value that was read, or steps that overlap would count as one."""
         return counter.assign_add(1)
 
@@ -69,7 +67,7 @@ class StandaloneOptimizer(FusedV1):
         """For a class whose hyperparameters include Adam's."""
         return adam.Moments(*(self._values[name] for name in ("lr", "beta1", "beta2", "epsilon")))
 
-    def _finish(self, update_ops: list[Write], name_scope: str) -> Any:
+    def _finish(self, update_ops: list[Write], name_scope: str) -> Write:
         with tf.control_dependencies(update_ops):
             advanced = [self._advance(counter) for counter in self._counter_variables.values()]
         return super()._finish([*update_ops, *advanced], name_scope)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import tensorflow as tf
 
@@ -20,19 +19,21 @@ from tf_ops.python.optim.v1.bert import AdamWeightDecayOptimizer, LAMBOptimizer
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.ranges import FINITE, in_range
 from tf_ops.python.runtime.twins import ours_for
-from tf_ops.python.runtime.types import Gradient, Setting, Variables
+from tf_ops.python.runtime.types import Gradient, Setting, Variables, Write
 
 
 class _Decay(StockOptimizer):
     """The arguments. It goes before an optimizer class, through one of the two subclasses."""
 
-    def __init__(self, weight_decay: Setting, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, weight_decay: Setting, *args: object, **kwargs: object) -> None:
         FINITE.check("weight_decay", weight_decay)
         super().__init__(*args, **kwargs)
         self._weight_decay = weight_decay
         self._decay_list = DecayVarList()
 
-    def minimize(self, *args: Any, decay_var_list: Variables | None = None, **kwargs: Any) -> Any:
+    def minimize(
+        self, *args: object, decay_var_list: Variables | None = None, **kwargs: object
+    ) -> Write:
         """As the base class's. Only `decay_var_list` decays, if it is given."""
         with self._decay_list.given(self, decay_var_list):
             return super().minimize(*args, **kwargs)
@@ -43,8 +44,8 @@ class _Decay(StockOptimizer):
         global_step: tf.Variable | None = None,
         name: str | None = None,
         decay_var_list: Variables | None = None,
-        **kwargs: Any,
-    ) -> Any:
+        **kwargs: object,
+    ) -> Write:
         """As the base class's. Only `decay_var_list` decays, if it is given."""
         with self._decay_list.given(self, decay_var_list):
             return super().apply_gradients(grads_and_vars, global_step, name, **kwargs)
@@ -65,26 +66,26 @@ class _FusedDecay(_Decay):
 class _SeparateDecay(_Decay):
     """Decays in an op of its own, before each of the base class's hooks."""
 
-    def _after_decay(self, grad: Gradient, var: tf.Variable, update: Callable[[], Any]) -> Any:
+    def _after_decay(self, grad: Gradient, var: tf.Variable, update: Callable[[], Write]) -> Write:
         if not self._decay_list.allows(var):
             return update()
         rule = Rule("keep").decaying(self._decay_value).lazy()
         with tf.control_dependencies(step.apply([Update(rule, var, grad)])):
             return update()
 
-    def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+    def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Write:
         return self._after_decay(grad, var, partial(super()._apply_dense, grad, var))
 
-    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Any:
+    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> Write:
         return self._after_decay(grad, var, partial(super()._resource_apply_dense, grad, var))
 
-    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Any:
+    def _apply_sparse_duplicate_indices(self, grad: tf.IndexedSlices, var: tf.Variable) -> Write:
         update = partial(super()._apply_sparse_duplicate_indices, grad, var)
         return self._after_decay(grad, var, update)
 
     def _resource_apply_sparse_duplicate_indices(
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
-    ) -> Any:
+    ) -> Write:
         update = partial(super()._resource_apply_sparse_duplicate_indices, grad, handle, indices)
         return self._after_decay(tf.IndexedSlices(grad, indices), handle, update)
 

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops import layers, nn, optimizers
+from tf_ops.python.runtime.types import AnyTensor, Config
 from tf_ops.python.tools.bench import fit_rows, models, torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, TENTH, WITHOUT, Row
 from tf_ops.python.tools.bench.sizes import size
@@ -28,7 +29,10 @@ def bag_ids() -> np.ndarray:
 
 
 def bags(
-    pool: Callable[[Any, Any], tf.Tensor], optimizer: Any, ragged: bool = False, rows: int = ROWS
+    pool: Callable[[Any, Any], tf.Tensor],
+    optimizer: keras.Optimizer,
+    ragged: bool = False,
+    rows: int = ROWS,
 ) -> Step:
     tables = [keras.Variable(workloads.normal((rows, WIDTH))) for _ in range(TABLES)]
     upstream = [workloads.normal((BATCH, WIDTH))] * TABLES
@@ -46,11 +50,11 @@ def bags(
     return lambda: step(next(batches))
 
 
-def by_ours(table: Any, ids: Any) -> tf.Tensor:
+def by_ours(table: Any, ids: AnyTensor) -> tf.Tensor:
     return nn.embedding_bag(table, ids, combiner="sum")
 
 
-def by_stock(table: Any, ids: Any) -> tf.Tensor:
+def by_stock(table: Any, ids: AnyTensor) -> tf.Tensor:
     if isinstance(ids, tf.RaggedTensor):
         return tf.nn.embedding_lookup_sparse(table, ids, None, "sum")
     return tf.reduce_sum(tf.gather(table, ids), 1)
@@ -80,7 +84,11 @@ def larger_bags() -> dict[str, Step]:
 
 
 def dlrm(
-    layer: Any, optimizer: Any, form: str = "dense", xla: bool = False, **table_options: Any
+    layer: Any,
+    optimizer: keras.Optimizer,
+    form: str = "dense",
+    xla: bool = False,
+    **table_options: object,
 ) -> Step:
     """Sixteen batches of Zipf ids, taken in turns."""
     model = models.dlrm(layer, form, **table_options)
@@ -168,7 +176,7 @@ def rows() -> Iterator[Row]:
         )
     yield Row("lazy Adam with L2, dlrm", dlrm_with_l2, {WITHOUT: 1 / 1.15})
     yield Row("fit with lazy=True and MaxNorm, recommender", constrained, {WITHOUT: 1 / 1.5})
-    makers: dict[str, Any] = {
+    makers: Config = {
         "Adagrad": optimizers.Adagrad,
         "lazy=True": functools.partial(optimizers.Adam, lazy=True),
     }

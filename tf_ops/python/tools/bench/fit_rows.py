@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import keras
@@ -22,7 +23,7 @@ def fit_step(
     data: tuple[np.ndarray, np.ndarray],
     batch: int,
     fused: bool = False,
-    **compile_arguments: Any,
+    **compile_arguments: object,
 ) -> Step:
     """The function that `fit` calls for each batch, on batches that are already made."""
     model.compile(**{"jit_compile": False} | compile_arguments)
@@ -34,9 +35,9 @@ def fit_step(
 
 
 def recommender(
-    make: Callable[[], Any],
+    make: Callable[[], keras.Optimizer],
     rows: int | None = models.RECOMMENDER_ROWS,
-    constraint: Any = None,
+    constraint: keras.constraints.Constraint | None = None,
     trained: bool = False,
     **compile_arguments: Any,
 ) -> Step:
@@ -54,7 +55,7 @@ def recommender(
     return fit_step(model, data, batch, optimizer=optimizer, loss="mse", **compile_arguments)
 
 
-def recommenders(make: Callable[[], Any], trained: bool = False) -> dict[str, Step]:
+def recommenders(make: Callable[[], keras.Optimizer], trained: bool = False) -> dict[str, Step]:
     return {
         OURS: recommender(make, trained=trained),
         "Keras": recommender(keras.optimizers.Adam, trained=trained),
@@ -72,7 +73,7 @@ def compiled_recommenders() -> dict[str, Step]:
 
 
 def classifier(make: Callable[[], keras.Model], data: Any, batch: int) -> dict[str, Step]:
-    def contestant(module: Any, xla: bool = False) -> Step:
+    def contestant(module: ModuleType, xla: bool = False) -> Step:
         loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
         optimizer = module.optimizers.Adam()
         return fit_step(make(), data, batch, optimizer=optimizer, loss=loss, jit_compile=xla)
@@ -117,7 +118,7 @@ def convolutional_net() -> dict[str, Step]:
     return classifier(models.convolutional_net, (images, np.arange(len(images)) % 10), 64)
 
 
-def lazy_adam() -> Any:
+def lazy_adam() -> keras.Optimizer:
     return optimizers.Adam(lazy=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import keras
@@ -86,7 +87,7 @@ def head(tokens: int, width: int, ignored: float = 0) -> dict[str, Step]:
 def per_example_gradients() -> dict[str, Step]:
     logits, labels = 50 * workloads.normal((256, 16, 1000)), labels_for(256 * 16, 1000)
 
-    def contestant(module: Any) -> Step:
+    def contestant(module: ModuleType) -> Step:
         def gradient(example: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
             with tf.GradientTape() as tape:
                 tape.watch(example[1])

@@ -30,7 +30,9 @@ RECOMMENDER_IDS = 8
 
 
 def recommender(
-    rows: int | None = RECOMMENDER_ROWS, seed: int = 0, constraint: Any = None
+    rows: int | None = RECOMMENDER_ROWS,
+    seed: int = 0,
+    constraint: keras.constraints.Constraint | None = None,
 ) -> keras.Model:
     """One score from eight ids or, without `rows`, from what the table would give for them."""
     keras.utils.set_random_seed(seed)
@@ -58,7 +60,7 @@ DLRM_ROWS = [
 DLRM_BAGS, DLRM_ROWS = size((DLRM_BAGS, DLRM_ROWS), ([3, 1], [50, 7]))
 
 
-def dlrm(table: Any, form: str, **table_options: Any) -> keras.Model:
+def dlrm(table: Any, form: str, **table_options: object) -> keras.Model:
     """A score from 13 numbers and 26 bags of ids, which are dense, ragged or sparse."""
     keras.utils.set_random_seed(0)
     kind = {"ragged": form == "ragged", "sparse": form == "sparse"}

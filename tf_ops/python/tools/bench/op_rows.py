@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
@@ -17,7 +18,13 @@ _WIDTH = 64
 _HYPERS = {"lr_power": -0.5, "global_step": 10, "rho": 0.9, "beta": 0.9, "epsilon": 0.1}
 
 
-def raw_op(module: Any, name: str, shape: tuple[int, ...], grad: tf.Tensor, indices: Any) -> Step:
+def raw_op(
+    module: ModuleType,
+    name: str,
+    shape: tuple[int, ...],
+    grad: tf.Tensor,
+    indices: tf.Tensor | None,
+) -> Step:
     variables, arguments = {}, {}
     for position, (argument, is_resource) in enumerate(private_tf.op_inputs(name)):
         if is_resource:
@@ -35,7 +42,7 @@ def raw_op(module: Any, name: str, shape: tuple[int, ...], grad: tf.Tensor, indi
 
 
 def both_raw_ops(
-    name: str, shape: tuple[int, ...], grad: tf.Tensor, indices: Any
+    name: str, shape: tuple[int, ...], grad: tf.Tensor, indices: tf.Tensor | None
 ) -> dict[str, Step]:
     modules = {OURS: tf_ops.raw_ops, "tf.raw_ops": tf.raw_ops}
     return {key: raw_op(module, name, shape, grad, indices) for key, module in modules.items()}

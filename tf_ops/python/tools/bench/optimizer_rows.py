@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ import tensorflow as tf
 import tf_ops
 from tf_ops import optimizers, train
 from tf_ops.python.runtime.twins import ours_for
+from tf_ops.python.runtime.types import Scalar
 from tf_ops.python.tools.bench import torch_peers, workloads
 from tf_ops.python.tools.bench.row import OURS, TENTH, Row
 from tf_ops.python.tools.bench.workloads import Workload
@@ -43,7 +45,7 @@ TWIN_NAMES = [
 ]
 
 
-def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> Contestant:
+def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: object) -> Contestant:
     """A step of make(**arguments), inside a tf.function and on variables of its own."""
 
     def contestant(workload: Workload) -> Step:
@@ -70,9 +72,17 @@ def optimizer(make: Callable[..., Any], xla: bool = False, **arguments: Any) -> 
 
 @tf_ops.rule(slots={"m": 0.0, "u": 0.0})
 def python_adamax(
-    var: Any, grad: Any, m: Any, u: Any, *, step: Any, learning_rate: Any = 0.002,
-    beta_1: Any = 0.9, beta_2: Any = 0.999, epsilon: Any = 1e-7,
-) -> Any:  # fmt: skip
+    var: tf.Tensor,
+    grad: tf.Tensor,
+    m: tf.Tensor,
+    u: tf.Tensor,
+    *,
+    step: tf.Tensor,
+    learning_rate: Scalar = 0.002,
+    beta_1: Scalar = 0.9,
+    beta_2: Scalar = 0.999,
+    epsilon: Scalar = 1e-7,
+) -> tuple[tf.Tensor, ...]:
     m = beta_1 * m + (1 - beta_1) * grad
     u = tf.maximum(beta_2 * u, tf.abs(grad))
     return var - learning_rate / (1 - beta_1**step) * m / (u + epsilon), m, u
@@ -80,9 +90,17 @@ def python_adamax(
 
 @tf_ops.rule(slots={"m": 0.0, "v": 0.0})
 def python_adabelief(
-    var: Any, grad: Any, m: Any, v: Any, *, step: Any, learning_rate: Any = 0.001,
-    beta_1: Any = 0.9, beta_2: Any = 0.999, epsilon: Any = 1e-14,
-) -> Any:  # fmt: skip
+    var: tf.Tensor,
+    grad: tf.Tensor,
+    m: tf.Tensor,
+    v: tf.Tensor,
+    *,
+    step: tf.Tensor,
+    learning_rate: Scalar = 0.001,
+    beta_1: Scalar = 0.9,
+    beta_2: Scalar = 0.999,
+    epsilon: Scalar = 1e-14,
+) -> tuple[tf.Tensor, ...]:
     m = beta_1 * m + (1 - beta_1) * grad
     v = beta_2 * v + (1 - beta_2) * (grad - m) ** 2 + epsilon
     change = m / (1 - beta_1**step) / (tf.sqrt(v / (1 - beta_2**step)) + epsilon)
@@ -141,7 +159,7 @@ def rows() -> Iterator[Row]:
         yield from keras2_rows(importlib.import_module("tf_keras").optimizers)
 
 
-def keras2_rows(stock: Any) -> Iterator[Row]:
+def keras2_rows(stock: ModuleType) -> Iterator[Row]:
     def compiled(cls: Any) -> Any:
         """It compiles each variable's update, as it does by itself where there is a GPU."""
         instance = cls()
@@ -239,7 +257,11 @@ def sparse_rows() -> Iterator[Row]:
 
 def keras_rows() -> Iterator[Row]:
     def twins(
-        name: str, label: str, bytes_each: int | None, target: float | None = None, **arguments: Any
+        name: str,
+        label: str,
+        bytes_each: int | None,
+        target: float | None = None,
+        **arguments: Any,
     ) -> Row:
         ours, stock = (
             optimizer(getattr(m, name), **arguments) for m in (optimizers, keras.optimizers)

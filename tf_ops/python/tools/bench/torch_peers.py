@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ NAME, FBGEMM = "PyTorch", "FBGEMM"
 INSTALLED = importlib.util.find_spec("torch") is not None
 
 
-def _torch() -> Any:
+def _torch() -> ModuleType:
     torch = importlib.import_module("torch")
     torch.set_num_threads(library.num_threads())
     return torch
@@ -26,7 +27,7 @@ def _copy(tensor: Any) -> Any:
     return _torch().tensor(tensor.numpy())
 
 
-def optimizer(name: str, **arguments: Any) -> Callable[[Workload], Step]:
+def optimizer(name: str, **arguments: object) -> Callable[[Workload], Step]:
     def contestant(workload: Workload) -> Step:
         torch = _torch()
         weights = [_copy(var) for var in workload.variables()]

@@ -59,7 +59,9 @@ def fit(model: keras.Model, examples: Examples, held_out: Examples, batch: int) 
     )
 
 
-def train(corpus: Corpus, steps: int, optimizer: Any, loss: Any, seed: int = 0) -> Figures:
+def train(
+    corpus: Corpus, steps: int, optimizer: keras.Optimizer, loss: keras.Loss, seed: int = 0
+) -> Figures:
     """The model that predicts the next word."""
     batch = models.NEXT_TOKEN_BATCH
     model = models.next_token(corpus.vocabulary_size, seed)

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import keras
@@ -80,7 +81,7 @@ def _with_settings(value: Any) -> Any:
     return value if is_optimizer and hasattr(value, "get_config") else None
 
 
-def _of_subject(subject: Subject, optimizer: Any, others: list[Subject]) -> Explanation:
+def _of_subject(subject: Subject, optimizer: object, others: list[Subject]) -> Explanation:
     chain, uses = _behind(subject, optimizer)
     documented = subject.namespace not in ("raw_ops", "rule")
     formula = _formula(uses, subject.namespace in ("optimizers", "keras2"))
@@ -96,7 +97,7 @@ def _of_subject(subject: Subject, optimizer: Any, others: list[Subject]) -> Expl
     return _join(str(subject), sections)
 
 
-def _of_python_rule(definition: Definition, optimizer: Any) -> Explanation:
+def _of_python_rule(definition: Definition, optimizer: object) -> Explanation:
     uses = probes.uses(optimizer) if optimizer else probes.Uses(["ResourceApplyRule"])
     if not optimizer and (program := definition.default_program()):
         uses.programs[definition.name] = program
@@ -153,7 +154,7 @@ def _chain(python: list[Any], uses: probes.Uses) -> str:
     return "\n".join(f"{kind:<8} {label:<{width}}  {place}" for kind, label, place in chain)
 
 
-def _behind(subject: Subject, optimizer: Any) -> tuple[list[Any], probes.Uses]:
+def _behind(subject: Subject, optimizer: object) -> tuple[list[Any], probes.Uses]:
     """The chain's links in Python, and what they run."""
     if subject.namespace == "rule":
         return [], probes.Uses(["ResourceApplyRule"], {subject.name: ""})
@@ -192,7 +193,7 @@ def _wrapper(op: str) -> Any:
     )
 
 
-def _summary(documented: Any) -> str:
+def _summary(documented: object) -> str:
     return (
         inspect.cleandoc(documented.__doc__ or "")
         .partition("\nArgs:")[0]
@@ -221,7 +222,7 @@ def _stock_files(subject: Subject) -> list[str]:
     return files + [f"tensorflow/core/kernels/{file}" for file in kernels]
 
 
-def _stock_namespace(namespace: str) -> Any:
+def _stock_namespace(namespace: str) -> ModuleType | None:
     if namespace in ("legacy", "keras2"):
         import tf_keras
 
