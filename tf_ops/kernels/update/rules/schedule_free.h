@@ -14,28 +14,31 @@ struct ScheduleFreeAdamW {
   static constexpr auto kFormula = R"(
     v = beta2 * v + (1 - beta2) * grad**2
     u = grad / (sqrt(v / (1 - beta2_power)) + epsilon) + weight_decay * var
-    var += share * (z - var) - lr * (1 - beta1 * (1 - share)) * u
-    z -= lr * u)";
+    z -= lr * u
+    var += share * (z - var) - lr * (1 - beta1) * (1 - share) * u)";
 
   template <typename V>
   struct Terms {
     Average<V> second;
-    V lr, var_lr, v_weight, epsilon, weight_decay, share;
+    V lr, var_lr, v_weight, root_weight, epsilon, weight_decay, share;
   };
 
   template <typename S>
   TF_OPS_INLINE static Terms<S> Prepare(S lr, S beta1, S beta2, S epsilon, S beta2_power,
                                         S weight_decay, S share) {
-    return {Keeping(beta2), lr,   lr * (1 - beta1 * (1 - share)), 1 / (1 - beta2_power), epsilon,
-            weight_decay,   share};
+    const S var_lr = lr * (1 - beta1) * (1 - share), v_weight = 1 / (1 - beta2_power);
+    return {Keeping(beta2), lr, var_lr, v_weight, Sqrt(v_weight), epsilon, weight_decay, share};
   }
 
   template <typename V>
   TF_OPS_INLINE static void Update(const Terms<V>& t, V grad, V& var, V& z, V& v) {
     v = t.second.Next(v, grad * grad);
-    const V u = grad / (Sqrt(v * t.v_weight) + t.epsilon) + t.weight_decay * var;
+    // u is formed twice, from roots that XLA cannot tell to be equal. It would keep a shared one
+    // in a temporary of the variable's size, which takes far longer than a second root.
+    const V decay = t.weight_decay * var;
+    z = z - t.lr * (grad / (Sqrt(v * t.v_weight) + t.epsilon) + decay);
+    const V u = grad / (Sqrt(v) * t.root_weight + t.epsilon) + decay;
     var = var + (t.share * (z - var) - t.var_lr * u);
-    z = z - t.lr * u;
   }
 };
 
