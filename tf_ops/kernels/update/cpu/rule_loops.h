@@ -4,6 +4,7 @@
 #include "tf_ops/kernels/cpu/simd/vec.h"
 #include "tf_ops/kernels/update/cpu/state.h"
 #include "tf_ops/kernels/update/rules/adam.h"
+#include "tf_ops/kernels/update/rules/bookkeeping.h"
 #include "tf_ops/kernels/update/step.h"
 
 namespace tf_ops::cpu::TF_OPS_ISA {
@@ -24,22 +25,30 @@ TF_OPS_INLINE T SumGradientSquares(const Operands<T>& operands,
   return squares.Sum();
 }
 
-// Only scaling and decay, so that the compiler can drop the branches for the others.
-TF_OPS_INLINE Features CommonFeatures(Features features) {
-  Features common;
-  common.scale = features.scale;
-  common.decay = features.decay;
-  return common;
+// What a loop may assume of its operands, so that the compiler can drop the branches for the rest.
+enum class Promise {
+  kNothing,
+  kCompact,    // IsCompact holds, so the only options are scaling and decay.
+  kNoOptions,  // HasNoOptions holds.
+};
+
+TF_OPS_INLINE Features Given(Promise promise, Features features) {
+  if (promise == Promise::kNothing) return features;
+  Features left;
+  left.scale = promise == Promise::kCompact && features.scale;
+  left.decay = promise == Promise::kCompact && features.decay;
+  return left;
 }
 
 // Loads each vector of the runs and calls body(step, present, grad, state, lanes). With kWrite it
-// then stores the state. kCompact promises that IsCompact holds.
-template <typename Rule, bool kMixed, bool kWrite, bool kCompact = false, typename T, typename Body>
+// then stores the state.
+template <typename Rule, bool kMixed, bool kWrite, Promise kPromise = Promise::kNothing, typename T,
+          typename Body>
 TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs, int count,
                                 Body body) {
   using V = Vec<T>;
   constexpr int kAverage = Step<Rule, V>::kAverage;
-  const Features features = kCompact ? CommonFeatures(operands.features) : operands.features;
+  const Features features = Given(kPromise, operands.features);
   const Step<Rule, V> step(features, *operands.constants, CastTo<V>());
   const bool has_average = kWrite && features.average;
   const bool streaming = operands.streaming, l2 = features.l2;
@@ -50,7 +59,7 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
 #pragma GCC unroll 8
   for (int s = 0; s < kAverage; ++s) {
     arrays[s] = {operands, s};
-    if (kCompact) arrays[s].Assume(CompactFormat(s));
+    if (kPromise == Promise::kCompact) arrays[s].Assume(CompactFormat(s));
   }
 
   const auto visit = [&](const Run<T> run, V row_slot) TF_OPS_BODY {
@@ -112,12 +121,22 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
 template <typename Rule>
 inline constexpr bool kHasCompactLoop = std::is_same_v<Rule, rules::Adam>;
 
+// Scatter-add computes so little that the branches for the options would show in its time.
+template <typename Rule>
+inline constexpr bool kHasLoopWithoutOptions = std::is_same_v<Rule, rules::Add>;
+
+TF_OPS_INLINE bool AtMostScalesAndDecays(Features features) {
+  return !features.clip && !features.l2 && !features.average &&
+         (features.absent_rows == AbsentRows::kUpdate || features.absent_rows == AbsentRows::kSkip);
+}
+
+TF_OPS_INLINE bool HasNoOptions(Features features) {
+  return AtMostScalesAndDecays(features) && !features.scale && !features.decay;
+}
+
 template <typename T>
 TF_OPS_INLINE bool IsCompact(const Operands<T>& operands, int num_slots) {
-  const Features features = operands.features;
-  bool is_compact =
-      !features.clip && !features.l2 && !features.average &&
-      (features.absent_rows == AbsentRows::kUpdate || features.absent_rows == AbsentRows::kSkip);
+  bool is_compact = AtMostScalesAndDecays(operands.features);
   for (int s = 0; s <= num_slots; ++s) {
     const Format format = operands.state[s].format, wanted = CompactFormat(s);
     is_compact &= format.type == wanted.type && format.rounding == wanted.rounding;
@@ -125,18 +144,29 @@ TF_OPS_INLINE bool IsCompact(const Operands<T>& operands, int num_slots) {
   return is_compact;
 }
 
-template <typename Rule, typename T>
-void UpdateRuns(const Operands<T>& operands, const Run<T>* runs, int count) {
+// A function for each loop, or the registers that the mixed one needs would slow the plain one.
+template <typename Rule, bool kMixed, Promise kPromise, typename T>
+__attribute__((noinline)) void UpdateLoop(const Operands<T>& operands, const Run<T>* runs,
+                                          int count) {
   const auto update = [](const auto& step, bool present, Vec<T> grad, auto& state, int)
                           TF_OPS_BODY { step.Update(present, grad, state); };
+  ForEachState<Rule, kMixed, true, kPromise>(operands, runs, count, update);
+}
+
+template <typename Rule, typename T>
+void UpdateRuns(const Operands<T>& operands, const Run<T>* runs, int count) {
   if constexpr (kMayBeMixed<T> && kHasCompactLoop<Rule>) {
     if (IsCompact(operands, kNumSlots<Rule>))
-      return ForEachState<Rule, true, true, true>(operands, runs, count, update);
+      return UpdateLoop<Rule, true, Promise::kCompact>(operands, runs, count);
   }
   if constexpr (kMayBeMixed<T>) {
-    if (operands.mixed) return ForEachState<Rule, true, true>(operands, runs, count, update);
+    if (operands.mixed) return UpdateLoop<Rule, true, Promise::kNothing>(operands, runs, count);
   }
-  ForEachState<Rule, false, true>(operands, runs, count, update);
+  if constexpr (kHasLoopWithoutOptions<Rule>) {
+    if (HasNoOptions(operands.features))
+      return UpdateLoop<Rule, false, Promise::kNoOptions>(operands, runs, count);
+  }
+  UpdateLoop<Rule, false, Promise::kNothing>(operands, runs, count);
 }
 
 template <typename Rule, typename T>
