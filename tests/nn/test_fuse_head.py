@@ -355,7 +355,7 @@ def test_later_compile_is_checked_too():
 def test_dropped_model_is_freed():
     model = tf_ops.fuse_head(compiled(reversible))
     model.train_on_batch(*tokens()[:2])
-    table = weakref.ref(model.weights[0].value)
+    table = weakref.ref(model.weights[0].value.handle)  # It is the handle that keeps the memory.
     del model
     for _ in range(3):  # Each round frees the functions that the last one's finalizers let go.
         gc.collect()
