@@ -98,14 +98,22 @@ def nadam_momentum(optimizer: keras.Optimizer, number: tf.Tensor) -> tf.Tensor:
     return beta1 * (1 - 0.5 * base**number)
 
 
+def keras_3_nadam_factor(optimizer: keras.Optimizer, number: tf.Tensor) -> tf.Tensor:
+    """The momentum again. For the product, Keras 3 does not round its constants to float32."""
+    return optimizer.beta_1 * (1 - 0.5 * 0.96**number)
+
+
 def nadam(
-    optimizer: keras.Optimizer, slots: Slots, product: Callable[[], tf.Variable]
+    optimizer: keras.Optimizer,
+    slots: Slots,
+    product: Callable[[], tf.Variable],
+    factor: Callable[[keras.Optimizer, tf.Tensor], tf.Tensor] = nadam_momentum,
 ) -> Algorithm:
-    """`product` gives the variable that holds the product of the momenta so far."""
+    """`product` gives the variable that holds the product of each step's `factor`."""
 
     def begin(_: object) -> None:
         number = tf.cast(unwrap(optimizer.iterations) + 1, product().dtype)
-        product().assign(product() * nadam_momentum(optimizer, number))
+        product().assign(product() * factor(optimizer, number))
 
     def rule(step: Step) -> Rule:
         beta1, beta2 = step.rounded(optimizer.beta_1), step.rounded(optimizer.beta_2)

@@ -347,7 +347,12 @@ class Nadam(stock.Nadam, FusedKeras3):
     """
 
     def _algorithm(self) -> Algorithm:
-        return algorithms.nadam(self, adam_slots(), lambda: private_keras.nadam_product(self).value)
+        return algorithms.nadam(
+            self,
+            adam_slots(),
+            lambda: private_keras.nadam_product(self).value,
+            algorithms.keras_3_nadam_factor,
+        )
 
     def build(self, var_list: Sequence[AnyVariable]) -> None:
         super().build(var_list)
@@ -362,7 +367,7 @@ class Nadam(stock.Nadam, FusedKeras3):
         # Inside a LossScaleOptimizer, Keras leaves the product out of its files. Form it again.
         value = tf.ones([], product.dtype)
         for step in range(1, int(unwrap(self.iterations)) + 1):
-            value *= algorithms.nadam_momentum(self, tf.cast(step, value.dtype))
+            value *= algorithms.keras_3_nadam_factor(self, tf.cast(step, value.dtype))
             if value == 0:
                 break
         assign_to_copies(product.value, value)
