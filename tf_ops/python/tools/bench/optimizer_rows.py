@@ -41,7 +41,9 @@ NEWER_TRAFFIC = {
 }
 # The name is not enough: Keras 3.12's Muon is another algorithm.
 TWIN_NAMES = [
-    name for name in optimizers.__all__ if ours_for(getattr(keras.optimizers, name, object))
+    name
+    for name in optimizers.__all__
+    if name != "LossScaleOptimizer" and ours_for(getattr(keras.optimizers, name, object))
 ]
 
 
