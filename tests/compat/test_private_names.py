@@ -99,9 +99,15 @@ def test_every_private_attribute_exists(module, objects):
             "_backend_maybe_overwrite_model_variables",
         }
     names -= {"_tf_ops", "_stored", "_node"}  # These are ours.
+    names -= {"_gradient_op_type"}  # A node's attribute, which the next test covers.
     owners = list(objects())
     assert names
     assert {name for name in names if not any(hasattr(each, name) for each in owners)} == set()
+
+
+def test_an_attribute_of_a_node_still_names_its_gradient():
+    with tf.Graph().as_default() as graph, graph.gradient_override_map({"Neg": "Identity"}):
+        assert tf.negative(1.0).op.get_attr("_gradient_op_type") == b"Identity"
 
 
 @pytest.mark.parametrize("cls", private_tf_keras.PREPARED)
