@@ -20,7 +20,8 @@ class PendingRows:
 
     def __init__(self, total: tf.Variable) -> None:
         self._total = local_values(total)[0]
-        with tf.init_scope(), tf.device(self._total.device):
+        # On the table's host, since each call branches on the count and slices by it.
+        with tf.init_scope(), tf.device(self._total.device), tf.device("/device:CPU:0"):
             self._ids = private_tf.plain_variable(tf.zeros([0], tf.int64), [None])  # And room.
             self._count = private_tf.plain_variable(tf.zeros([], tf.int64))
             # The call that the ids are for, and a checksum that tells if the sums were assigned to.
