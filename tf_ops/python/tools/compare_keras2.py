@@ -81,8 +81,7 @@ def _stock_legacy(optimizer: Any) -> Any:
     """The twin, or the nearest stock class."""
     cls, config = type(optimizer), optimizer.get_config()
     if isinstance(optimizer, WideState):
-        twin = next((base for base in cls.__mro__ if twins.ours_for(base)), None)
-        cls = twin or tf_keras.optimizers.legacy.Adam
+        cls = twins.stock_for(cls) or tf_keras.optimizers.legacy.Adam
         known = {*inspect.signature(cls).parameters, "clipnorm", "clipvalue", "global_clipnorm"}
         config = {name: value for name, value in config.items() if name in known}
     return cls.from_config(config)
