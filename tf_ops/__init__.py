@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tf_ops import raw_ops
 from tf_ops.python.compat import private_tf as _private_tf
 from tf_ops.python.runtime import keras_names as _keras_names
+from tf_ops.python.runtime import namespaces as _namespaces
 from tf_ops.python.runtime import old_paths as _old_paths
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def __getattr__(name: str) -> Any:
     if name in _NAMESPACES:
         return importlib.import_module(f"tf_ops.{name}")
     if name in _FUNCTIONS:
-        return getattr(importlib.import_module(f"tf_ops.{_FUNCTIONS[name]}"), name)
+        function = getattr(importlib.import_module(f"tf_ops.{_FUNCTIONS[name]}"), name)
+        return _namespaces.publish_in(__name__, function)
     raise AttributeError(f"module 'tf_ops' has no attribute {name!r}")
 
 

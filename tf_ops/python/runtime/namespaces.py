@@ -11,15 +11,20 @@ DEFINED_IN: dict[object, str] = {}  # The private module of each public class an
 
 
 def publish(own: Config, *borrowed: str) -> None:
-    """Gives the classes and functions of the module with these globals its name as `__module__`.
+    """Calls `publish_in` for the module with these globals.
 
-    Then `help`, pickles and Keras's configs name a module that will not move. `borrowed` names
-    those that belong to another public module.
+    `borrowed` names the classes and functions that belong to another public module.
     """
     for value in (own[name] for name in own["__all__"] if name not in borrowed):
         if inspect.isclass(value) or inspect.isfunction(value):
-            DEFINED_IN.setdefault(value, value.__module__)
-            value.__module__ = own["__name__"]
+            publish_in(own["__name__"], value)
+
+
+def publish_in(module: str, value: object) -> object:
+    """Makes `help`, pickles and Keras's configs name this module, which will not move."""
+    if value not in DEFINED_IN:
+        DEFINED_IN[value], value.__module__ = value.__module__, module
+    return value
 
 
 def from_stock(
