@@ -49,6 +49,8 @@ def valid_call(name):
         "CrossEntropyAndGrad": capped | {"upstream": ones(2)},
         "SoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": ones(2, ROWS)},
         "SparseSoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": IDS},
+        "SparseToBags": {"indices": np.int64([[1, 0], [0, 2]]), "values": np.int32([3, 1])}
+        | {"dense_shape": np.int64([2, 3])},
         "SquaredNorms": {"grad": [ones(2)], "indices": [IDS], "scale": ones(dtype="float64")},
         "ResourceFactorMoment": {"row": var(ROWS), "column": var(WIDTH), "moment": var(ROWS, WIDTH)}
         | {"grad": slices, "scalars": ones(4, dtype="float64"), "indices": [IDS]},
@@ -123,5 +125,7 @@ def test_every_op_refuses_and_writes_nothing(name):
         for argument, value in 2 * list(inputs.items()):
             if argument == "table" and "upstream" not in inputs:  # Any large table would do.
                 continue
+            if argument == "dense_shape":  # `spoiled` takes it for ids, and may leave it valid.
+                value = np.ones(3, "int64")
             bad = tf.nest.map_structure(lambda each: spoiled(each, random), value)
             assert f"{name}: " in (error_of(inputs | {argument: bad}) or ""), (argument, bad)

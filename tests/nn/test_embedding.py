@@ -567,3 +567,43 @@ def test_what_stock_refuses_is_refused():
         nn.embedding_bag([tf.ones([1, 1]), tf.ones([1, 1], tf.float16)], [[0]])
     with pytest.raises(tf.errors.InvalidArgumentError, match="`default_id`, which is outside"):
         nn.safe_embedding_lookup_sparse(T, tf.ragged.constant([[0], []]), default_id=-1)
+
+
+@pytest.mark.parametrize("spec", [tf.RaggedTensorSpec, tf.SparseTensorSpec])
+def test_ids_reach_the_lookup_through_one_op_at_most(spec):
+    table = tf.Variable(tf.ones([4, 2]))
+    pool = tf.function(lambda ids: nn.embedding_bag(table, ids), autograph=False)
+    nodes = pool.get_concrete_function(spec([None, None], tf.int64)).graph.get_operations()
+    computing = [op.type for op in nodes if op.type not in ("Placeholder", "Const", "Identity")]
+    assert computing == ["PartitionedCall"] * (1 + (spec is tf.SparseTensorSpec))
+
+
+@pytest.mark.parametrize(
+    ("index", "shape", "message"),
+    [
+        ([0, 3, 0], [2, 3, 1], r"indices\[0, 1\] = 3 is outside dense_shape = \[2 3 1\]"),
+        ([-1, 0, 0], [2, 3, 1], r"indices\[0, 0\] = -1 is outside"),
+        ([0, 0, 0], [2**40, 2**40, 1], "is negative or too large"),
+    ],
+)
+def test_sparse_entry_outside_its_shape_is_named(index, shape, message):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        raw_ops.SparseToBags(indices=[index], values=[1], dense_shape=shape)
+
+
+def test_export_with_sparse_ids_runs_inside_a_compiled_function(tmp_path):
+    module = tf.Module()
+    module.table = tf.Variable([[1.0], [2.0], [4.0]])
+    module.pool = tf.function(
+        lambda ids: nn.embedding_bag(module.table, ids, combiner="sum"),
+        [tf.SparseTensorSpec([None, None], tf.int64)],
+    )
+    tf.saved_model.save(module, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+
+    def pool(values):
+        return loaded.pool(tf.SparseTensor([[0, 0], [0, 1], [2, 0]], values, [3, 2]))
+
+    compiled = tf.function(pool, jit_compile=True)
+    result = tf.function(lambda values: compiled(values) + 0)(tf.constant([0, 2, 1], tf.int64))
+    np.testing.assert_array_equal(result, [[5], [0], [2]])

@@ -25,12 +25,16 @@ def kernel_of(name, device):
 @pytest.mark.parametrize("name", OPS)
 def test_registrations(name):
     takes_refs = name.startswith(("Apply", "SparseApply", "ScatterAdd"))
+    is_on_host = name == "SparseToBags"
     assert kernel_of(name, "CPU") is not None
     for device in ("XLA_CPU_JIT", "XLA_GPU_JIT"):
-        assert (kernel_of(name, device) is None) == (takes_refs or "ResourceSparse" in name)
+        lacks_xla = takes_refs or "ResourceSparse" in name or is_on_host
+        assert (kernel_of(name, device) is None) == lacks_xla
     gpu = kernel_of(name, "GPU")
     assert (gpu is not None) == (library.HAS_CUDA and not takes_refs)
-    if gpu is not None:  # Anything else in host memory would make the step wait for the device.
+    if gpu is not None and is_on_host:
+        assert len(gpu.host_memory_arg) == 6
+    elif gpu is not None:  # Anything else in host memory would make the step wait for the device.
         resources = [
             arg for arg, is_resource in private_tf.op_inputs(f"TfOps>{name}") if is_resource
         ]

@@ -75,10 +75,13 @@ class FunctionCopies {
     return has_copy_[name];
   }
 
-  // Only a function that holds a marked node, or calls one that does, gets a copy.
+  // Only a function that holds a marked node, or calls one that does, gets a copy. One that XLA
+  // compiles chose its ops when it was traced, since not all of ours have a kernel there.
   bool Copy(const std::string& name) {
     const FunctionDef* original = library_->Find(name);
     if (original == nullptr) return false;
+    const auto compiled = original->attr().find("_XlaMustCompile");
+    if (compiled != original->attr().end() && compiled->second.b()) return false;
     FunctionDef copy = *original;
     absl::flat_hash_map<std::string, std::string> outputs;  // Here each is named as its op does.
     bool changed = false;

@@ -111,37 +111,6 @@ def from_splits(
     return Bags(values, splits, weights, **options)
 
 
-def from_entries(
-    bag_of_each: tf.Tensor,
-    count: tf.Tensor,
-    ids: AnyTensor,
-    weights: tf.Tensor | None,
-    **options: Any,
-) -> Bags:
-    """For the entries of a SparseTensor, in any order. `options` are those of `Bags`."""
-    ids = integers(ids)
-
-    def as_they_are() -> list[tf.Tensor]:
-        return [bag_of_each, ids] + ([] if weights is None else [tf.range(tf.size(ids))])
-
-    def in_order() -> list[tf.Tensor]:
-        order = tf.argsort(bag_of_each, stable=True)
-        return [tf.gather(each, order) for each in as_they_are()]
-
-    falls = tf.reduce_any(bag_of_each[1:] < bag_of_each[:-1])
-    owners, sorted_ids, *order = tf.cond(falls, in_order, as_they_are)
-    if weights is not None:  # A gather would give them a sparse gradient.
-        size = tf.size(ids)
-        places = tf.math.unsorted_segment_sum(tf.range(size), order[0], size)
-        weights = tf.math.unsorted_segment_sum(weights, places, size)
-    # LiteRT lacks `searchsorted` and `invert_permutation`.
-    # Entries outside the bags stay outside the splits.
-    places = tf.cast(tf.clip_by_value(owners, -1, count) + 1, tf.int32)
-    sizes = tf.math.unsorted_segment_sum(tf.ones_like(places), places, tf.cast(count + 2, tf.int32))
-    splits = tf.cast(tf.cumsum(sizes[:-1]), tf.int64)
-    return Bags(sorted_ids, splits, weights, **options)
-
-
 def refuse(faults: tf.Tensor, values: tf.Tensor, problem: str) -> tf.Tensor:
     """Returns what to wait for. It raises with the first fault's position and value."""
 
@@ -195,11 +164,12 @@ def in_shape(value: tf.Tensor, like: tf.Tensor, problem: str) -> tf.Tensor:
     """The value, once it is known to have that shape. Arithmetic would broadcast another."""
     if value.shape.is_fully_defined() and value.shape == like.shape:
         return value
-    shapes = tf.shape(value), tf.shape(like)
-    # Each ends in its rank, so equal tails mean equal shapes, whatever their lengths.
-    with_ranks = [tf.concat([shape, tf.shape(shape)], 0) for shape in shapes]
-    common = tf.minimum(*map(tf.size, with_ranks))
-    fits = tf.reduce_all(tf.equal(*(each[-common:] for each in with_ranks)))
+    shapes = compared = [tf.shape(value), tf.shape(like)]
+    if value.shape.rank is None or value.shape.rank != like.shape.rank:
+        # Each ends in its rank, so equal tails mean equal shapes, whatever their lengths.
+        with_ranks = [tf.concat([shape, tf.shape(shape)], 0) for shape in shapes]
+        compared = [each[-tf.minimum(*map(tf.size, with_ranks)) :] for each in with_ranks]
+    fits = tf.reduce_all(tf.equal(*compared))
     with tf.control_dependencies(
         [tf.debugging.Assert(fits, [problem, "Their shapes are", *shapes])]
     ):

@@ -76,8 +76,14 @@ def _by_weights(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor)
     return _in_turn(call, op, inputs, count)
 
 
+def _to_bags(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor) -> list[tf.Tensor]:
+    call = functools.partial(ops.sparse_to_bags, by_first_axis=op.get_attr("by_first_axis"))
+    return _in_turn(call, op, inputs, count)
+
+
 for _name in ("TfOps>EmbeddingBag", "TfOps>ResourceEmbeddingBag"):
     private_tf.register_tangent(_name, _tangent)
     private_tf.register_vectorized(_name, _pooled)
 private_tf.register_vectorized("TfOps>EmbeddingBagGrad", _by_table)
 private_tf.register_vectorized("TfOps>EmbeddingBagWeightsGrad", _by_weights)
+private_tf.register_vectorized("TfOps>SparseToBags", _to_bags)

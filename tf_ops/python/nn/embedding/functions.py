@@ -6,11 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn.embedding import by_stock, ops
 from tf_ops.python.nn.embedding.bags import (
     NO_ID,
     Bags,
     check_combiner,
-    from_entries,
     from_splits,
     integers,
     refuse,
@@ -61,7 +61,7 @@ def pool_last_axis(
     """`options` are those of `Bags`."""
     values = weights_like(ids, weights, table.wide)
     if isinstance(ids, tf.SparseTensor):
-        return _in_shape_of(ids, table.pool(_along_last_axis(ids, values, **options)))
+        return _in_shape_of(ids, table.pool(_from_sparse(ids, values, **options)))
     if not isinstance(ids, tf.RaggedTensor):
         return table.pool(Bags(integers(ids), None, values, **options))
     if ids.ragged_rank == 1 and ids.shape.rank in (2, None):
@@ -95,9 +95,7 @@ def embedding_lookup_sparse(
             splits = splits[: tf.reduce_sum(tf.cast(splits < splits[-1], tf.int32)) + 1]
             bags = from_splits(sp_ids, splits, weights, combiner=combiner)
         else:
-            owners = sp_ids.indices[:, 0]
-            count = tf.maximum(tf.reduce_max(owners) + 1, 0)
-            bags = from_entries(owners, count, sp_ids.values, weights, combiner=combiner)
+            bags = _from_sparse(sp_ids, weights, by_first_axis=True, combiner=combiner)
         return table.pool(bags, max_norm)
 
 
@@ -126,7 +124,7 @@ def safe_embedding_lookup_sparse(
         if is_ragged:
             bags = from_splits(sparse_ids, sparse_ids.row_splits, weights, combiner=combiner)
         else:
-            bags = _along_last_axis(sparse_ids, weights, combiner=combiner)
+            bags = _from_sparse(sparse_ids, weights, combiner=combiner)
         counts = bags.ids >= 0
         if bags.weights is not None and combiner != "sum":
             counts &= bags.weights > 0
@@ -162,14 +160,17 @@ def _sparse_or_ragged(ids: AnyTensor, name: str) -> AnyTensor:
     return ids
 
 
-def _along_last_axis(ids: tf.SparseTensor, weights: tf.Tensor | None, **options: object) -> Bags:
-    if ids.shape.rank == 2:
-        owners, count = ids.indices[:, 0], ids.dense_shape[0]
-    else:
-        shape = ids.dense_shape[:-1]
-        strides = tf.math.cumprod(shape, exclusive=True, reverse=True)
-        owners, count = tf.reduce_sum(ids.indices[:, :-1] * strides, 1), tf.reduce_prod(shape)
-    return from_entries(owners, count, ids.values, weights, **options)
+def _from_sparse(
+    sparse: tf.SparseTensor, weights: tf.Tensor | None, by_first_axis: bool = False, **options: Any
+) -> Bags:
+    """For entries in any order. `options` are those of `Bags`."""
+    # XLA must know the number of bags, and finds that out only for stock's ops.
+    convert = by_stock.sparse_to_bags if private_tf.in_xla() else ops.sparse_to_bags
+    parts = sparse.indices, integers(sparse.values), sparse.dense_shape
+    ids, splits, places = convert(*parts, by_first_axis=by_first_axis)
+    if weights is not None:  # A gather would give them a sparse gradient.
+        weights = tf.math.unsorted_segment_sum(weights, tf.cast(places, tf.int32), tf.size(ids))
+    return Bags(ids, splits, weights, **options)
 
 
 def _in_shape_of(ids: tf.SparseTensor, pooled: tf.Tensor) -> tf.Tensor:

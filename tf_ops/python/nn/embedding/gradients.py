@@ -9,6 +9,7 @@ from tf_ops.python.nn.embedding import ops
 from tf_ops.python.runtime.gradients import densify
 from tf_ops.python.runtime.types import Config, Gradient
 
+tf.no_gradient("TfOps>SparseToBags")
 private_tf.register_read_only("TfOps>ResourceEmbeddingBag")
 private_tf.register_read_only("TfOps>ResourceEmbeddingBagWeightsGrad")
 

@@ -13,3 +13,4 @@ embedding_bag_weights_grad = Portable(
 resource_embedding_bag_weights_grad = Portable(
     gen_nn_ops.resource_embedding_bag_weights_grad, by_stock.embedding_bag_weights_grad
 )
+sparse_to_bags = Portable(gen_nn_ops.sparse_to_bags, by_stock.sparse_to_bags)
