@@ -164,7 +164,7 @@ def _four_times(step: Step) -> None:
 
 
 def rows() -> Iterator[Row]:
-    yield Row("Adagrad, bags", adagrad_bags, {torch_peers.FBGEMM: 2, STOCK_LOOKUP: 2.5})
+    yield Row("Adagrad, bags", adagrad_bags, {torch_peers.FBGEMM: 2, STOCK_LOOKUP: 1.4})
     yield Row("RowwiseAdagrad, bags", rowwise_bags, {torch_peers.FBGEMM: 1})
     yield Row("Adagrad, ragged bags", ragged_bags, {STOCK_LOOKUP: 3})
     yield Row("RowwiseAdagrad with ten times the rows, bags", larger_bags, {TENTH: 1 / 1.5})

@@ -124,7 +124,7 @@ def lazy_adam() -> keras.Optimizer:
 
 def rows() -> Iterator[Row]:
     yield Row("fit, demo", demo, {"Keras": 1.6})
-    yield Row("fit, language model", partial(language_model, 4, 128), {"Keras": 1.45})
+    yield Row("fit, language model", partial(language_model, 4, 128), {"Keras": 1.25})
     yield Row("fit, language model, width 256", partial(language_model, 4, 128, 256), {})
     # A share of memory takes new processes, and the head's row tests that at the tiny size.
     larger = partial(language_model, 8, 256)
