@@ -1,6 +1,8 @@
 """The twins of `tf_keras.optimizers`, beyond the parity of their steps."""
 
+import copy
 import inspect
+import weakref
 
 import numpy as np
 import pytest
@@ -306,3 +308,18 @@ def test_hdf5_file_tells_layers_of_one_name_apart(tmp_path):
     loaded = tf_keras.models.load_model(str(tmp_path / "model.h5"))
     loaded.train_on_batch(np.ones([1, 1]), np.zeros([1, 1]))
     assert [weight.item() for weight in loaded.get_weights()] == [0.5, 1]
+
+
+def test_shallow_copy_has_settings_of_its_own():
+    optimizer, var = copy.copy(keras2.SGD(0.5)), tf.Variable(1.0)
+    optimizer.clipvalue = 0.25
+    optimizer.apply_gradients([(tf.constant(1.0), var)])
+    assert var.numpy() == 0.875
+
+
+def test_dropped_optimizer_is_freed_without_the_cycle_collector():
+    optimizer = keras2.Adam()
+    optimizer.build([tf.Variable([1.0])])
+    reference = weakref.ref(optimizer)
+    del optimizer
+    assert reference() is None

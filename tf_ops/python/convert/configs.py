@@ -37,7 +37,7 @@ def ours_like(
         config["groups"] = roster.grouping.groups
     twin = cls.from_config(config | changes)
     twin.engine.roster.exclusions = {k: copy.copy(v) for k, v in roster.exclusions.items()}
-    twin.engine.slot_order = optimizer.engine.slot_order
+    twin.engine.slots.order = optimizer.engine.slots.order
     return twin
 
 

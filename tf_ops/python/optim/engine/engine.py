@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 
 import tensorflow as tf
 
@@ -12,7 +13,6 @@ from tf_ops.python.optim.engine.algorithm import Algorithm
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.constraints import constrain
 from tf_ops.python.optim.engine.fresh_averages import FreshAverages
-from tf_ops.python.optim.engine.groups import Group
 from tf_ops.python.optim.engine.roster import Roster
 from tf_ops.python.optim.engine.settings import Settings
 from tf_ops.python.optim.engine.slots import ACCUMULATOR, AVERAGE, Slot, SlotTable, Start
@@ -24,34 +24,44 @@ from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.types import Gradient, Scalar, TensorLike, Variables
 
 
+@dataclass(frozen=True)
+class Memory:
+    """What an engine keeps between calls.
+
+    Keras and tf.train.Checkpoint do not look inside it, so saved state is the same as stock's.
+
+    Attributes:
+        unlisted: Variables of state that are not among the optimizer's `variables`.
+    """
+
+    roster: Roster
+    slots: SlotTable = field(default_factory=SlotTable)
+    accumulation: Accumulation = field(default_factory=Accumulation)
+    fresh_averages: FreshAverages = field(default_factory=FreshAverages)
+    unlisted: list[tf.Variable] = field(default_factory=list)
+
+
 class Engine:
-    """Keras and tf.train.Checkpoint do not look inside it, so saved state is the same as stock's.
+    """An optimizer keeps only the `Memory`, so that nothing in it refers back to the optimizer.
 
     Attributes:
         algorithm: Asks the optimizer what it computes.
         settings: Asks it for its options as they are now.
-        slot_order: That of a Python rule's slots in state that was loaded before the build.
-        unlisted: Variables of state that are not among the optimizer's `variables`.
     """
 
     def __init__(
-        self,
-        algorithm: Callable[[], Algorithm],
-        settings: Callable[[], Settings],
-        groups: Sequence[Group] | None,
+        self, algorithm: Callable[[], Algorithm], settings: Callable[[], Settings], memory: Memory
     ) -> None:
         self.algorithm, self.settings = algorithm, settings
-        self.roster, self.slots = Roster(groups), SlotTable()
-        self.accumulation, self.fresh_averages = Accumulation(), FreshAverages()
-        self.slot_order: Sequence[str] = ()
-        self.unlisted: list[tf.Variable] = []
+        self.roster, self.slots, self.unlisted = memory.roster, memory.slots, memory.unlisted
+        self.accumulation, self.fresh_averages = memory.accumulation, memory.fresh_averages
 
     def call(self) -> Call:
         return Call(self.algorithm(), self.settings(), self.roster, self.slots)
 
     def slots_to_build(self) -> list[Slot]:
         slots = {slot.name: slot for slot in self.algorithm().slots.values()}
-        return [slots[name] for name in self.slot_order or slots]
+        return [slots[name] for name in self.slots.order or slots]
 
     def slot_named(self, name: str) -> Slot:
         known = (AVERAGE, ACCUMULATOR, *self.algorithm().slots.values())

@@ -2,7 +2,7 @@
 
 import enum
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,9 +53,14 @@ def named(**stored: str) -> dict[str, Slot]:
 
 
 class SlotTable:
-    """The slots of each variable. It takes the tf.Variables of the optimizer's build."""
+    """The slots of each variable. It takes the tf.Variables of the optimizer's build.
+
+    Attributes:
+        order: That of a Python rule's slots in state that was loaded before the build.
+    """
 
     def __init__(self) -> None:
+        self.order: Sequence[str] = ()
         self._arrays: dict[Hashable, dict[str, tuple[Slot, AnyVariable]]] = defaultdict(dict)
 
     def add(self, var: tf.Variable, slot: Slot, array: AnyVariable) -> None:

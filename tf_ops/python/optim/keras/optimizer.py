@@ -7,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.optim.engine.algorithm import Algorithm
-from tf_ops.python.optim.engine.engine import Engine
+from tf_ops.python.optim.engine.engine import Engine, Memory
 from tf_ops.python.optim.engine.exclusions import Exclusions
 from tf_ops.python.optim.engine.groups import Group, Grouping
+from tf_ops.python.optim.engine.roster import Roster
 from tf_ops.python.optim.engine.settings import Clip, MovingAverage, Settings
 from tf_ops.python.optim.engine.slots import Slot
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
@@ -34,7 +35,6 @@ class KerasOptimizer(StoredState):
     state_dtype: str | None
     stochastic_rounding: bool | None
     rounding_seed: int
-    engine: Engine
     _why_not_lazy: str | None = None
     _arguments: frozenset[str] = frozenset()  # Those that no stock class puts into the config.
 
@@ -53,7 +53,7 @@ class KerasOptimizer(StoredState):
         super().__init__(*args, **kwargs)
         self.lazy, self.state_dtype = lazy, _state_dtype(state_dtype)
         self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
-        self.engine = Engine(self._algorithm, self._settings, groups)
+        self._memory = Memory(Roster(groups))
         groups = self.engine.roster.grouping.groups
         if lazy or any(group.lazy for group in groups):
             self.check_may_be_lazy()
@@ -61,6 +61,10 @@ class KerasOptimizer(StoredState):
                 raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
         for group in groups:
             self._check_group(group)
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self._algorithm, self._settings, self._memory)
 
     def reset_rows(self, variable: AnyVariable, rows: TensorLike, values: TensorLike) -> None:
         """Sets some rows of a variable, and makes the optimizer forget that it trained them.

@@ -140,7 +140,7 @@ class StoredState(private_tf.Labelled):
             return {}
         engine = self.engine  # type: ignore[attr-defined]
         if not self._is_built():
-            engine.slot_order = label.order
+            engine.slots.order = label.order
         return {
             id(place): var
             for own, stored in zip(_slots_of_rule(self), label.order, strict=True)
