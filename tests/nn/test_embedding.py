@@ -607,3 +607,28 @@ def test_export_with_sparse_ids_runs_inside_a_compiled_function(tmp_path):
     compiled = tf.function(pool, jit_compile=True)
     result = tf.function(lambda values: compiled(values) + 0)(tf.constant([0, 2, 1], tf.int64))
     np.testing.assert_array_equal(result, [[5], [0], [2]])
+
+
+def test_sparse_entry_outside_its_shape_is_skipped_under_xla():
+    @tf.function(jit_compile=True)
+    def pool(indices):
+        ids = tf.SparseTensor(indices, tf.constant([0, 1, 2]), [2, 2, 1])
+        return nn.embedding_bag(tf.constant([1.0, 2.0, 4.0]), ids, combiner="sum")
+
+    pooled = pool(tf.constant([[0, 2, 0], [1, 1, 0], [-1, 0, 0]], tf.int64))
+    np.testing.assert_array_equal(pooled, [[0, 0], [0, 2]])
+
+
+def test_sparse_ids_of_three_axes_convert_to_litert():
+    @tf.function(input_signature=[tf.TensorSpec([3], tf.int64)])
+    def pool(shape):
+        ids = tf.SparseTensor([[1, 0, 0], [0, 1, 0]], [2, 1], shape)
+        return nn.embedding_bag(tf.constant([[1.0], [2.0], [4.0]]), ids, combiner="sum")
+
+    model = tf.lite.TFLiteConverter.from_concrete_functions([pool.get_concrete_function()], pool)
+    lite = tf.lite.Interpreter(model_content=model.convert())
+    lite.allocate_tensors()
+    lite.set_tensor(lite.get_input_details()[0]["index"], np.int64([2, 2, 1]))
+    lite.invoke()
+    pooled = lite.get_tensor(lite.get_output_details()[0]["index"])
+    np.testing.assert_array_equal(pooled[..., 0], [[0, 2], [4, 0]])

@@ -147,25 +147,22 @@ def embedding_bag_weights_grad(
 def sparse_to_bags(
     indices: tf.Tensor, values: tf.Tensor, dense_shape: tf.Tensor, by_first_axis: bool, **_: object
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """An entry outside the bags stays outside the splits."""
-    owners, size = indices[:, 0], tf.size(values)
+    """An entry outside the shape comes after the last bag, where XLA's lookup skips it."""
     if by_first_axis:
-        count = tf.maximum(tf.reduce_max(owners) + 1, 0)
-    elif indices.shape[1] == 2:
-        count = dense_shape[0]
+        indices, sizes = indices[:, :1], tf.maximum(tf.reduce_max(indices[:, :1], 0) + 1, 0)
     else:
-        strides = tf.math.cumprod(dense_shape[:-1], exclusive=True, reverse=True)
-        owners, count = (
-            tf.reduce_sum(indices[:, :-1] * strides, 1),
-            tf.reduce_prod(dense_shape[:-1]),
-        )
-    owners = tf.cast(tf.clip_by_value(owners, -1, count) + 1, tf.int32)
+        indices, sizes = indices[:, :-1], dense_shape[:-1]
+    # LiteRT lacks `cumprod`, and below `searchsorted` and `invert_permutation`.
+    axes = tf.range(tf.size(sizes))
+    strides = tf.reduce_prod(tf.where(axes[:, None] < axes, sizes, tf.ones_like(sizes)), 1)
+    count, size = tf.reduce_prod(sizes), tf.size(values)
+    inside = tf.reduce_all((indices >= 0) & (indices < sizes), 1)
+    owners = tf.cast(tf.where(inside, tf.reduce_sum(indices * strides, 1), count) + 1, tf.int32)
     if private_tf.in_xla():
         order = tf.argsort(owners, stable=True)
     else:  # It sorts none of them if they are in order.
         unsorted = size * tf.cast(tf.reduce_any(owners[1:] < owners[:-1]), tf.int32)
         order = tf.concat([tf.argsort(owners[:unsorted], stable=True), tf.range(unsorted, size)], 0)
-    # LiteRT lacks `searchsorted` and `invert_permutation`.
     sizes = tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, tf.cast(count + 2, tf.int32))
     places = tf.math.unsorted_segment_sum(tf.range(size), order, size)
     splits = tf.cumsum(sizes[:-1])
