@@ -11,6 +11,8 @@ from support import cases
 from support.processes import address
 
 from tf_ops import keras2, optimizers, rule
+from tf_ops.python.optim.engine import pending_rows
+from tf_ops.python.tools import copy_on_read
 
 pytestmark = pytest.mark.filterwarnings("ignore:The pattern")  # The cases name other variables.
 ROWS, WIDTH, RESET = 8, 3, [5, 2]
@@ -232,3 +234,69 @@ def test_refusals_name_the_cause():
         optimizer.build([table])
         with pytest.raises(ValueError, match=words):
             optimizer.reset_rows(variable, RESET, NEW)
+
+
+@pytest.mark.parametrize(
+    ("make", "dtype"),
+    [
+        (keras2.Adagrad, "bfloat16"),
+        (keras2.Ftrl, "float64"),
+        (optimizers.RowwiseAdagrad, "float64"),
+        (optimizers.Yogi, "float64"),
+    ],
+)
+def test_first_values_are_rounded_as_in_the_build(make, dtype):
+    assert_resets(make, dtype)
+
+
+def test_averages_still_follow_weights_that_are_loaded_after_an_early_reset():
+    table, optimizer = (
+        tf.Variable(tf.zeros([3, 1])),
+        keras2.SGD(1.0, use_ema=True, ema_momentum=0.5),
+    )
+    optimizer.build([table])
+    optimizer.reset_rows(table, [1, 1], 7.0)
+    table.assign(tf.fill([3, 1], 100.0))
+    optimizer.apply_gradients([(tf.ones([3, 1]), table)])
+    optimizer.finalize_variable_values([table])
+    assert table.numpy().tolist() == [[99.5]] * 3
+
+
+def test_reset_never_scans_the_accumulator(monkeypatch):
+    table, optimizer = (
+        tf.Variable(tf.ones([ROWS, WIDTH])),
+        optimizers.Adagrad(gradient_accumulation_steps=2),
+    )
+    optimizer.build([table])
+    tf.function(lambda: train(optimizer, table, [1, 2], [0]), jit_compile=True)()
+    monkeypatch.setattr(pending_rows, "nonzero_rows", None)
+    optimizer.reset_rows(table, [1], 0.0)
+    assert not any(copy_on_read.is_on(var.value) for var in optimizer.variables[2:])
+    monkeypatch.undo()
+    train(optimizer, table, [3], [1])
+    assert [row for row in range(ROWS) if table[row, 0] not in (0, 1)] == [2, 3]
+
+
+@pytest.mark.parametrize("by_reference", [False, True])
+def test_state_of_a_subclass_is_refused_and_left_alone(by_reference):
+    class Counting(optimizers.Adam):
+        def build(self, variables):
+            super().build(variables)
+            (var,) = variables
+            add = self.add_variable_from_reference
+            self.own = add(var, "momentum") if by_reference else self.add_variable(var.shape)
+
+    train(optimizer := Counting(), table := table_for(optimizer), [1], [0])
+    assert not optimizer.own.numpy().any()
+    with pytest.raises(ValueError, match="is not one of ours"):
+        optimizer.reset_rows(table, RESET, NEW)
+
+
+def test_too_few_values_are_refused_when_shapes_are_not_known():
+    optimizer = optimizers.Adam()
+    optimizer.build([table := table_for(optimizer)])
+    specs = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, WIDTH])]
+    reset = tf.function(lambda rows, values: optimizer.reset_rows(table, rows, values), specs)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"`values` must be .*2 3.*1 3"):
+        reset(RESET, NEW[:1])
+    np.testing.assert_array_equal(table, table_for(optimizer))

@@ -1,8 +1,8 @@
 """`gradient_accumulation_steps`: an update on the mean gradient of a round of calls."""
 
-import contextlib
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import tensorflow as tf
 
@@ -34,10 +34,13 @@ class Accumulation:
         """Adds the gradients to the sums. The round's last call takes a step with their means."""
         number = call.settings.calls + 0
         tables = [
-            _Table(var, _sum(call, var), grad, self._checked_rows(call, var, number))
+            _Table(var, _sum(call, var), grad, self._rows(call, var))
             for var, grad in zip(variables, grads, strict=True)
             if gradients.is_sparse(grad) and call.skips_absent_rows(var)
         ]
+        lists = [(table.pending, table.ids) for table in tables if table.pending]
+        for pending, _ in lists:
+            pending.check(number)
         add, pairs = Rule("add").lazy(), zip(variables, grads, strict=True)
         updates = [Update(add, _sum(call, var), grad) for var, grad in pairs]
         writes = step.apply(updates, Options(grad_scale=scale))
@@ -45,39 +48,35 @@ class Accumulation:
         def wait() -> None:
             averaging.advance(call, call.roster.variables())
             constrain(call, variables, [None] * len(variables))
-            for table in tables:
-                if table.pending:
-                    table.pending.add(table.ids, number + 1)
+            for pending, ids in lists:
+                pending.add(ids, number + 1)
 
         def update() -> None:
             _update(call, variables, tables)
-            for table in tables:
-                if table.pending:
-                    table.pending.clear(number + 1)
+            for pending, _ in lists:
+                pending.clear(number + 1)
 
         with tf.control_dependencies(writes):
             tf.cond(tf.equal((number + 1) % call.settings.accumulation_steps, 0), update, wait)
         return writes
 
-    @contextlib.contextmanager
-    def forgetting(self, call: Call, var: tf.Variable, ids: tf.Tensor) -> Iterator[None]:
+    def forgetting(
+        self, call: Call, var: tf.Variable, ids: tf.Tensor
+    ) -> AbstractContextManager[None]:
         """For code that sets the sums of these rows to zero. Then the round has not used them."""
         has_list = call.settings.accumulation_steps and call.skips_absent_rows(var)
-        pending = self._checked_rows(call, var, call.settings.calls) if has_list else None
-        yield
-        if pending:
-            pending.remove(ids, call.settings.calls)
+        pending = self._rows(call, var) if has_list else None
+        return pending.removing(ids, call.settings.calls) if pending else nullcontext()
 
     def forget_all(self) -> None:
         for pending in self._pending.values():
             pending.forget()
 
-    def _checked_rows(self, call: Call, var: tf.Variable, number: tf.Tensor) -> PendingRows | None:
+    def _rows(self, call: Call, var: tf.Variable) -> PendingRows | None:
         if not PendingRows.is_possible():
             return None
         if var.ref() not in self._pending:
             self._pending[var.ref()] = PendingRows(_sum(call, var))
-        self._pending[var.ref()].check(number)
         return self._pending[var.ref()]
 
 

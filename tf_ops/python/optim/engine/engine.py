@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import tensorflow as tf
 
@@ -67,7 +67,14 @@ class Engine:
         known = (AVERAGE, ACCUMULATOR, *self.algorithm().slots.values())
         return next((slot for slot in known if slot.name == name), Slot(name, first=None))
 
-    def add_slot(self, variable: AnyVariable, slot: Slot, array: AnyVariable) -> None:
+    def add_slot(
+        self, variable: AnyVariable, slot: Slot, array: AnyVariable, first: float | None = None
+    ) -> None:
+        """`first` is the slot's first value as Keras has rounded it, if that is known."""
+        if self.slots.has(unwrap(variable), slot.name):  # A subclass's, with a name that we use.
+            slot = Slot(f"{slot.name} {id(array)}", first=None)
+        elif first is not None:
+            slot = replace(slot, first=first)
         self.slots.add(unwrap(variable), slot, array)
         if slot.first is Start.AVERAGE and not self.roster.stand_ins:
             self.fresh_averages.add(unwrap(array), unwrap(variable))
@@ -145,18 +152,18 @@ class Engine:
     def reset_rows(
         self,
         owner: str,
+        state: Sequence[AnyVariable],
         variable: AnyVariable,
         ids: TensorLike,
         values: TensorLike,
         wrappers: Sequence[SlotTable] = (),
     ) -> None:
-        """See `KerasOptimizer.reset_rows`. `owner` is the optimizer's class, for errors."""
+        """See `KerasOptimizer.reset_rows`. It takes the optimizer's class and `variables`."""
         if not self.roster.given:
             raise ValueError(f"Build the {owner} before `reset_rows`, or take a step with it.")
         call, var = self.call(), self.roster.own(variable)
-        rows.check_resettable(owner, call, var)
+        rows.check_resettable(owner, state, call, var)
         ids, values = rows.as_slices(var, ids, values)
-        self.fresh_averages.begin_training()
         firsts = [pair for each in (self.slots, *wrappers) for pair in each.first_rows(var, values)]
-        with self.accumulation.forgetting(call, var, ids):
+        with self.fresh_averages.following(var, ids), self.accumulation.forgetting(call, var, ids):
             rows.assign([(var, values), *firsts], ids)

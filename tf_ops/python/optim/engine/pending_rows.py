@@ -5,6 +5,9 @@ where it cannot vouch for itself, as after a restore, the rows whose sums are no
 place.
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
@@ -41,30 +44,43 @@ class PendingRows:
 
     def check(self, call: tf.Tensor) -> None:
         """Call it before this call's gradient is added."""
-        stamp = self._stamp_for(call)
-        is_same = tf.reduce_all(tf.equal(self._stamp, stamp))
+        is_same, is_valid = self._compare(call)
 
         def from_sums() -> None:
             self._count.assign(tf.where(is_same, self._count, tf.zeros([], tf.int64)))
             self._append(nonzero_rows(self._total))
 
-        # Witnesses that are all zero would be so after most assignments too.
-        is_valid = is_same & (tf.not_equal(stamp[1], 0) | tf.equal(self._count, 0))
         tf.cond(is_valid, lambda: None, from_sums)
+
+    @contextlib.contextmanager
+    def removing(self, ids: tf.Tensor, call: tf.Tensor) -> Iterator[None]:
+        """Around code that clears these rows' sums. A list that is out of date stays so."""
+        is_recent = tf.equal(self._stamp[0], tf.cast(call, tf.float64))
+        is_valid = tf.cond(is_recent, lambda: self._compare(call)[1], lambda: tf.constant(False))
+        yield
+
+        def remove() -> None:
+            kept, _ = tf.raw_ops.ListDiff(x=self.read(), y=ids)
+            self._count.assign(0)
+            self.add(kept, call)
+
+        tf.cond(is_valid, remove, self.forget)
+
+    def _compare(self, call: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Whether the stamp is as it was, and whether that proves the list right."""
+        stamp = self._stamp_for(call)
+        is_same = tf.reduce_all(tf.equal(self._stamp, stamp))
+        # Witnesses that are all zero would be so after most assignments too.
+        return is_same, is_same & (tf.not_equal(stamp[1], 0) | tf.equal(self._count, 0))
 
     def read(self) -> tf.Tensor:
         """With repeats."""
         return self._ids.read_value()[: self._count.read_value()]
 
     def add(self, ids: tf.Tensor, call: tf.Tensor) -> None:
-        """This and the next two come after the change to the sums."""
+        """This and the next come after the change to the sums."""
         self._append(ids)
         self._stamp.assign(self._stamp_for(call))
-
-    def remove(self, ids: tf.Tensor, call: tf.Tensor) -> None:
-        kept, _ = tf.raw_ops.ListDiff(x=self.read(), y=ids)
-        self._count.assign(0)
-        self.add(kept, call)
 
     def clear(self, call: tf.Tensor) -> None:
         self._count.assign(0)
@@ -102,6 +118,5 @@ def has_nonzero(values: tf.Tensor, axes: list[int] | None = None) -> tf.Tensor:
 
 
 def nonzero_rows(total: tf.Variable) -> tf.Tensor:
-    return tf.where(has_nonzero(tf.convert_to_tensor(total), list(range(1, total.shape.rank))))[
-        :, 0
-    ]
+    in_use = has_nonzero(tf.convert_to_tensor(total), list(range(1, total.shape.rank)))
+    return tf.where(in_use)[:, 0]

@@ -9,16 +9,24 @@ import tensorflow as tf
 
 from tf_ops.python.optim import step
 from tf_ops.python.optim.engine.call import Call
+from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime.distribute import copies_of
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import TensorLike
 
 
-def check_resettable(owner: str, call: Call, var: tf.Variable) -> None:
+def check_resettable(
+    owner: str, state: Sequence[AnyVariable], call: Call, var: tf.Variable
+) -> None:
     slots = [slot for slot, _ in call.slots.of(var)]
     problems = [
         f"its slot {slot.name!r} is not one of ours" for slot in slots if slot.first is None
+    ]
+    problems += [
+        f"its variable {array.name!r} is not one of ours, and may hold state for them"
+        for array in call.slots.unlisted(state)
+        if len(array.shape) and var.shape[:1] == array.shape[:1]
     ]
     if call.algorithm.couples_variables or any(x.extent in ("variable", "factor") for x in slots):
         problems.append("its state mixes them with the other rows")
@@ -42,7 +50,16 @@ def as_slices(var: tf.Variable, ids: TensorLike, values: TensorLike) -> tuple[tf
     known = ids.shape.with_rank(1).concatenate(var.shape[1:])
     if values.shape.rank != 0 and not values.shape.is_compatible_with(known):
         raise ValueError(f"`values` must be a number or of shape {known}, but is {values.shape}.")
+    if ids.shape.rank is None:
+        ids = tf.ensure_shape(ids, [None], "rows_must_be_a_vector")
     shape = tf.concat([tf.shape(ids), tf.shape(var)[1:]], 0)
+    if values.shape.rank != 0 and not (known.is_fully_defined() and values.shape == known):
+        given = tf.shape(values)
+        padded = tf.concat([given, tf.fill([tf.size(shape)], -1)], 0)[: tf.size(shape)]
+        fits = tf.equal(tf.size(given), 0) | tf.reduce_all(tf.equal(padded, shape))
+        problem = ["`values` must be a number or of shape", shape, "but is", given]
+        with tf.control_dependencies([tf.debugging.Assert(fits, problem)]):
+            values = tf.identity(values)
     return tf.cast(ids, tf.int64), tf.broadcast_to(tf.cast(values, compute_dtype(var.dtype)), shape)
 
 

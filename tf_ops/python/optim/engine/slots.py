@@ -35,6 +35,11 @@ class Slot:
     extent: Literal["element", "row", "variable", "factor"] = "element"
     is_wide: bool = False
 
+    @property
+    def is_filled(self) -> bool:
+        """Whether it starts at a number other than zero."""
+        return bool(self.first) and not isinstance(self.first, Start)
+
     def smaller_shape(self, variable: AnyVariable) -> tuple[int, ...] | None:
         """None if it has the variable's shape, as a row slot of a vector does."""
         if self.extent == "row" and len(variable.shape) >= 2:
@@ -78,6 +83,11 @@ class SlotTable:
     def arrays(self, name: str) -> list[AnyVariable]:
         """Those of all variables that have this slot, as the optimizer made them."""
         return [own[name][1] for own in self._arrays.values() if name in own]
+
+    def unlisted(self, state: Sequence[AnyVariable]) -> list[AnyVariable]:
+        """Those of an optimizer's variables that are no variable's slot."""
+        listed = {id(array) for own in self._arrays.values() for _, array in own.values()}
+        return [array for array in state if id(array) not in listed]
 
     def of(self, var: tf.Variable) -> list[tuple[Slot, tf.Variable]]:
         return [(slot, unwrap(array)) for slot, array in self._arrays.get(var.ref(), {}).values()]

@@ -82,7 +82,7 @@ class KerasOptimizer(StoredState):
             ValueError: If the optimizer's state mixes rows, as that of Adafactor, NovoGrad and
                 Prodigy does.
         """
-        self.engine.reset_rows(type(self).__name__, variable, rows, values)
+        self.engine.reset_rows(type(self).__name__, self.variables, variable, rows, values)
 
     @classmethod
     def check_may_be_lazy(cls) -> None:

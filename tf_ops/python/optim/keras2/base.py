@@ -187,7 +187,8 @@ class FusedKeras2(KerasOptimizer, tf_keras.optimizers.Optimizer):
                 model_variable, variable_name, shape, initial_value
             )
         if isinstance(array, tf.Variable):
-            self.engine.add_slot(model_variable, slot, array)
+            first = _first_of(initial_value) if slot.is_filled else None
+            self.engine.add_slot(model_variable, slot, array, first)
         return array
 
     # Stored state.
@@ -224,6 +225,11 @@ class Standalone(FusedKeras2):
     def get_config(self) -> Config:
         rate = private_tf_keras.learning_rate_source(self)
         return super().get_config() | {"learning_rate": self._serialize_hyperparameter(rate)}
+
+
+def _first_of(values: TensorLike) -> float | None:
+    known = tf.get_static_value(tf.reshape(values, [-1])[:1])
+    return float(known[0]) if known is not None and known.size else None
 
 
 def _as_stored(array: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from tf_ops.python.optim.engine.slots import Slot, Start
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras.optimizer import KerasOptimizer
 from tf_ops.python.optim.keras3 import pairs, stock_step
-from tf_ops.python.optim.keras3.slots import Initializer, copy_of, slot_beside
+from tf_ops.python.optim.keras3.slots import Initializer, copy_of, first_value, slot_beside
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, gradients
 from tf_ops.python.runtime.threads import one_at_a_time
@@ -162,7 +162,7 @@ class FusedKeras3(KerasOptimizer, private_keras.DecayHooks):
             array = super().add_variable_from_reference(reference_variable, name, initializer)
         finally:
             self._slot_dtype = None
-        self.engine.add_slot(reference_variable, slot, array)
+        self.engine.add_slot(reference_variable, slot, array, first_value(slot, initializer, array))
         return array
 
     def _add_slot(self, variable: AnyVariable, slot: Slot) -> keras.Variable:
@@ -171,7 +171,7 @@ class FusedKeras3(KerasOptimizer, private_keras.DecayHooks):
         if shape is None:
             return self.add_variable_from_reference(variable, slot.name, first)
         array = slot_beside(self, variable, slot.name, shape, first)
-        self.engine.add_slot(variable, slot, array)
+        self.engine.add_slot(variable, slot, array, first_value(slot, first, array))
         return array
 
     def _add_slots(

@@ -37,4 +37,5 @@ def reset_rows(
                 f"Keras's {type(optimizer).__name__} cannot reset rows. Use its twin from "
                 "tf_ops.optimizers, or `tf_ops.optimizers.fuse`."
             )
-    optimizer.engine.reset_rows(type(optimizer).__name__, variable, rows, values, tables)
+    name, state = type(optimizer).__name__, optimizer.variables
+    optimizer.engine.reset_rows(name, state, variable, rows, values, tables)

@@ -48,3 +48,12 @@ def copy_of(variable: AnyVariable) -> Initializer:
             return tf.zeros(shape, dtype)
 
     return initialize
+
+
+def first_value(slot: Slot, initializer: Initializer, array: keras.Variable) -> float | None:
+    """That of a slot which is filled with a number, as Keras has rounded it."""
+    if not slot.is_filled:
+        return None
+    with tf.init_scope():
+        value = tf.get_static_value(keras.initializers.get(initializer)((), array.dtype))
+    return None if value is None else float(value)
