@@ -34,7 +34,7 @@ def valid_call(name):
         inputs = {"var": [var(ROWS, WIDTH)], "slots": [var(ROWS, WIDTH), var()], "grad": [slices]}
         attributes = {"rule": "novograd", "hyper_names": names, "sparse": [0], "T": tf.float32}
         return inputs | {"indices": [IDS], "hypers": [ones() for _ in names]}, attributes
-    if name.endswith("ApplyRule"):
+    if "ApplyRule" in name:
         inputs = {"var": [var(ROWS, WIDTH)], "slots": [var(ROWS, WIDTH)], "grad": [slices]}
         attributes = {"rule": "adagrad", "hyper_names": ["lr"], "sparse": [0]}
         attributes |= {"average": [], "T": tf.float32} if name.startswith("Resource") else {}

@@ -96,22 +96,26 @@ int64_t CountOf(Format format, Shape shape) {
   return shape.rows * State{nullptr, format}.PerRow(shape.width);
 }
 
+enum class Turns { kNone, kDecay, kPenalty };
+
 void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shapes,
                  AbsentRows absent_rows, Repeats repeats, bool broadcast = false,
-                 bool compact = false) {
+                 bool compact = false, Turns turns = Turns::kNone) {
   Arena arena;
   const bool options = repeats == Repeats::kSum;
   Job host;
   host.rule = &rule;
-  host.features = {options, options, options, options, options, absent_rows};
+  host.features = {options,    options, options, options, options && turns == Turns::kNone,
+                   absent_rows};
+  host.features.clip_penalty = host.features.turn_l2 = turns == Turns::kPenalty;
   host.repeats = repeats;
   host.float64 = type == Type::kFloat64;
   for (size_t i = 0; i < rule.scalars.size(); ++i) {
     const std::string& name = rule.scalars[i].name;
-    const double low = name == "step"                ? 9
-                       : name == "lr_power"          ? -0.7
-                       : name == "overwrite_average" ? -0.3
-                                                     : 0.3;
+    const double low = name == "step" || name == "turn" ? 9
+                       : name == "lr_power"             ? -0.7
+                       : name == "overwrite_average"    ? -0.3
+                                                        : 0.3;
     host.scalars[i] = {arena.Random(shapes.size(), kFloats[i % 4], low, low + 0.5), i % 2 == 0};
     if (name == "sma_threshold") host.scalars[i] = {{}, false, 4.5};
   }
@@ -120,6 +124,7 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
     Target &ours = device.targets.emplace_back(), &theirs = host.targets.emplace_back();
     theirs.grad = MakeGradient(arena, shape, type, &ours.grad);
     theirs.grad.broadcast = ours.grad.broadcast = broadcast;
+    theirs.turns = ours.turns = turns == Turns::kNone ? 0 : 1 + shape.width % 5;
     for (int s = 0; s < host.num_state(); ++s) {
       const bool narrow =
           compact && s > 0 && s <= int(rule.slots.size()) && !rule.slots[s - 1].wide;
@@ -165,6 +170,12 @@ void CheckUpdates() {
        {AbsentRows::kUpdate, AbsentRows::kNoDecay, AbsentRows::kSlotsOnly, AbsentRows::kSkip}) {
     for (const char* rule : {"adam", "rowwise_adagrad", "novograd", "stable_adamw"}) {
       CheckUpdate(*FindRule(rule), Type::kFloat32, ManyShapes(), rows, Repeats::kSum);
+    }
+  }
+  for (const Turns turns : {Turns::kDecay, Turns::kPenalty}) {
+    for (const char* rule : {"adam", "rowwise_adagrad", "novograd", "adabelief"}) {
+      CheckUpdate(*FindRule(rule), Type::kFloat32, ManyShapes(), AbsentRows::kSkip, Repeats::kSum,
+                  false, false, turns);
     }
   }
   CheckUpdate(*FindRule("lamb"), Type::kFloat64, ManyShapes(), AbsentRows::kUpdate, Repeats::kSum);

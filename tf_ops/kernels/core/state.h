@@ -37,6 +37,22 @@ struct State {
 struct Target {
   State state[kMaxState];  // The variable, the rule's slots and, if in use, the average.
   Gradient grad;
+  int32_t turns = 0;  // If positive, the rows that slices do not name take turns. See Turn.
+};
+
+// A table is cut into `turns` blocks of consecutive rows, and each step is the turn of one.
+struct Turn {
+  int64_t begin, end;
+
+  TF_OPS_INLINE static int64_t Size(int64_t rows, int64_t turns) {
+    return turns > 0 ? (rows + turns - 1) / turns : 0;
+  }
+
+  TF_OPS_INLINE static Turn Of(int64_t rows, int64_t turns, double step) {
+    const int64_t block = turns > 0 && step >= 0 && step < 0x1p62 ? int64_t(step) % turns : 0;
+    const int64_t size = Size(rows, turns);
+    return {Min(block * size, rows), Min((block + 1) * size, rows)};
+  }
 };
 
 }  // namespace tf_ops

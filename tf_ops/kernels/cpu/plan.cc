@@ -13,14 +13,14 @@ int64_t RowCost(const Gradient& grad) { return std::max<int64_t>(grad.width, 16)
 }  // namespace
 
 Plan::Plan(const std::vector<Target>& targets, Repeats repeats, AbsentRows absent_rows,
-           const Pool& pool, bool whole_rows)
+           const Pool& pool, bool whole_rows, const std::vector<Turn>& turns)
     : pool_(pool) {
   if (repeats == Repeats::kSum) SortSlices(targets);
   for (int i = 0; i < static_cast<int>(targets.size()); ++i) {
     const Gradient& grad = targets[i].grad;
     if (!grad.has_slices()) {
       const int64_t row = whole_rows ? std::max<int64_t>(grad.width, 1) : 1;
-      CutRange(Task::kElements, i, grad.size(), 1, row);
+      CutRange(Task::kElements, i, 0, grad.size(), 1, row);
     } else if (repeats == Repeats::kInOrder) {
       // Every owner reads all the indices, which limits how many are useful.
       const int64_t elements = grad.count * RowCost(grad);
@@ -30,8 +30,9 @@ Plan::Plan(const std::vector<Target>& targets, Repeats repeats, AbsentRows absen
       }
     } else if (absent_rows == AbsentRows::kSkip) {
       CutNamedRows(i, grad);
+      if (!turns.empty()) CutRange(Task::kTurn, i, turns[i].begin, turns[i].end, grad.width, 1);
     } else {
-      CutRange(Task::kAllRows, i, grad.rows, grad.width, 1);
+      CutRange(Task::kAllRows, i, 0, grad.rows, grad.width, 1);
     }
   }
 }
@@ -50,10 +51,11 @@ void Plan::SortSlices(const std::vector<Target>& targets) {
             [&](int64_t i) { sorted_[sparse[i]].Sort(targets[sparse[i]].grad); });
 }
 
-void Plan::CutRange(Task::Kind kind, int target, int64_t size, int64_t unit, int64_t multiple) {
+void Plan::CutRange(Task::Kind kind, int target, int64_t first, int64_t last, int64_t unit,
+                    int64_t multiple) {
   const int64_t step = std::max<int64_t>(1, kTaskElements / unit / multiple) * multiple;
-  for (int64_t begin = 0; begin < size; begin += step) {
-    const int64_t end = std::min(size, begin + step);
+  for (int64_t begin = first; begin < last; begin += step) {
+    const int64_t end = std::min(last, begin + step);
     tasks_.push_back({kind, target, begin, end, (end - begin) * unit});
   }
 }

@@ -14,6 +14,7 @@ struct Task {
     kElements,    // Elements [begin, end), with a dense gradient or none.
     kAllRows,     // Rows [begin, end), whether the gradient names them or not.
     kNamedRows,   // Those of the rows [begin, end) that the gradient names.
+    kTurn,        // Those of them that it does not name.
     kOwnedSlices  // The slices whose rows hash to `begin` of `end` owners, in their given order.
   };
   Kind kind;
@@ -27,9 +28,9 @@ struct Task {
 class Plan {
  public:
   // Makes every allocation that the update needs, and sorts the sparse gradients. With
-  // `whole_rows`, tasks also never share a row.
+  // `whole_rows`, tasks also never share a row. `turns` is empty, or has one for each target.
   Plan(const std::vector<Target>& targets, Repeats repeats, AbsentRows absent_rows,
-       const Pool& pool, bool whole_rows = false);
+       const Pool& pool, bool whole_rows = false, const std::vector<Turn>& turns = {});
 
   // In order of their targets.
   const std::vector<Task>& tasks() const { return tasks_; }
@@ -42,8 +43,9 @@ class Plan {
 
  private:
   void SortSlices(const std::vector<Target>& targets);
-  // Cuts `size` things of `unit` elements each, at multiples of `multiple`.
-  void CutRange(Task::Kind kind, int target, int64_t size, int64_t unit, int64_t multiple);
+  // Cuts the things [first, last) of `unit` elements each, after multiples of `multiple`.
+  void CutRange(Task::Kind kind, int target, int64_t first, int64_t last, int64_t unit,
+                int64_t multiple);
   void CutNamedRows(int target, const Gradient& grad);
 
   const Pool& pool_;

@@ -55,6 +55,8 @@ class Walker {
   void Walk(const Task& task, const SortedSlices* sorted) {
     if (task.kind == Task::kOwnedSlices) {
       WalkOwnedSlices(task);
+    } else if (task.kind == Task::kTurn) {
+      WalkAbsentRows(task, *sorted);
     } else if (task.kind != Task::kElements) {
       WalkRows(task, *sorted);
     } else if (grad_.kind == Gradient::kDense) {
@@ -120,6 +122,16 @@ class Walker {
     }
     if (sweep && task.end > next_row)
       Add({next_row * width, (task.end - next_row) * width, nullptr});
+  }
+
+  void WalkAbsentRows(const Task& task, const SortedSlices& sorted) {
+    int64_t next_row = task.begin;
+    for (int64_t i = sorted.LowerBound(task.begin), end = sorted.LowerBound(task.end); i <= end;
+         ++i) {
+      const int64_t row = i < end ? sorted.row(i) : task.end;
+      if (row > next_row) Add({next_row * grad_.width, (row - next_row) * grad_.width, nullptr});
+      next_row = row + 1;
+    }
   }
 
   void PrefetchState(int64_t row) const {

@@ -39,14 +39,21 @@ struct Batch {
 
   // Calls body(place) for a thread's places. Neighbouring threads get neighbouring quads.
   template <typename Body>
-  TF_OPS_INLINE void ForEachPlace(int entry, int64_t block, int thread, Body body) const {
+  TF_OPS_INLINE void ForEachPlace(int entry, int64_t block, int thread, Body body,
+                                  double step = 0) const {
     const Source& grad = entries[entry].grad;
     const int64_t begin = (block - begin_block(entry)) * kQuadsPerBlock;
     const int64_t end = Min(begin + kQuadsPerBlock, grad.quads());
     for (int64_t quad = begin + thread; quad < end; quad += kThreads) {
-      const Place place = grad.Locate(quad);
+      const Place place = grad.Locate(quad, step);
       if (place.lanes > 0) body(place);
     }
+  }
+
+  // Gives the entries their blocks, once their gradients are set.
+  void CountBlocks() {
+    for (int i = 0; i < count; ++i)
+      entries[i].end_block = begin_block(i) + CeilDiv(entries[i].grad.quads(), kQuadsPerBlock);
   }
 
   TF_OPS_INLINE State StateOf(int entry, int s) const {
@@ -64,23 +71,36 @@ struct Batch {
   }
 };
 
+inline int32_t TurnsOf(const Target& target) { return target.grad.has_slices() ? target.turns : 0; }
+
 // The targets of one job all have the same formats of state.
 inline std::vector<Batch> MakeBatches(const std::vector<Target>& targets, Repeats repeats,
-                                      AbsentRows absent_rows, const Device& device) {
+                                      AbsentRows absent_rows, const Device& device,
+                                      bool with_turns = false) {
   std::vector<Batch> batches(CeilDiv(targets.size(), Batch::kMaxEntries), Batch{});
   for (size_t i = 0; i < targets.size(); ++i) {
     Batch& batch = batches[i / Batch::kMaxEntries];
     Batch::Entry& entry = batch.entries[batch.count];
     entry.grad = MakeSource(targets[i].grad, repeats, absent_rows, device);
-    entry.end_block =
-        batch.begin_block(batch.count) + CeilDiv(entry.grad.quads(), Batch::kQuadsPerBlock);
+    if (with_turns) entry.grad.turns = TurnsOf(targets[i]);
     for (int s = 0; s < kMaxState; ++s) {
       entry.state[s] = targets[i].state[s].data;
       batch.formats[s] = targets[i].state[s].format;
     }
     batch.first_target = i - batch.count++;
   }
+  for (Batch& batch : batches) batch.CountBlocks();
   return batches;
+}
+
+// Of the same variables, only the rows whose turn it is.
+inline Batch TurnOf(Batch batch, const std::vector<Target>& targets) {
+  for (int i = 0; i < batch.count; ++i) {
+    batch.entries[i].grad.mode = Source::kTurn;
+    batch.entries[i].grad.turns = TurnsOf(targets[batch.first_target + i]);
+  }
+  batch.CountBlocks();
+  return batch;
 }
 
 // Room for one Part per block of any of the batches.

@@ -1,7 +1,7 @@
 // A gradient as kernels read it: cut into quads, with sparse slices sorted and summed.
 #pragma once
 
-#include "tf_ops/kernels/core/gradient.h"
+#include "tf_ops/kernels/core/state.h"
 #include "tf_ops/kernels/gpu/grid.h"
 #include "tf_ops/kernels/gpu/quad.h"
 
@@ -23,6 +23,7 @@ struct Source {
     kAllRows,    // The others have `keys`. Here and for kNamedRows, `values` holds a row's sum at
     kNamedRows,  // the place of its first key.
     kInOrder,
+    kTurn,  // Only the rows whose turn it is. With `turns`, kNamedRows visits those too.
   };
 
   Array values;
@@ -31,6 +32,12 @@ struct Source {
   Mode mode;
   int8_t slice_bits;
   bool broadcast;
+  int32_t turns = 0;
+
+  // A row, or -1 for none, and the first of its keys, or -1 if it is not named.
+  struct Visit {
+    int64_t row, first;
+  };
 
   TF_OPS_INLINE int64_t row(int64_t i) const { return keys[i] >> slice_bits; }
   TF_OPS_INLINE int64_t slice(int64_t i) const {
@@ -52,21 +59,35 @@ struct Source {
     return low < count && row(low) == wanted ? low : -1;
   }
 
+  TF_OPS_INLINE int64_t visits() const {
+    if (mode == kElements || mode == kAllRows) return rows;
+    return (mode == kTurn ? 0 : count) + Turn::Size(rows, turns);
+  }
+
+  // For i below visits(). `step` chooses the turn.
+  TF_OPS_INLINE Visit VisitAt(int64_t i, double step) const {
+    if (mode == kElements) return {i, values.data ? i : -1};
+    if (mode == kAllRows) return {i, Find(i)};
+    const int64_t keyed = mode == kTurn ? 0 : count;
+    if (i < keyed) return {BeginsRow(i) && row(i) < rows ? row(i) : -1, i};
+    const int64_t in_turn = Turn::Of(rows, turns, step).begin + (i - keyed);
+    return {in_turn < rows && Find(in_turn) < 0 ? in_turn : -1, -1};
+  }
+
   TF_OPS_INLINE int64_t quads() const {
-    if (mode == kElements) return CeilDiv(rows * width, kQuad);
-    return (mode == kAllRows ? rows : count) * CeilDiv(width, kQuad);
+    return mode == kElements ? CeilDiv(rows * width, kQuad) : visits() * CeilDiv(width, kQuad);
   }
 
   // For a quad below quads().
-  TF_OPS_INLINE Place Locate(int64_t quad) const {
+  TF_OPS_INLINE Place Locate(int64_t quad, double step = 0) const {
     if (mode == kElements) {
       return {Lanes(quad * kQuad, rows * width), quad * kQuad, quad * kQuad, values.data ? 0 : -1};
     }
     const int64_t per_row = CeilDiv(width, kQuad), i = quad / per_row;
     const int64_t column = (quad - i * per_row) * kQuad;
-    if (mode == kAllRows) return {Lanes(column, width), i * width + column, column, Find(i)};
-    if (!BeginsRow(i) || row(i) == rows) return {};
-    return {Lanes(column, width), row(i) * width + column, column, i};
+    const Visit visit = VisitAt(i, step);
+    if (visit.row < 0) return {};
+    return {Lanes(column, width), visit.row * width + column, column, visit.first};
   }
 
   // The gradient at a place. For kInOrder, that of the place's i-th key.

@@ -18,6 +18,16 @@ struct Features {
   bool decay = false;
   bool average = false;
   AbsentRows absent_rows = AbsentRows::kUpdate;
+  bool clip_penalty = false;  // The L2 penalty is added before the clip, and not after.
+  bool turn_l2 = false;  // Rows in their turn take a step of the rule. Otherwise they only decay.
+
+  // For a loop that also visits rows in their turn.
+  TF_OPS_INLINE Features WithTurn() const {
+    Features features = *this;
+    features.decay = true;
+    features.l2 |= turn_l2;
+    return features;
+  }
 };
 
 // The options' values, which ops take by name beside the rule's hyperparameters.
@@ -31,6 +41,18 @@ struct Options {
   V overwrite_average;  // var = average, where this is positive
   V rounding_seed;      // Whole numbers, from which stochastic rounding takes its noise.
   V rounding_step;
+  V turn;             // The step's number, which chooses the rows whose turn it is.
+  V turn_decay;       // What those have for `decay`.
+  V turn_l2_penalty;  // And for `l2_penalty`.
+
+  // For rows that the gradient names where `present` holds, and elsewhere for rows in their turn.
+  template <typename Mask>
+  TF_OPS_INLINE Options ForRows(Mask present) const {
+    Options options = *this;
+    options.decay = Select(present, decay, turn_decay);
+    options.l2_penalty = Select(present, l2_penalty, turn_l2_penalty);
+    return options;
+  }
 };
 
 // Calls visit(name, default, field) for each option. A rule's scalars begin with them, in this
@@ -45,6 +67,9 @@ TF_OPS_INLINE void ForEachOption(Options<V>& options, Visit visit) {
   visit("overwrite_average", 0, options.overwrite_average);
   visit("rounding_seed", 0, options.rounding_seed);
   visit("rounding_step", 0, options.rounding_step);
+  visit("turn", 0, options.turn);
+  visit("turn_decay", 0, options.turn_decay);
+  visit("turn_l2_penalty", 0, options.turn_l2_penalty);
 }
 
 inline constexpr int kNumOptions = sizeof(Options<double>) / sizeof(double);

@@ -73,4 +73,10 @@ const std::vector<RuleInfo>& AllRules();
 // Null if there is no such rule.
 const RuleInfo* FindRule(std::string_view name);
 
+// The rule that changes nothing. Under it, the options alone act.
+inline const RuleInfo& KeepRule() {
+  static const RuleInfo& keep = *FindRule("keep");
+  return keep;
+}
+
 }  // namespace tf_ops

@@ -23,8 +23,8 @@ class Transforms {
   // `var` is the variable before its decay.
   TF_OPS_INLINE V Gradient(V grad, V var) const {
     if (features_.scale) grad = grad * grad_scale_;
-    if (features_.clip) grad = Clamp(grad, -clip_value_, clip_value_);
-    return features_.l2 ? grad + (l2_penalty_ + l2_penalty_) * var : grad;
+    if (features_.clip && features_.clip_penalty) return Clipped(Penalized(grad, var));
+    return Penalized(features_.clip ? Clipped(grad) : grad, var);
   }
 
   template <typename Mask>
@@ -45,6 +45,11 @@ class Transforms {
   }
 
  private:
+  TF_OPS_INLINE V Clipped(V grad) const { return Clamp(grad, -clip_value_, clip_value_); }
+  TF_OPS_INLINE V Penalized(V grad, V var) const {
+    return features_.l2 ? grad + (l2_penalty_ + l2_penalty_) * var : grad;
+  }
+
   Features features_;
   V grad_scale_, clip_value_, l2_penalty_, decay_, average_weight_, overwrite_average_;
 };

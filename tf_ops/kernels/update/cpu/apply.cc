@@ -24,13 +24,23 @@ std::vector<Constants<double>> PrepareConstants(const Job& job) {
   return constants;
 }
 
+std::vector<Turn> TurnsOf(const Job& job, const std::vector<Constants<double>>& constants) {
+  std::vector<Turn> turns;
+  for (size_t i = 0; i < job.targets.size(); ++i) {
+    const double step = constants[constants.size() > 1 ? i : 0].options.turn;
+    turns.push_back(Turn::Of(job.targets[i].grad.rows, job.targets[i].turns, step));
+  }
+  return turns;
+}
+
 template <typename T>
 class Updater {
  public:
   Updater(const Job& job, const Pool& pool)
       : job_(job),
-        plan_(job.targets, job.repeats, job.features.absent_rows, pool, rowwise_),
-        constants_(PrepareConstants(job)) {}
+        constants_(PrepareConstants(job)),
+        plan_(job.targets, job.repeats, job.features.absent_rows, pool, rowwise_,
+              TurnsOf(job, constants_)) {}
 
   void Run() {
     const std::vector<Task>& tasks = plan_.tasks();
@@ -61,7 +71,14 @@ class Updater {
   }
 
   void Update(int64_t begin, int64_t end) {
-    plan_.Run(begin, end, [&](int64_t i) { RunTask(plan_.tasks()[i], 0, loops_.update); });
+    plan_.Run(begin, end, [&](int64_t i) {
+      const Task& task = plan_.tasks()[i];
+      RunTask(task, 0, OnlyDecays(task) ? keep_.update : loops_.update);
+    });
+  }
+
+  bool OnlyDecays(const Task& task) const {
+    return task.kind == Task::kTurn && !job_.features.turn_l2;
   }
 
   // The tasks' results merge in their order, which no number of threads changes.
@@ -70,7 +87,8 @@ class Updater {
     Measured<double> nothing = {};
     for (size_t r = 0; r < reductions.size(); ++r) nothing.of[r] = Neutral<double>(reductions[r]);
     plan_.Run(wave.first_task, wave.end_task, [&](int64_t i) {
-      Measured<double> found = nothing;
+      Measured<double> found = found_[i] = nothing;
+      if (OnlyDecays(plan_.tasks()[i])) return;
       RunTask(plan_.tasks()[i], pass,
               [&](const Operands<T>& operands, const auto* runs, int count) {
                 loops_.measure(operands, runs, count, found.of);
@@ -109,7 +127,14 @@ class Updater {
     const Target& target = job_.targets[task.target];
     Operands<T> operands = OperandsOf(task);
     operands.pass = pass;
-    if (rowwise_ && !operands.whole_rows) AccumulateRows(task, operands);
+    Constants<double> in_turn;
+    if (task.kind == Task::kTurn) {
+      in_turn = *operands.constants;
+      in_turn.options = in_turn.options.ForRows(false);
+      operands.constants = &in_turn;
+      operands.features = job_.features.WithTurn();
+    }
+    if (rowwise_ && !operands.whole_rows && !OnlyDecays(task)) AccumulateRows(task, operands);
     const auto visit = [&](const cpu::Run<T>* runs, int count) { loop(operands, runs, count); };
     const bool skip_untrained = task.kind == Task::kAllRows && KeepsUntrainedRows(operands);
     if (!skip_untrained) return Walk<T>(plan_, task, target, visit, num_state_);
@@ -146,7 +171,7 @@ class Updater {
     double squares = 0;
     Walk<T>(plan_, task, job_.targets[task.target], [&](const cpu::Run<T>* runs, int count) {
       for (int i = 0; i < count; ++i) {
-        if (runs[i].grad == nullptr && !job_.features.l2) continue;
+        if (runs[i].grad == nullptr && !operands.features.l2) continue;
         ForEachRow(runs[i], width, [&](int64_t row, cpu::Run<T> part) {
           loops_.measure(operands, &part, 1, &squares);
           if (part.offset + part.size < (row + 1) * width) return;
@@ -160,7 +185,7 @@ class Updater {
     const Target& target = job_.targets[task.target];
     Operands<T> operands{job_.features, &constants_[constants_.size() > 1 ? task.target : 0],
                          job_.rule};
-    operands.streaming = task.kind == Task::kElements || task.kind == Task::kAllRows;
+    operands.streaming = task.kind != Task::kNamedRows && task.kind != Task::kOwnedSlices;
     operands.width = target.grad.width;
     operands.whole_rows = task.kind != Task::kElements && operands.width <= kLongestWholeRow;
     const Options<double>& options = operands.constants->options;
@@ -177,12 +202,13 @@ class Updater {
   const Job& job_;
   const int row_slot_ = job_.rule->SlotOf(Extent::kRow);
   const bool rowwise_ = row_slot_ > 0;
-  const Plan plan_;
   std::vector<Constants<double>> constants_;
+  const Plan plan_;
   std::vector<Measured<double>> found_;  // By each task, in the pass under way.
   const int num_state_ = job_.num_state();
   const RuleLoops<T> loops_ = job_.rule->program ? Active<UpdateLoops<T>>().interpreter
                                                  : Active<UpdateLoops<T>>().rules[job_.rule->index];
+  const RuleLoops<T> keep_ = Active<UpdateLoops<T>>().rules[KeepRule().index];
 };
 
 }  // namespace

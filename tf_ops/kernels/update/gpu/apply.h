@@ -47,10 +47,12 @@ struct RuleKernel {
   TF_OPS_INLINE void ForEachState(int64_t block, int thread, Body body) const {
     const int entry = batch.EntryOf(block);
     const Source& source = batch.entries[entry].grad;
-    const Constants<double>& own = constants[batch.first_target + entry];
-    const Step<Rule, T> step(features, own, CastTo<T>());
+    const Constants<double> own = constants[batch.first_target + entry];
     const bool average = kWrite && features.average;
-    batch.ForEachPlace(entry, block, thread, [&](const Place& place) {
+    const auto visit = [&](const Place& place) {
+      Constants<double> here = own;
+      here.options = own.options.ForRows(place.first >= 0 || source.turns == 0);
+      const Step<Rule, T> step(features, here, CastTo<T>());
       Quad<T> quads[kAverage + 1] = {};
       TF_OPS_UNROLL
       for (int s = 0; s <= kAverage; ++s) {
@@ -74,7 +76,8 @@ struct RuleKernel {
         if (kWrite && (s < kAverage ? IsWritten<Rule>(s) : average))
           StoreState(quads[s], StateOf(entry, s), place, s, own.options);
       }
-    });
+    };
+    batch.ForEachPlace(entry, block, thread, visit, own.options.turn);
   }
 };
 
@@ -149,7 +152,7 @@ struct FinishMeasure {
   }
 };
 
-// For a row-wise rule: one thread for each row or, if only named rows count, each sorted slice.
+// For a row-wise rule: one thread for each of the gradient's visits.
 template <typename Rule, typename T>
 struct AccumulateRows {
   Source grad;
@@ -158,17 +161,12 @@ struct AccumulateRows {
   Features features;
   const Constants<double>* constants;
 
-  TF_OPS_INLINE bool by_slice() const {
-    return grad.mode != Source::kElements && grad.mode != Source::kAllRows;
-  }
-
   TF_OPS_INLINE void operator()(int64_t i) const {
-    if (by_slice() && (!grad.BeginsRow(i) || grad.row(i) == grad.rows)) return;
-    const int64_t row = by_slice() ? grad.row(i) : i;
-    int64_t slice = grad.mode == Source::kAllRows ? grad.Find(row) : i;
-    if (grad.values.data == nullptr) slice = -1;
-    if (slice < 0 && !features.l2) return;
-    const Transforms<T> transforms(features, constants->options, CastTo<T>());
+    const Source::Visit visit = grad.VisitAt(i, constants->options.turn);
+    const int64_t row = visit.row, slice = visit.first;
+    if (row < 0 || (slice < 0 && !features.l2)) return;
+    const Options<double> options = constants->options.ForRows(slice >= 0 || grad.turns == 0);
+    const Transforms<T> transforms(features, options, CastTo<T>());
     double sum = 0;
     for (int64_t column = 0; column < grad.width; column += kQuad) {
       const int lanes = Lanes(column, grad.width);
@@ -187,7 +185,8 @@ struct AccumulateRows {
 template <typename Rule, typename T>
 void ApplyRule(const Job& job, const Device& device) {
   const std::vector<Batch> batches =
-      MakeBatches(job.targets, job.repeats, job.features.absent_rows, device);
+      MakeBatches(job.targets, job.repeats, job.features.absent_rows, device, job.features.turn_l2);
+  const Features features = job.features.turn_l2 ? job.features.WithTurn() : job.features;
   [[maybe_unused]] Tally* partials =
       kMeasures<Rule> ? AllocatePartials<Tally>(batches, device) : nullptr;
   PrepareConstants<Rule> prepare;
@@ -196,7 +195,7 @@ void ApplyRule(const Job& job, const Device& device) {
   ForEach(device, job.targets.size(), prepare);
 
   for (const Batch& batch : batches) {
-    const RuleKernel<Rule, T> kernel = {batch, job.features, prepare.constants};
+    const RuleKernel<Rule, T> kernel = {batch, features, prepare.constants};
     if constexpr (kMeasures<Rule>) {
       if (kSettles<Rule> || job.sums) {
         const FinishMeasure<Rule, T> finish = {batch, prepare.constants, partials, job.sums};
@@ -212,12 +211,16 @@ void ApplyRule(const Job& job, const Device& device) {
         const AccumulateRows<Rule, T> rows = {entry.grad,
                                               {entry.state[0], batch.formats[0].type},
                                               static_cast<T*>(entry.state[kRowSlot<Rule>]),
-                                              job.features,
+                                              features,
                                               prepare.constants + batch.first_target + i};
-        ForEach(device, rows.by_slice() ? entry.grad.count : entry.grad.rows, rows);
+        ForEach(device, entry.grad.visits(), rows);
       }
     }
     Launch(device, batch.blocks(), Update<Rule, T>{kernel});
+    if (features.turn_l2) continue;
+    const Batch turn = TurnOf(batch, job.targets);
+    Launch(device, turn.blocks(),
+           Update<rules::Keep, T>{{turn, features.WithTurn(), prepare.constants}});
   }
 }
 

@@ -49,7 +49,7 @@ using All = List<
     AddSign, PowerSign,
     Ftrl, ScaledFtrl,
     GradientDescent,
-    Keep, Add, Assign, Zero,
+    Keep, Squares, Add, Assign, Zero,
     Lamb,
     Lars,
     Lion,

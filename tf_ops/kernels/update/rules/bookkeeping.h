@@ -19,6 +19,16 @@ struct Keep {
   TF_OPS_INLINE static void Update(const Terms<V>&, V, V&) {}
 };
 
+// Only measures: the sums of squares behind an L2 penalty, and behind the norm of its gradient.
+struct Squares : Keep {
+  static constexpr Name kName = "squares";
+
+  template <typename V>
+  TF_OPS_INLINE static Addends<V> Measure(const Terms<V>&, V grad, V var) {
+    return {var * var, grad * grad};
+  }
+};
+
 // Scatter-add, and the accumulation of gradients.
 struct Add : Keep {
   static constexpr Name kName = "add";

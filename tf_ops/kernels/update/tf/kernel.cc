@@ -92,6 +92,7 @@ class UpdateKernel : public Kernel {
       const Tensor& var = inputs.input(variable.state[0]);
       target.grad = ToGradient(var.dims() == 0 ? 1 : var.dim_size(0), RowWidth(var),
                                optional(variable.grad), optional(variable.indices));
+      target.turns = variable.turns;
       target.grad.broadcast = signature_.scatter && inputs.input(variable.grad).dims() == 0;
     }
     return job;

@@ -108,12 +108,29 @@ absl::Status BindScalars(const Attrs& attrs, Signature& signature) {
   return signature.CheckScalarsAreComplete();
 }
 
+absl::Status BindTurns(const Attrs& attrs, Signature& signature) {
+  const auto& turns = attrs("turns").list().i();
+  if (turns.empty()) return absl::OkStatus();
+  if (turns.size() != static_cast<int>(signature.variables.size()))
+    return Invalid(turns.size(), " turns were given for ", signature.variables.size(),
+                   " variables.");
+  if (signature.features.absent_rows != AbsentRows::kSkip || signature.features.average)
+    return Invalid("turns needs absent_rows = \"skip\", and no average.");
+  for (int i = 0; i < turns.size(); ++i) {
+    if (turns[i] < 0 || turns[i] > INT32_MAX)
+      return Invalid("turns[", i, "] = ", turns[i], " is negative or too large.");
+    signature.variables[i].turns = turns[i];
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
   const std::string &rule = attrs("rule").s(), &absent_rows = attrs("absent_rows").s();
   const DataType dtype = attrs("T").type();
   const auto& program = attrs("program").list().s();
   Signature signature;
   signature.features.absent_rows = ParseAbsentRows(absent_rows);
+  signature.features.clip_penalty = attrs("clip_penalty").b();
   signature.check_only = rule == "check" && program.empty();
   TF_RETURN_IF_ERROR(
       signature.SetRule(signature.check_only ? "keep" : rule, {program.begin(), program.end()}));
@@ -121,6 +138,7 @@ absl::StatusOr<Signature> BindRuleOp(const Attrs& attrs) {
   BindRounding(attrs, signature);
   TF_RETURN_IF_ERROR(BindGradients(attrs, dtype, signature));
   TF_RETURN_IF_ERROR(BindScalars(attrs, signature));
+  TF_RETURN_IF_ERROR(BindTurns(attrs, signature));
   return signature;
 }
 
@@ -137,8 +155,8 @@ UpdateOp MeasureForm() {
   return {"TfOps>ResourceMeasureRule", {"var", "slots"}, true, BindMeasureOp};
 }
 
-UpdateOp ResourceForm() {
-  return {"TfOps>ResourceApplyRule", {"var", "slots", "average"}, true, BindRuleOp};
+UpdateOp ResourceForm(const std::string& version = "") {
+  return {"TfOps>ResourceApplyRule" + version, {"var", "slots", "average"}, true, BindRuleOp};
 }
 
 UpdateOp RefForm() { return {"TfOps>ApplyRule", {}, false, BindRuleOp}; }
@@ -155,8 +173,8 @@ Tslots: The dtype of the slots. Like the gradients, they are float64 if and only
 rule: The name of a built-in rule, such as "adam", or any name for `program`. With "check" the op
   writes nothing; a step of several ops starts so, in order to fail before its first write.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
-  grad_scale, clip_value, l2_penalty, decay, average_weight, overwrite_average, rounding_seed
-  and rounding_step.
+  grad_scale, clip_value, l2_penalty, decay, average_weight, overwrite_average, rounding_seed,
+  rounding_step and, for ResourceApplyRuleV2, turn, turn_decay and turn_l2_penalty.
 sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
 absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
   with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
@@ -202,6 +220,24 @@ var = where(overwrite_average > 0, average, var)
 
 average: A moving average of each variable, in at least float32, or an empty list.)",
                       kArgumentDocs));
+
+TF_OPS_REGISTER_OP("TfOps>ResourceApplyRuleV2")
+    .Input("var: N * resource")
+    .Input("slots: num_slots * resource")
+    .Input("average: num_averages * resource")
+    .TF_OPS_RULE_ARGUMENTS.Attr("num_averages: int >= 0")
+    .Attr("turns: list(int) = []")
+    .Attr("clip_penalty: bool = false")
+    .SetShapeFn(ShapeFunction(ResourceForm("V2")))
+    .Doc(R"(
+ResourceApplyRule with two more attributes.
+
+turns: Empty, or with "skip" a number for each variable. Unless it is 0, the variable is cut into
+  that many blocks of ceil(rows / turns) rows. In block turn % turns, the rows that a sparse gradient
+  does not name decay by turn_decay. If turn_l2_penalty is given, they then take a step with the
+  gradient of that penalty, and count in the rule's sums.
+clip_penalty: Whether the penalty's gradient is added before the clip, and not after.
+)");
 
 TF_OPS_REGISTER_OP("TfOps>ApplyRule")
     .Input("var: Ref(N * T)")
@@ -250,6 +286,8 @@ void Catalog(const RuleInfo& rule) {
 
 }  // namespace
 
-std::vector<UpdateOp> RuleOps() { return {ResourceForm(), RefForm(), MeasureForm()}; }
+std::vector<UpdateOp> RuleOps() {
+  return {ResourceForm(), ResourceForm("V2"), RefForm(), MeasureForm()};
+}
 
 }  // namespace tf_ops

@@ -88,6 +88,7 @@ absl::Status Signature::AddScalar(const std::string& name, const std::string& sc
     features.clip |= scalar == "clip_value";
     features.l2 |= scalar == "l2_penalty";
     features.decay |= scalar == "decay";
+    features.turn_l2 |= scalar == "turn_l2_penalty";
     return absl::OkStatus();
   }
   return Invalid("rule \"", rule->name, "\" has no hyperparameter \"", scalar, "\". It takes: ",

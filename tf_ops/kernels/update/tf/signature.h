@@ -18,6 +18,7 @@ struct Signature {
     int state[kMaxState];  // As in a Target.
     int grad = -1;
     int indices = -1;
+    int32_t turns = 0;
   };
 
   // A condition on a hyperparameter's value.

@@ -68,22 +68,27 @@ class Update {
     return PrepareRule(*signature_.rule, scalars);
   }
 
-  absl::Status UpdateVariable(const Signature::Variable& variable,
-                              const Constants<Value>& constants) {
+  absl::Status UpdateVariable(const Signature::Variable& variable, Constants<Value> constants) {
     const TensorShape& shape = in_.shapes[variable.state[0]];
     const xla::PrimitiveType type = ComputeType(signature_.dtypes[0]);
     const auto widen = [&](XlaOp op) { return xla::ConvertElementType(op, type); };
-    const Features& features = signature_.features;
+    Features features = signature_.features;
     const bool sparse = variable.indices >= 0 && shape.num_elements() > 0;
     const bool lazy = sparse && features.absent_rows == AbsentRows::kSkip;
 
     XlaOp grad = xla::Broadcast(xla::Zero(context_->builder(), type), shape.dim_sizes());
     XlaOp present = xla::ConstantR0(context_->builder(), variable.grad >= 0);
-    XlaOp real;
+    XlaOp real, turn;
     Slices slices;
     if (sparse) slices = {in_.values[variable.indices], widen(in_.values[variable.grad])};
     if (lazy) {
       slices = SumRepeats(slices);
+      if (variable.turns > 0) turn = RowsInTurn(slices.indices, shape, variable.turns, constants);
+      if (turn.valid() && features.turn_l2) {
+        present = AddZeroSlices(slices, turn);
+        constants.options = constants.options.ForRows(Value::Mask{present});
+        features = features.WithTurn();
+      }
       grad = slices.values;
       const XlaOp ones = ValuesInRange({slices.indices, xla::FullLike(grad, 1)}, shape.dim_size(0));
       real = xla::ConvertElementType(ones, xla::PRED);
@@ -111,7 +116,40 @@ class Update {
       if (shape.num_elements() == 0 && rule.extent(s) != Extent::kVariable) continue;
       TF_RETURN_IF_ERROR(Store(state[s], variable.state[s], rows(s), s, constants.options));
     }
-    return absl::OkStatus();
+    if (!turn.valid() || features.turn_l2) return absl::OkStatus();
+    constants.options =
+        constants.options.ForRows(Value::Mask{xla::ConstantR0(turn.builder(), false)});
+    state[0] = widen(Load(variable.state[0], &turn));
+    const Elements resting = {features.WithTurn(), xla::ZerosLike(state[0]), present};
+    UpdateByRule(KeepRule(), resting, constants, state);
+    return Store(state[0], variable.state[0], &turn, 0, constants.options);
+  }
+
+  // The block of Turn::Of, with -1 for the rows that are named or beyond the table.
+  static XlaOp RowsInTurn(XlaOp named, const TensorShape& shape, int64_t turns,
+                          const Constants<Value>& constants) {
+    const int64_t rows = shape.dim_size(0), size = Turn::Size(rows, turns);
+    const auto int64 = [](XlaOp x) { return xla::ConvertElementType(x, xla::S64); };
+    const auto number = [&](int64_t n) { return xla::ConstantR0(named.builder(), n); };
+    const XlaOp step = xla::Max(int64(constants.options.turn.Like(named)), number(0));
+    const XlaOp begin = step % number(turns) * number(size);
+    const XlaOp block = begin + xla::Iota(named.builder(), xla::S64, size);
+    const XlaOp is_out = NamedRows(int64(named) - begin, {size}) | xla::Ge(block, number(rows));
+    return xla::Select(is_out, xla::FullLike(block, -1), block);
+  }
+
+  // Appends a slice of zeros for each of `rows`. Returns a predicate that is true in the others.
+  static XlaOp AddZeroSlices(Slices& slices, XlaOp rows) {
+    xla::XlaBuilder* builder = rows.builder();
+    xla::Shape shape = ShapeOf(slices.values);
+    const int64_t count = shape.dimensions(0), more = ShapeOf(rows).dimensions(0);
+    shape.set_dimensions(0, count + more);
+    slices = {
+        xla::ConcatInDim(builder, {xla::ConvertElementType(slices.indices, xla::S64), rows}, 0),
+        xla::PadInDim(slices.values, xla::ScalarLike(slices.values, 0), 0, 0, more)};
+    const XlaOp position =
+        xla::Iota(builder, xla::ShapeUtil::ChangeElementType(shape, xla::S64), 0);
+    return xla::Lt(position, xla::ConstantR0(builder, count));
   }
 
   // All of a variable or, given `rows`, those.
@@ -130,6 +168,7 @@ class Update {
     }
     value = xla::ConvertElementType(value, type);
     if (rows) value = ReplaceRows(in_.values[input], {*rows, value});
+    in_.values[input] = value;
     return context_->AssignVariable(input, signature_.dtypes[input], value);
   }
 
