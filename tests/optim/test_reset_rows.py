@@ -91,7 +91,7 @@ def routed(inner):
 
 OTHERS = {
     "compact": lambda: optimizers.Adam(0.1, state_dtype="bfloat16", lazy=True),
-    "accumulating": lambda: optimizers.AdamW(0.1, gradient_accumulation_steps=3, lazy=True),
+    "accumulating": lambda: optimizers.AdamW(0.1, gradient_accumulation_steps=3, lazy="strict"),
     "rule": lambda: anchored.keras(lazy=True),
     "rule in Keras 2": lambda: anchored.keras2(lazy=True),
     "nested": lambda: scaled(
@@ -115,7 +115,7 @@ def test_moving_average_holds_the_values(module, dtype):
 
 def lazy(case):
     with contextlib.suppress(ValueError):
-        return optimizers.fuse(case.make(), lazy=True)
+        return optimizers.fuse(case.make(), lazy="strict")
 
 
 def assert_trains_as_if_never_used(make):

@@ -15,7 +15,7 @@ from tf_ops.optimizers import Group
 
 
 def compact_with_exclusions(model):
-    optimizer = optimizers.AdamW(0.05, 0.2, state_dtype="bfloat16", rounding_seed=7, lazy=True)
+    optimizer = optimizers.AdamW(0.05, 0.2, state_dtype="bfloat16", rounding_seed=7, lazy="strict")
     optimizer.exclude_from_weight_decay([model.get_layer("head").kernel], ["bias", "table/"])
     return optimizer
 
@@ -88,7 +88,7 @@ VERSION_1 = [
 def grouped(module):
     def make(model):
         groups = [
-            Group("table", l2=0.1, lazy=True, decay_multiplier=2),
+            Group("table", l2=0.1, lazy="strict", decay_multiplier=2),
             Group([model.get_layer("hidden")], rate_multiplier=0.5),
             Group([model.weights[-1]], rate_multiplier=0),
         ]
@@ -99,7 +99,7 @@ def grouped(module):
 
 def lazy_with_decay(module):
     groups = [Group("table", l2=0.1)]
-    return lambda _: module.Adagrad(0.1, weight_decay=0.2, lazy=True, groups=groups)
+    return lambda _: module.Adagrad(0.1, weight_decay=0.2, lazy="strict", groups=groups)
 
 
 def open_round(**options):
@@ -139,7 +139,7 @@ def pooled(**options):
 
 def pooled_step():
     variables = [tf.Variable(v, name=name) for name, v in formats.initial_values().items()]
-    first = optimizers.RowwiseAdagrad(0.1, groups=[Group("table", l2=0.1, lazy=True)])
+    first = optimizers.RowwiseAdagrad(0.1, groups=[Group("table", l2=0.1, lazy="strict")])
     second = optimizers.Prodigy(d0=0.01)
     first.build(variables[:1])
     second.build(variables[1:])
@@ -186,7 +186,10 @@ VERSION_2 = [
     *(keras_3(f"lazy{end}", lazy_with_decay(optimizers)) for end in (".keras", ".weights.h5")),
     keras_3("lazy_adam.keras", lambda _: optimizers.LazyAdam(0.05, **DECAY)),
     # A round of accumulation left open.
-    *(Keras3(f"open_lazy{end}", **open_round(lazy=True)) for end in (".keras", ".weights.h5", "")),
+    *(
+        Keras3(f"open_lazy{end}", **open_round(lazy="strict"))
+        for end in (".keras", ".weights.h5", "")
+    ),
     Keras3("open_ema.keras", **open_round(use_ema=True)),
     # Keras 2.
     *(keras_2(f"keras2_groups{end}", grouped(keras2)) for end in (".keras", ".h5", "")),

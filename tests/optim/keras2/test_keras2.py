@@ -136,7 +136,7 @@ def test_lazy_leaves_the_other_rows_alone(case):
         "l2_regularization_strength": 0.0,
     }
     keeps_rows = long_rows if case.name == "Ftrl" else {}
-    optimizer = case.changed({"lazy": True, "weight_decay": 0.1} | keeps_rows).make()
+    optimizer = case.changed({"lazy": "strict", "weight_decay": 0.1} | keeps_rows).make()
     model = make_model(optimizer, embeddings_constraint=tf_keras.constraints.UnitNorm(1))
     before = model.weights[0].numpy()
     after = fit(model).weights[0].numpy()

@@ -58,7 +58,7 @@ def test_l2_gives_the_weights_of_keras_with_a_regularizer():
 
 def test_lazy_l2_follows_one_global_clip_and_leaves_other_rows():
     table, bias = keras.Variable(np.ones([3, 1]), name="table"), keras.Variable([0.0], name="bias")
-    groups = [Group([table], l2=0.25, lazy=True), Group("bias", rate_multiplier=10)]
+    groups = [Group([table], l2=0.25, lazy="strict"), Group("bias", rate_multiplier=10)]
     optimizer = optimizers.SGD(1.0, momentum=0.5, global_clipnorm=1.0, groups=groups)
     for row in (0, 1):
         optimizer.apply(
@@ -139,7 +139,7 @@ def test_group_without_effect_warns(pattern, words):
         (lambda: Group(["kernel"]), "must be a pattern, or variables or layers"),
         (lambda: Group("a", float("nan")), "`rate_multiplier` must be a finite"),
         (lambda: Group("a", l2=-1), "`l2` must be finite, and zero or positive"),
-        (lambda: Group("a", lazy="False"), "`lazy` must be True, False or None"),
+        (lambda: Group("a", lazy="False"), "`lazy` must be False, True or"),
         (lambda: optimizers.Adam(groups=["a"]), "must hold"),
         (lambda: optimizers.Lamb(groups=[Group("a", lazy=True)]), "has no `lazy=True`"),
         (lambda: optimizers.Adam(use_ema=True, groups=[Group("a", lazy=True)]), "`use_ema`"),

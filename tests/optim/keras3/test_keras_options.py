@@ -51,7 +51,7 @@ def test_clipping_acts_on_the_sum(clip):
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_lazy_changes_only_named_rows_and_those_as_usual(name):
-    lazy = Run(CLASSES[name](0.1, weight_decay=0.5, lazy=True))
+    lazy = Run(CLASSES[name](0.1, weight_decay=0.5, lazy="strict"))
     usual = Run(CLASSES[name](0.1, weight_decay=0.5, lazy=False))
     before = [wide(v) for v in lazy.state]
     named = ref.rows_of(gradients(0)[0], SHAPES["embeddings"])
@@ -64,7 +64,7 @@ def test_lazy_changes_only_named_rows_and_those_as_usual(name):
 def test_lazy_norms_are_those_of_the_rows_in_use(name, random):
     start, rows = np.float32(random.normal(size=(9, 4))), [2, 5, 7]
     table, part = keras.Variable(start), keras.Variable(start[rows])
-    lazy, usual = (CLASSES[name](0.1, weight_decay=0.5, lazy=each) for each in (True, False))
+    lazy, usual = (CLASSES[name](0.1, weight_decay=0.5, lazy=each) for each in ("strict", False))
     for scale in (1, 1, 30):  # The spike makes StableAdamW shorten its step.
         grad = tf.constant(scale * random.normal(size=(3, 4)), tf.float32)
         lazy.apply([tf.IndexedSlices(grad, tf.constant(rows))], [table])

@@ -53,7 +53,7 @@ def test_accumulation_equals_one_lazy_step_on_the_mean(compile, absent):
 
 def test_lazy_group_stays_lazy_without_a_gradient_in_the_last_call():
     table, bias = keras.Variable(np.ones([2, 2]), name="table"), keras.Variable(0.0)
-    groups = [optimizers.Group("table", lazy=True)]
+    groups = [optimizers.Group("table", lazy="strict")]
     optimizer = optimizers.SGD(1.0, weight_decay=0.25, gradient_accumulation_steps=2, groups=groups)
     for grad in (slices([0]), None):
         optimizer.apply([grad, tf.ones([])], [table, bias])
@@ -88,7 +88,7 @@ def spy(apply_group, dense):
 
 def test_row_whose_gradients_cancel_is_in_use():
     table = tf.Variable(tf.ones([2, 2]))
-    optimizer = optimizers.SGD(1.0, weight_decay=0.5, lazy=True, gradient_accumulation_steps=3)
+    optimizer = optimizers.SGD(1.0, weight_decay=0.5, lazy="strict", gradient_accumulation_steps=3)
     for grad in (slices([0]), slices([0], -1.0), slices([])):
         optimizer.apply([grad], [table])
     assert table.numpy()[:, 0].tolist() == [0.5, 1]

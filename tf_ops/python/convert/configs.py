@@ -9,6 +9,7 @@ from types import ModuleType
 import keras
 import tensorflow as tf
 
+from tf_ops.python.optim.engine.settings import checked_lazy, lazy_to_store
 from tf_ops.python.optim.keras.optimizer import KerasOptimizer
 from tf_ops.python.runtime import twins
 from tf_ops.python.runtime.types import Config
@@ -30,6 +31,7 @@ def ours_like(
     cls = type(optimizer) if is_ours else twins.twin_for(optimizer, base)
     if changes.get("lazy"):  # `from_config` may be lenient, for old files.
         cls.check_may_be_lazy()
+        changes = changes | {"lazy": lazy_to_store(checked_lazy(changes["lazy"]))}
     if not is_ours:
         return cls.from_config(config | changes)
     roster = optimizer.engine.roster  # It knows the variables, and a config only their paths.

@@ -19,6 +19,7 @@ class PerVariable:
 
 Hyper: TypeAlias = Scalar | PerVariable
 Rounded: TypeAlias = Literal["var", "slots"]
+_ATTRIBUTES = ("stochastic", "clip_penalty")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Options:
     """The options of ResourceApplyRule, whose documentation has the formulas. None is off.
 
     Attributes:
-        stochastic: The 16-bit arrays that round so, with noise from the two values before it.
+        stochastic: The 16-bit arrays that round so, with noise from the `rounding` values.
     """
 
     grad_scale: Hyper | None = None
@@ -37,14 +38,19 @@ class Options:
     overwrite_average: Hyper | None = None
     rounding_seed: Hyper | None = None
     rounding_step: Hyper | None = None
+    turn: Hyper | None = None
+    turn_decay: Hyper | None = None
+    turn_l2_penalty: Hyper | None = None
     stochastic: tuple[Rounded, ...] = ()
+    clip_penalty: bool = False
 
     def numbers(self) -> dict[str, Hyper]:
         """Those in use, by the op's names."""
-        return {k: v for k, v in vars(self).items() if v is not None and k != "stochastic"}
+        return {k: v for k, v in vars(self).items() if v is not None and k not in _ATTRIBUTES}
 
     def __or__(self, other: "Options") -> "Options":
-        return replace(self, **other.numbers(), stochastic=other.stochastic or self.stochastic)
+        attributes = {k: getattr(other, k) or getattr(self, k) for k in _ATTRIBUTES}
+        return replace(self, **other.numbers(), **attributes)
 
     def at(self, positions: int | list[int]) -> "Options":
         """Those of some of a step's updates. For one position, all values are scalars."""
@@ -57,6 +63,13 @@ class Options:
 
 
 NO_OPTIONS = Options()
+
+
+def values_of(value: Hyper | None) -> tf.Tensor:
+    """A float64 scalar or vector. An option that is off gives zero."""
+    return float64(
+        value.values if isinstance(value, PerVariable) else 0.0 if value is None else value
+    )
 
 
 def masked(value: Scalar, mask: Sequence[bool]) -> Hyper:

@@ -29,6 +29,10 @@ class Update:
     grad: Gradient | None = None
     slots: Sequence[tf.Variable] = ()
     average: tf.Variable | None = None
+    turns: int = 0  # The op's attribute of that name.
+
+
+private_tf.register_read_only("TfOps>ResourceMeasureRule")
 
 
 def apply(updates: Sequence[Update], options: Options = NO_OPTIONS) -> list[Write]:
@@ -112,7 +116,8 @@ def _may_fail(grad: Gradient, var: tf.Variable) -> bool:
 def _on_each_device(update: Update) -> list[Update]:
     copies = by_device(update.var, update.grad, update.average, *update.slots)
     return [
-        Update(update.rule, var, grad, slots, average) for var, (grad, average, *slots) in copies
+        Update(update.rule, var, grad, slots, average, update.turns)
+        for var, (grad, average, *slots) in copies
     ]
 
 
@@ -133,7 +138,14 @@ def _apply_group(group: Sequence[tuple[int, Update]], total: int, options: Optio
             slots = [slot for update in updates for slot in update.slots]
             return gen_training_ops.apply_rule([u.var for u in updates], slots, **arguments)
         averages = [update.average.handle for update in updates if update.average is not None]
-        return _run(gen_training_ops.resource_apply_rule, updates, average=averages, **arguments)
+        op, turns = gen_training_ops.resource_apply_rule, [update.turns for update in updates]
+        if any(turns) or options.clip_penalty:
+            op = gen_training_ops.resource_apply_rule_v2
+            arguments |= {
+                "turns": turns if any(turns) else [],
+                "clip_penalty": options.clip_penalty,
+            }
+        return _run(op, updates, average=averages, **arguments)
 
 
 def _measure_group(group: Sequence[tuple[int, Update]], total: int, options: Options) -> tf.Tensor:

@@ -35,7 +35,8 @@ class RuleOptimizer(KerasOptimizer):
 
     `learning_rate` is Keras's. The rule's others are numbers, variables, schedules or callables.
     Likewise it takes our options:
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.

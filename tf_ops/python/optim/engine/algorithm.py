@@ -28,6 +28,9 @@ class Algorithm:
         schedule: Changes the learning rate, given the step's number.
         decays_in_rule: Whether `rule` passes `Step.weight_decay()` on. Otherwise the weights decay
             before the rule.
+        decay_damping: Momentum makes such a rule lose more than `lr * weight_decay` in a step.
+            This is what that is divided by.
+        decays_as_l2: Whether such a rule adds `weight_decay * var` to its gradient instead.
         decay: Replaces that decay: the share that each variable loses, given the rate.
         zero_gradient_changes_nothing: Then a step need not visit the rows without a gradient.
         begin: Advances state that the rule only reads, once for each update.
@@ -40,6 +43,8 @@ class Algorithm:
     slots: Mapping[str, Slot]
     schedule: Callable[[Scalar, tf.Tensor], Scalar] | None = None
     decays_in_rule: bool = False
+    decay_damping: Scalar = 1.0
+    decays_as_l2: bool = False
     decay: Callable[[Settings, Scalar, Variables], Hyper] | None = None
     zero_gradient_changes_nothing: bool = False
     begin: Callable[[Iterator["Part"]], None] | None = None
@@ -48,11 +53,10 @@ class Algorithm:
     own_arguments: frozenset[str] = frozenset()
 
     def skips_absent_rows(self, settings: Settings, group: Group, var: tf.Variable) -> bool:
-        """Whether the rows that a sparse gradient does not name stay as they are."""
+        """Whether a step passes over the rows that a sparse gradient does not name."""
         if group.is_lazy(settings.lazy):
             return True
-        has_decay = group.decay_multiplier != 0 and settings.weight_decay is not None
-        moves_all = settings.moving_average or group.l2 or (has_decay and settings.decays(var))
+        moves_all = settings.moving_average or group.l2 or group.decays(settings, var)
         return self.zero_gradient_changes_nothing and not moves_all
 
 

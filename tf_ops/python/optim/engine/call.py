@@ -23,7 +23,7 @@ class Call:
     slots: SlotTable
 
     def is_lazy(self, var: tf.Variable) -> bool:
-        return self.roster.group(var).is_lazy(self.settings.lazy)
+        return bool(self.roster.group(var).is_lazy(self.settings.lazy))
 
     def skips_absent_rows(self, var: tf.Variable) -> bool:
         return self.algorithm.skips_absent_rows(self.settings, self.roster.group(var), var)

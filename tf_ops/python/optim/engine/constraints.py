@@ -8,6 +8,7 @@ from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.optim import step
+from tf_ops.python.optim.engine import turns
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
@@ -18,7 +19,7 @@ from tf_ops.python.runtime.types import Gradient, Variables
 
 
 def constrain(call: Call, variables: Variables, grads: Sequence[Gradient | None]) -> None:
-    """Of a lazy variable with a sparse gradient, only the rows that it names are constrained.
+    """Of a lazy variable with a sparse gradient, only the rows that changed are constrained.
 
     A gradient of None stands for a call that only accumulated, and so changed no row.
     """
@@ -30,7 +31,9 @@ def constrain(call: Call, variables: Variables, grads: Sequence[Gradient | None]
             continue
         if call.is_lazy(var) and gradients.is_sparse(grad):
             if _is_rowwise(constraint, var.shape.rank):
-                _constrain_rows(constraint, var, grad)
+                group, settings = call.roster.group(var), call.settings
+                has_turns = turns.are_taken(settings, group, var, bool(group.l2))
+                _constrain_rows(constraint, var, grad, settings.steps if has_turns else None)
                 continue
             warn.once(
                 call.roster,
@@ -55,13 +58,18 @@ def _is_rowwise(constraint: object, rank: int | None) -> bool:
 
 
 def _constrain_rows(
-    constraint: Callable[[tf.Tensor], tf.Tensor], var: tf.Variable, grad: Gradient
+    constraint: Callable[[tf.Tensor], tf.Tensor],
+    var: tf.Variable,
+    grad: Gradient,
+    turn: tf.Tensor | None,
 ) -> None:
     """With our ops, since stock's gather and scatter would make every later read copy the table."""
     assign, wide = Rule("assign").lazy(), compute_dtype(var.dtype)
     for copy, (slices,) in by_device(var, grad):
         with tf.device(copy.device):
             ids = tf.reshape(slices.indices, [-1])
+            if turn is not None:
+                ids = tf.concat([tf.cast(ids, tf.int64), turns.rows_in_turn(copy, turn)], 0)
             if private_tf.in_xla():  # There they do no harm, and tf.unique may add a row.
                 rows = tf.cast(constraint(tf.gather(copy, ids)), var.dtype)
                 copy.scatter_update(tf.IndexedSlices(rows, ids))

@@ -9,11 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_ops.python.optim.engine.selection import Candidates, Selection, is_variable
+from tf_ops.python.optim.engine.settings import (
+    Lazy,
+    Settings,
+    checked_lazy,
+    lazy_as_stored,
+    lazy_to_store,
+)
 from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.runtime.ranges import FINITE, FINITE_FROM_ZERO
 from tf_ops.python.runtime.types import Config
-
-_SETTINGS = ("rate_multiplier", "decay_multiplier", "l2", "lazy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,25 +32,28 @@ class Group:
         rate_multiplier: Multiplies the learning rate, and so also a decay that follows the rate.
         decay_multiplier: Multiplies the weight decay.
         l2: Adds `2 * l2 * var` to the clipped gradient, as `keras.regularizers.L2(l2)` would before
-            clipping, but without making it dense. Under `lazy` only rows in use are penalised.
-        lazy: Whether only the rows in a sparse gradient change. None leaves that to the optimizer.
+            clipping, but without making it dense.
+        lazy: As the optimizer's `lazy`, for these variables. None leaves that to the optimizer.
     """
 
     match: Any
     rate_multiplier: float = 1
     decay_multiplier: float = 1
     l2: float = 0
-    lazy: bool | None = None
+    lazy: Lazy | None = None
 
     def __post_init__(self) -> None:
-        for name in _SETTINGS[:3]:
+        for name in ("rate_multiplier", "decay_multiplier", "l2"):
             value = getattr(self, name)
             if not isinstance(value, numbers.Real):
                 raise TypeError(f"`{name}` must be a number, but is {value!r}.")
             (FINITE_FROM_ZERO if name == "l2" else FINITE).check(name, value)
             object.__setattr__(self, name, float(value))
-        if self.lazy not in (None, False, True):
-            raise TypeError(f"`lazy` must be True, False or None, but is {self.lazy!r}.")
+        if self.lazy is not None:
+            try:
+                object.__setattr__(self, "lazy", checked_lazy(self.lazy))
+            except ValueError as error:
+                raise TypeError(*error.args) from None
         match = self.match.pattern if isinstance(self.match, re.Pattern) else self.match
         if isinstance(match, str):
             try:
@@ -64,8 +72,19 @@ class Group:
                     )
         object.__setattr__(self, "match", match)
 
-    def is_lazy(self, by_default: bool) -> bool:
+    def is_lazy(self, by_default: Lazy) -> Lazy:
         return by_default if self.lazy is None else self.lazy
+
+    def decays(self, settings: Settings, var: AnyVariable) -> bool:
+        has_decay = self.decay_multiplier != 0 and settings.weight_decay is not None
+        return has_decay and settings.decays(var)
+
+    def __getstate__(self) -> Config:
+        return vars(self) | {"lazy": lazy_to_store(self.lazy)}
+
+    def __setstate__(self, state: Config) -> None:
+        lazy = state["lazy"] and checked_lazy(lazy_as_stored(state["lazy"]))
+        vars(self).update(state, lazy=lazy)
 
     @property
     def selection(self) -> Selection:
@@ -122,7 +141,7 @@ class Grouping:
         for group in self.groups:
             own = group.selection
             match = own.patterns[0] if own.patterns else own.to_paths(candidates)
-            groups.append({"match": match} | {name: getattr(group, name) for name in _SETTINGS})
+            groups.append(group.__getstate__() | {"match": match})
         layout = candidates.layout if candidates.variables else None
         return {"groups": groups, "members": self._members_among(candidates), "layout": layout}
 
@@ -135,7 +154,6 @@ class Grouping:
         for number, saved in enumerate(config["groups"]):
             match = saved["match"]
             own = Selection([match]) if isinstance(match, str) else Selection(paths=list(match))
-            groups.append(
-                Group(**saved | {"match": own.restored(layout, positions[number], loaded)})
-            )
+            own = own.restored(layout, positions[number], loaded)
+            groups.append(Group(**saved | {"match": own, "lazy": lazy_as_stored(saved["lazy"])}))
         return groups

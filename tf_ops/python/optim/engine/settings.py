@@ -2,11 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
 from tf_ops.python.runtime.types import Scalar
+
+Lazy: TypeAlias = bool | Literal["strict"]
+
+# Stored, `True` means "strict", as it did up to version 0.2.0. So today's `True` is stored as this.
+_BY_TURNS = "by_turns"
+
+
+def checked_lazy(value: object) -> Lazy:
+    """From what a constructor got, which may be a config's value."""
+    if value not in (None, False, True, "strict", _BY_TURNS):
+        raise ValueError(f'`lazy` must be False, True or "strict", but is {value!r}.')
+    return "strict" if value == "strict" else bool(value)
+
+
+def lazy_to_store(value: object) -> object:
+    return _BY_TURNS if value is True else value
+
+
+def lazy_as_stored(value: object) -> object:
+    return "strict" if value and not isinstance(value, str) else value
 
 
 class Clip(NamedTuple):
@@ -44,7 +64,7 @@ class Settings:
     moving_average: MovingAverage | None
     accumulation_steps: int | None
     loss_scale: Scalar | None
-    lazy: bool
+    lazy: Lazy
     compact_state: bool
     stochastic_rounding: bool | None
     rounding_seed: int

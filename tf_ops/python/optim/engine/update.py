@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import tensorflow as tf
 
 from tf_ops.python.optim import clipping, step
-from tf_ops.python.optim.engine import averaging
+from tf_ops.python.optim.engine import averaging, turns
 from tf_ops.python.optim.engine.algorithm import Part, Step
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.groups import Group
@@ -75,7 +75,7 @@ class PreparedUpdate:
 def run_rule(own: Step, grads: list[Gradient], options: Options) -> list[Write]:
     if own.algorithm.apply:
         return own.algorithm.apply(own, grads, options)
-    return step.apply(own.updates(grads, options), options)
+    return step.apply(*turns.take(own, own.updates(grads, options), options))
 
 
 def _scale_and_clip(

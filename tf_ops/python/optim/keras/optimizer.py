@@ -11,7 +11,15 @@ from tf_ops.python.optim.engine.engine import Engine, Memory
 from tf_ops.python.optim.engine.exclusions import Exclusions
 from tf_ops.python.optim.engine.groups import Group, Grouping
 from tf_ops.python.optim.engine.roster import Roster
-from tf_ops.python.optim.engine.settings import Clip, MovingAverage, Settings
+from tf_ops.python.optim.engine.settings import (
+    Clip,
+    Lazy,
+    MovingAverage,
+    Settings,
+    checked_lazy,
+    lazy_as_stored,
+    lazy_to_store,
+)
 from tf_ops.python.optim.engine.slots import Slot
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras.stored_state import StoredState
@@ -31,7 +39,7 @@ class KerasOptimizer(StoredState):
     iterations: AnyVariable
     learning_rate: AnyVariable
 
-    lazy: bool
+    lazy: Lazy
     state_dtype: str | None
     stochastic_rounding: bool | None
     rounding_seed: int
@@ -41,7 +49,7 @@ class KerasOptimizer(StoredState):
     def __init__(
         self,
         *args: object,
-        lazy: bool = False,
+        lazy: Lazy = False,
         state_dtype: str | tf.DType | None = None,
         stochastic_rounding: bool | None = None,
         rounding_seed: int = 0,
@@ -51,7 +59,7 @@ class KerasOptimizer(StoredState):
         if not isinstance(rounding_seed, numbers.Real) or rounding_seed % 1 != 0:
             raise ValueError(f"`rounding_seed` must be a whole number, but is {rounding_seed!r}.")
         super().__init__(*args, **kwargs)
-        self.lazy, self.state_dtype = lazy, _state_dtype(state_dtype)
+        self.lazy, self.state_dtype = checked_lazy(lazy), _state_dtype(state_dtype)
         self.stochastic_rounding, self.rounding_seed = stochastic_rounding, int(rounding_seed)
         self._memory = Memory(Roster(groups))
         groups = self.engine.roster.grouping.groups
@@ -119,7 +127,7 @@ class KerasOptimizer(StoredState):
             "weight_decay": tf.cast(self._now(decay), tf.float64) if has_decay else None,
             "clip": self._clip(),
             "moving_average": average if self.use_ema else None,
-            "lazy": self.lazy,
+            "lazy": checked_lazy(self.lazy),
             "compact_state": bool(self.state_dtype),
             "stochastic_rounding": self.stochastic_rounding,
             "rounding_seed": self.rounding_seed,
@@ -156,6 +164,8 @@ class KerasOptimizer(StoredState):
         config, roster = super().get_config(), self.engine.roster  # type: ignore[misc]
         config |= {name: getattr(self, name) for name in sorted(self._arguments)}
         config |= {name: getattr(self, name) for name in OPTIONS if getattr(self, name)}
+        if "lazy" in config:
+            config["lazy"] = lazy_to_store(self.lazy)
         if self.stochastic_rounding is False:
             config["stochastic_rounding"] = False
         if roster.grouping.groups:
@@ -169,6 +179,8 @@ class KerasOptimizer(StoredState):
     def from_config(cls, config: Config, custom_objects: Config | None = None) -> "KerasOptimizer":
         config = dict(config)
         grouping, exclusions = config.pop("variable_groups", None), config.pop("exclusions", {})
+        if "lazy" in config:
+            config["lazy"] = lazy_as_stored(config["lazy"])
         if grouping:
             config["groups"] = Grouping.groups_in(grouping)
         optimizer = super().from_config(config, custom_objects)  # type: ignore[misc]

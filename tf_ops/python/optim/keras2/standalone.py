@@ -24,7 +24,8 @@ class RowwiseAdagrad(Standalone):
         initial_accumulator_value: What the accumulator starts at.
         epsilon: Keeps the divisor away from zero.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.

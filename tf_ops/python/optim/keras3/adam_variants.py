@@ -46,7 +46,8 @@ class AdaBelief(Standalone):
         warmup_proportion: The share of `total_steps` over which the rate rises.
         min_lr: The rate at `total_steps` and after.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -136,7 +137,8 @@ class Yogi(Standalone):
         initial_accumulator_value: What v starts at.
         activation: "sign", or "tanh" for `tanh(10 * x)` in its place.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -218,7 +220,8 @@ class AdEMAMix(Standalone):
         epsilon: Keeps the divisor away from zero.
         weight_decay: How strongly the weights decay, as in the formula.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -286,7 +289,8 @@ class Adan(Standalone):
         weight_decay: How strongly the weights decay, as in the formula.
         no_prox: Whether to decay as AdamW does, in place of the last line.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.

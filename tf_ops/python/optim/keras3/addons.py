@@ -21,7 +21,7 @@ from tf_ops.python.runtime.types import Scalar, Setting
 @register
 @in_range()
 class LazyAdam(Adam):
-    """`Adam(lazy=True)`: rows without a gradient do not change, nor do their moments.
+    """`Adam(lazy="strict")`: rows without a gradient do not change, nor do their moments.
 
     Formula, with t counting steps from 1:
         m = beta_1 * m + (1 - beta_1) * grad
@@ -36,7 +36,8 @@ class LazyAdam(Adam):
         epsilon: Keeps the divisor away from zero.
         amsgrad: Whether to use the largest v so far in place of v.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -64,8 +65,9 @@ class LazyAdam(Adam):
         name: str | None = None,
         **kwargs: object,
     ) -> None:
-        kwargs.setdefault("lazy", True)
+        kwargs.setdefault("lazy", "strict")
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name=name, **kwargs)
+        self._set_arguments(lazy=self.lazy)  # So that a config also keeps False.
 
 
 @register
@@ -98,7 +100,8 @@ class RectifiedAdam(Standalone):
         warmup_proportion: The share of `total_steps` over which the rate rises.
         min_lr: The rate at `total_steps` and after.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -265,7 +268,8 @@ class AdaBound(Standalone):
         amsbound: Whether to use the largest v so far in place of v.
         base_lr: The first value of a schedule, so that `final` follows it in proportion.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.

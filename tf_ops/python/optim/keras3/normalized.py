@@ -1,6 +1,6 @@
 """Optimizers that Keras 3 lacks, whose step depends on a sum over each variable.
 
-With `lazy=True` that sum covers the rows in use.
+With `lazy=True` that sum covers the rows that take a step.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,8 @@ class NovoGrad(Standalone):
         grad_averaging: Whether the rate is multiplied by `1 - beta_1` after the first step.
         amsgrad: Whether to use the largest v so far in place of v.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -82,7 +83,8 @@ class NovoGrad(Standalone):
 
     def _algorithm(self) -> Algorithm:
         slots = adam_slots(self.amsgrad) | {"v": Slot("velocity", extent="variable")}
-        return Algorithm(self._rule, slots, decays_in_rule=True)
+        damping = 1.0 if self.grad_averaging else 1 - self.beta_1
+        return Algorithm(self._rule, slots, decays_in_rule=True, decay_damping=damping)
 
     def _rule(self, step: Step) -> Rule:
         return adam.novograd(
@@ -119,7 +121,8 @@ class LARS(Standalone):
         exclude_from_layer_adaptation: Regular expressions, searched in variables' names. For those
             that match, the ratio is 1.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -162,7 +165,7 @@ class LARS(Standalone):
         self._exclude(exclude_from_weight_decay, exclude_from_layer_adaptation)
 
     def _algorithm(self) -> Algorithm:
-        return Algorithm(self._rule, named(m="momentum"), decays_in_rule=True)
+        return Algorithm(self._rule, named(m="momentum"), decays_in_rule=True, decays_as_l2=True)
 
     def _rule(self, step: Step) -> Rule:
         return descent.lars(
@@ -195,7 +198,8 @@ class StableAdamW(Standalone):
         epsilon: Keeps the divisor away from zero.
         weight_decay: How strongly the weights decay, as in the formula.
         name: The optimizer's name.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.

@@ -40,7 +40,8 @@ class Adam(stock.Adam, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -84,7 +85,8 @@ class AdamW(stock.AdamW, Adam):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -123,7 +125,8 @@ class RMSprop(stock.RMSprop, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -162,7 +165,8 @@ class SGD(stock.SGD, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -187,7 +191,7 @@ class SGD(stock.SGD, FusedKeras3):
 @register
 @twin_of(stock.Adagrad)
 class Adagrad(stock.Adagrad, FusedKeras3):
-    """`keras.optimizers.Adagrad`, fused. With `lazy=True` only rows with a gradient decay.
+    """`keras.optimizers.Adagrad`, fused.
 
     Formula, with t counting steps from 1:
         accum += grad**2  # accum starts at initial_accumulator_value.
@@ -201,7 +205,8 @@ class Adagrad(stock.Adagrad, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -243,7 +248,8 @@ class Adadelta(stock.Adadelta, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -284,7 +290,8 @@ class Adamax(stock.Adamax, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -328,7 +335,8 @@ class Nadam(stock.Nadam, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -390,7 +398,8 @@ class Lion(stock.Lion, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
@@ -439,7 +448,8 @@ class Ftrl(stock.Ftrl, FusedKeras3):
         name: The optimizer's name.
         clipnorm, clipvalue, global_clipnorm, use_ema, ema_momentum, ema_overwrite_frequency,
             loss_scale_factor, gradient_accumulation_steps: As in Keras.
-        lazy: Whether only the rows in a sparse gradient change.
+        lazy: True skips the rows outside a sparse gradient, but decays them by turns. "strict"
+            never changes them.
         groups: A list of `Group`s, which give some variables other settings.
         state_dtype: "bfloat16" halves the slots' memory.
         stochastic_rounding: False rounds 16-bit weights to the nearest value.
