@@ -69,13 +69,15 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
       return kWrite ? IsWritten<Rule>(s) : s < kNumMeasured<Rule> || (s == 0 && l2);
     };
     const bool present = run.grad != nullptr;
+    // One array that is only read arrives sooner if the hardware is left to fetch it.
+    const bool prefetches = streaming && (kWrite || present || kNumMeasured<Rule> > 1);
     ForEachVec<T>(run.size, [&](int64_t i, int lanes) TF_OPS_BODY {
       const int64_t at = run.offset + i;
       typename Step<Rule, V>::Values state;
 #pragma GCC unroll 8
       for (int s = 0; s < kAverage; ++s) state[s] = reads(s) ? arrays[s].Load(at, lanes) : row_slot;
       state[kAverage] = has_average ? average.Load(at, lanes) : V(0);
-      if (streaming) {
+      if (prefetches) {
 #pragma GCC unroll 8
         for (int s = 0; s < kAverage; ++s) {
           if (reads(s)) arrays[s].Prefetch(at + kAhead);
@@ -121,9 +123,10 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
 template <typename Rule>
 inline constexpr bool kHasCompactLoop = std::is_same_v<Rule, rules::Adam>;
 
-// Scatter-add computes so little that the branches for the options would show in its time.
+// These compute so little that the branches for the options would show in their time.
 template <typename Rule>
-inline constexpr bool kHasLoopWithoutOptions = std::is_same_v<Rule, rules::Add>;
+inline constexpr bool kHasLoopWithoutOptions =
+    std::is_same_v<Rule, rules::Add> || std::is_same_v<Rule, rules::Squares>;
 
 TF_OPS_INLINE bool AtMostScalesAndDecays(Features features) {
   return !features.clip && !features.l2 && !features.average &&
@@ -181,6 +184,8 @@ void MeasureRuns(const Operands<T>& operands, const Run<T>* runs, int count, dou
                            };
   if (kMayBeMixed<T> && operands.mixed) {
     ForEachState<Rule, kMayBeMixed<T>, false>(operands, runs, count, measure);
+  } else if (kHasLoopWithoutOptions<Rule> && HasNoOptions(operands.features)) {
+    ForEachState<Rule, false, false, Promise::kNoOptions>(operands, runs, count, measure);
   } else {
     ForEachState<Rule, false, false>(operands, runs, count, measure);
   }
