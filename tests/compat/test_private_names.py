@@ -24,9 +24,10 @@ def stepped(optimizer, var):
 
 
 def tensorflow_objects():
+    from tensorflow.python.distribute import distribute_lib
     from tensorflow.python.training import optimizer
 
-    yield optimizer
+    yield from (optimizer, distribute_lib)
     for cls in private_tf.PREPARED:
         takes = {"MomentumOptimizer": [0.9], "AdagradDAOptimizer": [tf.Variable(0, dtype="int64")]}
         yield stepped(cls(0.1, *takes.get(cls.__name__, [])), tf.Variable([1.0]))
@@ -56,6 +57,7 @@ def keras_objects():
     model = keras.Sequential()
     model.compile(loss="mse", metrics=["mse"])
     yield from (model, model._compile_loss, model._compile_metrics, keras.Input([1]))
+    yield from (keras.Model(ids := keras.Input([1]), ids + 1), tf_keras.layers.Embedding(1, 1))
     yield keras.losses.SparseCategoricalCrossentropy()
     yield keras.activations.softmax(tf.ones([1, 2]))
     if hasattr(keras.optimizers, "MultiOptimizer"):
@@ -65,6 +67,11 @@ def keras_objects():
 
 def tf_keras_objects():
     yield tf_keras.optimizers.legacy.SGD()
+    model = tf_keras.Sequential([tf_keras.layers.Embedding(1, 1, embeddings_regularizer="l2")])
+    model.compile()
+    ((table, regularizer),) = private_tf_keras.regularized(model.layers[0])
+    assert (table.shape, regularizer) == ([1, 1], model.layers[0].embeddings_regularizer)
+    yield model
     for name in ("Nadam", "Adafactor", "Adagrad", "Adadelta", "Adamax"):
         optimizer = getattr(tf_keras.optimizers, name)()
         optimizer.exclude_from_weight_decay(var_names=["bias"])
@@ -99,7 +106,9 @@ def test_every_private_attribute_exists(module, objects):
             "_backend_maybe_overwrite_model_variables",
         }
     names -= {"_tf_ops", "_stored", "_node"}  # These are ours.
+    names -= {"_replace"}  # Every named tuple has it.
     names -= {"_gradient_op_type"}  # A node's attribute, which the next test covers.
+    names -= {"_loss_for_variable"}  # A local function, which `tf_keras_objects` finds.
     owners = list(objects())
     assert names
     assert {name for name in names if not any(hasattr(each, name) for each in owners)} == set()

@@ -3,6 +3,7 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import functools
 import inspect
 import re
 import sys
@@ -19,8 +20,9 @@ import tf_ops.python.compat.keras_versions  # noqa: F401 (warns before an import
 # isort: split
 from keras.src import backend
 from keras.src.backend.common import global_state, masking, stateless_scope
-from keras.src.losses import loss
+from keras.src.losses import loss, losses
 from keras.src.models import functional
+from keras.src.ops import numpy
 from keras.src.trainers import data_adapters
 
 from tf_ops.python.compat.overrides import overridden
@@ -316,10 +318,10 @@ def trace_aside(function: Callable[[Any], Any], inputs: Any) -> None:
 
 def compiled_objective(model: keras.Model) -> tuple[Any, Any, Any, Any]:
     """`loss`, `loss_weights`, `metrics` and `weighted_metrics`, as `compile` got them."""
-    losses, metrics = model._compile_loss, model._compile_metrics
+    objective, metrics = model._compile_loss, model._compile_metrics
     return (
-        losses and losses._user_loss,
-        losses and losses._user_loss_weights,
+        objective and objective._user_loss,
+        objective and objective._user_loss_weights,
         metrics and metrics._user_metrics,
         metrics and metrics._user_weighted_metrics,
     )
@@ -328,3 +330,65 @@ def compiled_objective(model: keras.Model) -> tuple[Any, Any, Any, Any]:
 def added_losses(model: keras.Model) -> list[tf.Tensor]:
     """Those of regularizers and of `add_loss`, as `compute_loss` counts them."""
     return [model._aggregate_additional_loss(each) for each in model.losses]
+
+
+def replace_losses(model: keras.Model, replace: Callable[[Any], Any]) -> None:
+    """Those that it computes with. What it saves stays what `compile` got."""
+    own = model._compile_loss
+    if own is None:
+        return
+    new = keras.tree.map_structure(replace, own._user_loss)
+    flat = own._flat_losses and [x._replace(loss=replace(x.loss)) for x in own._flat_losses]
+    vars(own).update(_user_loss=new, _flat_losses=flat)
+
+
+def function_of(given: Any) -> Any:
+    """The function that `compile` wrapped as this loss. Any other loss is returned."""
+    return given.fn if type(given) is losses.LossFunctionWrapper and not given._fn_kwargs else given
+
+
+def regularized(layer: keras.Layer) -> list[tuple[keras.Variable, Any]]:
+    """Each of the layer's own variables that has a regularizer, with that."""
+    own = [*layer._trainable_variables, *layer._non_trainable_variables]
+    return [(var, var.regularizer) for var in own if var.regularizer is not None]
+
+
+@contextmanager
+def replacing_regularizers(
+    layers: list[keras.Layer], replace: Callable[..., Any]
+) -> Iterator[None]:
+    """Meanwhile a penalty is replace(layer, variable, regularizer), unless that gives None.
+
+    It asks only when the losses are read, since a layer may be built in the meantime.
+    """
+
+    def penalties(root: keras.Layer) -> list[tf.Tensor]:
+        if stateless_scope.in_stateless_scope():
+            return type(root)._get_regularization_losses(root)
+        owners = {
+            id(var): layer for layer in root._flatten_layers() for var, _ in regularized(layer)
+        }
+        weights = [var for var in root.trainable_weights if var.regularizer is not None]
+        found = [replace(owners.get(id(var), root), var, var.regularizer) for var in weights]
+        pairs = zip(weights, found, strict=True)
+        return [var.regularizer(var) if each is None else each for var, each in pairs]
+
+    try:
+        for layer in layers:
+            vars(layer)["_get_regularization_losses"] = functools.partial(penalties, layer)
+        yield
+    finally:
+        for layer in layers:
+            del vars(layer)["_get_regularization_losses"]
+
+
+def reductions_in(layer: keras.Layer) -> list[tuple[keras.Operation, str]]:
+    """The `keras.ops.sum` and `mean` of a functional model, each with that name."""
+    names = {numpy.Sum: "sum", numpy.Mean: "mean"}
+    operations = layer._operations if is_functional(layer) else []
+    return [(each, names[type(each)]) for each in operations if type(each) in names]
+
+
+def looks_up_by_product(embedding: Any) -> bool:
+    """Of a Keras 2 layer."""
+    return embedding._use_one_hot_matmul

@@ -201,6 +201,19 @@ def watched_handle(var: tf.Variable) -> tf.Tensor:
     return var.handle
 
 
+def captured(handle: tf.Tensor) -> tf.Tensor:
+    """The tensor that stands for it in the function that is being traced."""
+    return tf.compat.v1.get_default_graph().capture(handle)
+
+
+def is_written(handle: tf.Tensor) -> bool:
+    """Whether an op of its graph may change the variable."""
+    users = (op for op in handle.consumers() if op.type != "IdentityN")
+    return any(
+        handle in auto_control_deps_utils.get_read_write_resource_inputs(op)[1] for op in users
+    )
+
+
 def shape_behind(handle: tf.Tensor) -> tf.Tensor:
     """A constant, if the variable's shape is fixed."""
     return resource_variable_ops.variable_shape(handle, tf.int64)
@@ -223,6 +236,15 @@ def is_partitioned(value: object) -> bool:
 def is_recording() -> bool:
     """Whether a gradient tape is."""
     return record.could_possibly_record()
+
+
+def count_tapes(tensor: tf.Tensor) -> int:
+    """How many are watching it, up to two. A persistent one counts as two."""
+    return gradients_util.PossibleTapeGradientTypes([tensor])
+
+
+def is_default(strategy: tf.distribute.Strategy) -> bool:
+    return strategy is distribute_lib._get_default_strategy()
 
 
 def is_watched(tensor: tf.Tensor) -> bool:

@@ -3,7 +3,11 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import contextlib
 import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -97,6 +101,7 @@ def clone_as(cls: type, optimizer: Any) -> Any:
     """A legacy optimizer of another class, with copies of this one's variables."""
     shared = [*optimizer.gradient_transformers, optimizer.gradient_aggregator]
     shared += [value for value in optimizer._hyper.values() if callable(value)]
+    shared += filter(tf.is_symbolic_tensor, vars(optimizer).values())  # Nadam keeps one.
     if not tf.compat.v1.executing_eagerly_outside_functions():  # The values are in a Session.
         shared += [*optimizer.weights, *optimizer._hyper.values()]
     clone = copy.deepcopy(optimizer, {id(each): each for each in shared})
@@ -144,6 +149,14 @@ def position(optimizer: Any, var: tf.Variable) -> int:
             f"The optimizer cannot recognize variable {var.name}, as it was built for others. "
             "Call `optimizer.build(variables)` with all of them before the first step."
         ) from None
+
+
+def built_variables(optimizer: Any, candidates: Sequence[tf.Variable]) -> list[tf.Variable]:
+    """In their order. The optimizer keeps only their keys."""
+    by_key = {optimizer._var_key(var): var for var in candidates}
+    if not optimizer._index_dict.keys() <= by_key.keys():
+        raise ValueError("it is built with variables that are not the model's.")
+    return [by_key[key] for key in sorted(optimizer._index_dict, key=optimizer._index_dict.get)]
 
 
 def make_learning_rate(optimizer: Any, value: Any) -> None:
@@ -204,3 +217,48 @@ def adafactor_factors(optimizer: Any) -> list[tuple[tf.Variable, tf.Variable]]:
 def drop_missing_gradients(pairs: Any) -> list[Any]:
     """Warns of each None, and raises if all are."""
     return list(utils.filter_empty_gradients(pairs))
+
+
+# Models.
+
+
+def regularized(layer: Any) -> list[tuple[tf.Variable, Any]]:
+    """Each of the layer's own variables that has a regularizer, with that."""
+    return [pair for pair in map(_regularized_by, layer._callable_losses) if pair]
+
+
+def _regularized_by(loss: Any) -> tuple[tf.Variable, Any] | None:
+    inner: Any = loss.args[0] if isinstance(loss, functools.partial) and loss.args else None
+    if getattr(getattr(inner, "func", None), "__name__", "") != "_loss_for_variable":
+        return None
+    return inner.args[0], inspect.getclosurevars(inner.func).nonlocals["regularizer"]
+
+
+@contextlib.contextmanager
+def replacing_regularizers(layers: Sequence[Any], replace: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile a penalty is replace(layer, variable, regularizer), unless that gives None."""
+
+    def penalty(layer: Any, loss: Any, pair: tuple[tf.Variable, object]) -> tf.Tensor:
+        found = loss.func(lambda: replace(layer, *pair))
+        return loss() if found is None else found
+
+    swaps = [
+        (layer._callable_losses, i, loss, functools.partial(penalty, layer, loss, pair))
+        for layer in layers
+        for i, loss in enumerate(layer._callable_losses)
+        if (pair := _regularized_by(loss))
+    ]
+    try:
+        for losses, i, _, new in swaps:
+            losses[i] = new
+        yield
+    finally:
+        for losses, i, old, _ in swaps:
+            losses[i] = old
+
+
+def store_optimizer_as_it_is(model: Any) -> None:
+    """`compile` keeps a name that it got, and a `.keras` file would hold only that."""
+    config = model._compile_config.config
+    if isinstance(config["optimizer"], str | dict):
+        config["optimizer"] = getattr(model.optimizer, "inner_optimizer", model.optimizer)
