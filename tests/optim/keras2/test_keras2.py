@@ -227,7 +227,9 @@ def test_fuse_gives_options_to_a_built_optimizer_and_keeps_its_exclusions():
         model.compile(convert(optimizer), "mse")
         return model.get_weights(), fit(model).get_weights()
 
-    before, ours = trained(lambda stock: fuse(stock, groups=[keras2.Group("embedding", lazy=True)]))
+    before, ours = trained(
+        lambda stock: fuse(stock, groups=[keras2.Group("embedding", lazy="strict")])
+    )
     np.testing.assert_array_equal(ours[0][10:], before[0][10:])
     assert_same(trained(fuse)[1], trained(lambda stock: stock)[1])
     with pytest.raises(TypeError, match="legacy or v1 optimizer has no `lazy`"):

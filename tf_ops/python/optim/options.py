@@ -49,8 +49,9 @@ class Options:
         return {k: v for k, v in vars(self).items() if v is not None and k not in _ATTRIBUTES}
 
     def __or__(self, other: "Options") -> "Options":
-        attributes = {k: getattr(other, k) or getattr(self, k) for k in _ATTRIBUTES}
-        return replace(self, **other.numbers(), **attributes)
+        changes: Config = {k: getattr(other, k) or getattr(self, k) for k in _ATTRIBUTES}
+        changes |= other.numbers()
+        return replace(self, **changes)
 
     def at(self, positions: int | list[int]) -> "Options":
         """Those of some of a step's updates. For one position, all values are scalars."""

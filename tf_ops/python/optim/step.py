@@ -51,6 +51,8 @@ def measure(updates: Sequence[Update], options: Options = NO_OPTIONS) -> tf.Tens
     """For each update a row with the two sums of its rule's read-only pass. Nothing is written."""
     parts = _cut([_on_each_device(update)[0] for update in updates])
     sums = [_measure_group(part, len(updates), options) for part in parts]
+    if len(sums) == 1:
+        return sums[0]
     order = [position for part in parts for position, _ in part]
     return tf.gather(tf.concat(sums, 0), sorted(range(len(order)), key=order.__getitem__))
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.optim import step
-from tf_ops.python.optim.engine import averaging
+from tf_ops.python.optim.engine import averaging, penalty
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.constraints import constrain
 from tf_ops.python.optim.engine.pending_rows import PendingRows, has_nonzero, nonzero_rows
@@ -34,9 +34,9 @@ class Accumulation:
         """Adds the gradients to the sums. The round's last call takes a step with their means."""
         number = call.settings.calls + 0
         tables = [
-            _Table(var, _sum(call, var), grad, self._rows(call, var))
+            _Table(var, _sum(call, var), grad, self._rows(call, var), _in_a_sum(call, scale))
             for var, grad in zip(variables, grads, strict=True)
-            if gradients.is_sparse(grad) and call.skips_absent_rows(var)
+            if gradients.is_sparse(grad) and call.skips_absent_rows(var, penalty.has_l2(grad))
         ]
         lists = [(table.pending, table.ids) for table in tables if table.pending]
         for pending, _ in lists:
@@ -44,6 +44,10 @@ class Accumulation:
         add, pairs = Rule("add").lazy(), zip(variables, grads, strict=True)
         updates = [Update(add, _sum(call, var), grad) for var, grad in pairs]
         writes = step.apply(updates, Options(grad_scale=scale))
+        for var, grad in zip(variables, grads, strict=True):
+            if penalty.has_l2(grad) and not call.is_lazy(var):
+                factor = Options(grad_scale=2 * grad.l2 * (1 if scale is None else scale))
+                writes += step.apply([Update(add, _sum(call, var), var.read_value())], factor)
 
         def wait() -> None:
             averaging.advance(call, call.roster.variables())
@@ -81,7 +85,10 @@ class Accumulation:
 
 
 class _Table:
-    """A variable of which only the rows in use take a step. `ids` are those of this call."""
+    """A variable of which only the rows in use take a step. `ids` are those of this call.
+
+    An L2 penalty is not accumulated for it. That of the last call counts `weight` times instead.
+    """
 
     def __init__(
         self,
@@ -89,14 +96,21 @@ class _Table:
         total: tf.Variable,
         grad: Gradient | None = None,
         pending: PendingRows | None = None,
+        weight: Scalar = 1,
     ) -> None:
+        self._grad, self._weight = grad, weight
         self.var, self.pending, self._total = var, pending, local_values(total)[0]
         ids = [] if grad is None else local_values(grad)[0].indices
         self.ids = tf.cast(tf.reshape(ids, [-1]), tf.int64)
 
     def sums(self) -> tf.IndexedSlices:
-        if private_tf.in_xla():  # Its tf.unique adds a 0 to a vector of dynamic size.
-            return self._every_row()
+        # XLA's tf.unique adds a 0 to a vector of dynamic size.
+        sums, last = self._every_row() if private_tf.in_xla() else self._rows_in_use(), self._grad
+        if not penalty.has_l2(last):
+            return sums
+        return penalty.PenalizedSlices(sums, last.l2 * self._weight, last.squares)
+
+    def _rows_in_use(self) -> tf.IndexedSlices:
         earlier = self.pending.read() if self.pending else nonzero_rows(self._total)
         ids = tf.unique(tf.concat([earlier, self.ids], 0)).y
         return tf.IndexedSlices(tf.gather(self._total, ids), ids)
@@ -108,6 +122,11 @@ class _Table:
         named = tf.math.unsorted_segment_sum(tf.ones_like(self.ids), self.ids, rows) > 0
         in_use = named | has_nonzero(total, list(range(1, total.shape.rank)))
         return tf.IndexedSlices(total, tf.where(in_use, tf.range(rows), -1))
+
+
+def _in_a_sum(call: Call, scale: Scalar | None) -> Scalar:
+    """What a term of a gradient comes to, if each call of a round adds it."""
+    return (call.settings.accumulation_steps or 1) * (1 if scale is None else scale)
 
 
 def _sum(call: Call, var: tf.Variable) -> tf.Variable:

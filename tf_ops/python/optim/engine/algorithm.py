@@ -52,11 +52,13 @@ class Algorithm:
     couples_variables: bool = False
     own_arguments: frozenset[str] = frozenset()
 
-    def skips_absent_rows(self, settings: Settings, group: Group, var: tf.Variable) -> bool:
+    def skips_absent_rows(
+        self, settings: Settings, group: Group, var: tf.Variable, has_l2: bool = False
+    ) -> bool:
         """Whether a step passes over the rows that a sparse gradient does not name."""
         if group.is_lazy(settings.lazy):
             return True
-        moves_all = settings.moving_average or group.l2 or group.decays(settings, var)
+        moves_all = settings.moving_average or has_l2 or group.l2 or group.decays(settings, var)
         return self.zero_gradient_changes_nothing and not moves_all
 
 
@@ -69,6 +71,7 @@ class Step:
         variables: In the order that a `PerVariable` must have.
         dtype: That of the arithmetic.
         by_row: Whether a slot of the extent "row" has one value for many of these weights.
+        stands_for_dense: Whether the slices came out of dense gradients, and must act as those.
     """
 
     algorithm: Algorithm
@@ -79,6 +82,7 @@ class Step:
     group: Group
     dtype: tf.DType = tf.float32
     by_row: bool = False
+    stands_for_dense: bool = False
 
     @property
     def number(self) -> tf.Tensor:
@@ -123,8 +127,11 @@ class Step:
     def updates(self, grads: Sequence[Gradient], options: Options) -> list[Update]:
         rules, pairs = self.rules(), list(zip(self.variables, grads, strict=True))
         tables = [var for var, grad in pairs if gradients.is_sparse(grad)]
-        skips = all(self.algorithm.skips_absent_rows(self.settings, self.group, x) for x in tables)
-        if tables and (skips or self.group.l2):  # With L2, every row has a gradient.
+        has_l2 = options.l2_penalty is not None  # Then every row has a gradient.
+        skips = all(
+            self.algorithm.skips_absent_rows(self.settings, self.group, x, has_l2) for x in tables
+        )
+        if tables and (skips or has_l2 or self.stands_for_dense):
             changed = {r: replace(r, absent_rows="skip" if skips else "update") for r in set(rules)}
             rules = [changed[rule] for rule in rules]
         return [self.update(rule, *pair, options) for rule, pair in zip(rules, pairs, strict=True)]

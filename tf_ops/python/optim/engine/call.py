@@ -6,13 +6,14 @@ import tensorflow as tf
 
 from tf_ops.python.optim import noise
 from tf_ops.python.optim.algorithms.schedules import decoupled_decay
+from tf_ops.python.optim.engine import penalty
 from tf_ops.python.optim.engine.algorithm import Algorithm, Step
 from tf_ops.python.optim.engine.roster import Roster
 from tf_ops.python.optim.engine.settings import Settings
 from tf_ops.python.optim.engine.slots import SlotTable, Start
 from tf_ops.python.optim.options import NO_OPTIONS, Hyper, Options, Rounded
 from tf_ops.python.optim.starts import start_at_weights
-from tf_ops.python.runtime.types import Scalar, Variables
+from tf_ops.python.runtime.types import Gradient, Scalar, Variables
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,24 @@ class Call:
     def is_lazy(self, var: tf.Variable) -> bool:
         return bool(self.roster.group(var).is_lazy(self.settings.lazy))
 
-    def skips_absent_rows(self, var: tf.Variable) -> bool:
-        return self.algorithm.skips_absent_rows(self.settings, self.roster.group(var), var)
+    def skips_absent_rows(self, var: tf.Variable, has_l2: bool = False) -> bool:
+        return self.algorithm.skips_absent_rows(self.settings, self.roster.group(var), var, has_l2)
+
+    def separated(self, grads: list[Gradient], variables: Variables) -> list[Gradient]:
+        """With each table's L2 penalty taken out of its gradient, where the update can add it."""
+        algorithm, clip = self.algorithm, self.settings.clip
+        clips_values = clip is not None and clip.kind == "clipvalue"
+
+        def can_add(var: tf.Variable) -> bool:
+            """The op has one penalty, which comes either before its clip or after."""
+            has_unclipped = algorithm.couples_variables or self.roster.group(var).l2
+            return not (algorithm.apply or (clips_values and has_unclipped))
+
+        if tf.executing_eagerly():
+            return grads
+        return [
+            penalty.separated(g, var, can_add(var)) for g, var in zip(grads, variables, strict=True)
+        ]
 
     def scheduled(self, lr: Scalar) -> Scalar:
         schedule = self.algorithm.schedule

@@ -8,7 +8,7 @@ from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.optim import step
-from tf_ops.python.optim.engine import turns
+from tf_ops.python.optim.engine import penalty, turns
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
@@ -32,7 +32,9 @@ def constrain(call: Call, variables: Variables, grads: Sequence[Gradient | None]
         if call.is_lazy(var) and gradients.is_sparse(grad):
             if _is_rowwise(constraint, var.shape.rank):
                 group, settings = call.roster.group(var), call.settings
-                has_turns = turns.are_taken(settings, group, var, bool(group.l2))
+                has_turns = turns.are_taken(
+                    settings, group, var, bool(group.l2) or penalty.has_l2(grad)
+                )
                 _constrain_rows(constraint, var, grad, settings.steps if has_turns else None)
                 continue
             warn.once(

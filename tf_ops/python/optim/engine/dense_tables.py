@@ -39,8 +39,8 @@ def warn_if_lazy(call: Call, grads: Sequence[Gradient], variables: Variables) ->
             call.roster,
             f"The gradient of {names} is dense, so `lazy=True` gains nothing: every row is "
             "updated. The usual causes are a product with one-hot ids in place of a lookup, tied "
-            "weights and a regularizer. In place of an L2 regularizer, give the table a `Group` "
-            "with `l2`; or use `weight_decay` with `lazy=True`.",
+            "weights and a regularizer. `tf_ops.accelerate` moves an L2 regularizer into the "
+            "update. Or use a `Group` with `l2`, or `weight_decay` with `lazy=True`.",
         )
 
 

@@ -82,6 +82,7 @@ class Engine:
     def step(self, grads: list[Gradient], variables: list[tf.Variable]) -> tf.Variable:
         """One call of `apply`, given the gradients summed over replicas. Returns the counter."""
         call = self.call()
+        grads = call.separated(grads, variables)
         factor, algorithm = call.settings.loss_scale, call.algorithm
         writes_early = algorithm.begin or algorithm.apply
         with step.checked(grads, variables) if writes_early else nullcontext():

@@ -2,18 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import tensorflow as tf
 
 from tf_ops.python.optim import clipping, step
-from tf_ops.python.optim.engine import averaging, turns
+from tf_ops.python.optim.engine import averaging, penalty, turns
 from tf_ops.python.optim.engine.algorithm import Part, Step
 from tf_ops.python.optim.engine.call import Call
-from tf_ops.python.optim.engine.groups import Group
 from tf_ops.python.optim.engine.settings import Settings
-from tf_ops.python.optim.options import Options, PerVariable
+from tf_ops.python.optim.options import Options, PerVariable, values_of
 from tf_ops.python.runtime import gradients
 from tf_ops.python.runtime.distribute import local_values
 from tf_ops.python.runtime.dtypes import float64
@@ -57,15 +57,24 @@ class PreparedUpdate:
             return [write for members in groups for write in run_rule(*self._part(members)[:3])]
 
     def _groups(self, positions: Iterable[int]) -> list[list[int]]:
-        groups: dict[Group, list[int]] = defaultdict(list)
+        """Variables share an op if they have one group, and one kind of penalty."""
+        groups: dict[Hashable, list[int]] = defaultdict(list)
         for i in positions:
-            groups[self._call.roster.group(self._variables[i])].append(i)
+            grad = self._grads[i]
+            kind = isinstance(grad, penalty.SeparatedSlices), penalty.has_l2(grad)
+            groups[self._call.roster.group(self._variables[i]), kind].append(i)
         return list(groups.values())
 
     def _part(self, members: list[int]) -> Part:
         grads, variables = self._chosen(members)
         options = self._options if len(members) == len(self._grads) else self._options.at(members)
         own, options = self._call.group_step(self._lr, variables, options)
+        own = replace(own, stands_for_dense=isinstance(grads[0], penalty.SeparatedSlices))
+        if penalty.has_l2(grads[0]):  # It is scaled and clipped with the rest of the gradient.
+            l2 = tf.stack([grad.l2 for grad in grads])
+            l2 *= 1 if options.grad_scale is None else values_of(options.grad_scale)
+            clips = options.clip_value is not None
+            options |= Options(l2_penalty=PerVariable(l2 + own.group.l2), clip_penalty=clips)
         return Part(own, grads, options, [self._counts[i] for i in members])
 
     def _chosen(self, positions: Sequence[int]) -> tuple[list[Gradient], list[tf.Variable]]:
@@ -88,16 +97,24 @@ def _scale_and_clip(
     """Keras 2 clips slices as they come, and Keras 3 once their repeats are summed."""
     if settings.clip is None:
         return Options(grad_scale=scale)
-    (kind, limit), is_keras_2 = settings.clip, settings.keras_version == 2
+    kind, limit = settings.clip
+    as_they_come = [
+        settings.keras_version == 2
+        and gradients.is_sparse(grad)
+        and not isinstance(grad, penalty.SeparatedSlices)
+        for grad in grads
+    ]
     if kind == "clipvalue":
-        is_clipped = [is_keras_2 and gradients.is_sparse(grad) for grad in grads]  # Before the sum.
-        if not any(is_clipped):
+        if not any(as_they_come):  # The front end has clipped those.
             return Options(scale, limit)
-        return Options(scale, PerVariable(tf.where(is_clipped, float64(math.inf), float64(limit))))
+        return Options(
+            scale, PerVariable(tf.where(as_they_come, float64(math.inf), float64(limit)))
+        )
     factor = 1.0 if scale is None else scale
-    if is_keras_2:
-        grads = [gradients.values_of(local_values(grad)[0]) for grad in grads]
     if squares is None:
-        squares = clipping.squared_norms(grads, variables, factor)
+        pairs = zip(grads, as_they_come, strict=True)
+        measured = [local_values(grad)[0].values if raw else grad for grad, raw in pairs]
+        squares = clipping.squared_norms(measured, variables, factor)
+    squares = penalty.with_penalties(squares, grads, variables, factor)
     by_norm = clipping.scale_each if kind == "clipnorm" else clipping.scale_all
     return Options(grad_scale=by_norm(squares, limit, factor))

@@ -1,11 +1,15 @@
 """What our optimizers of Keras 3 and of Keras 2 share. Each owns an engine that takes its step."""
 
+import inspect
+import itertools
 import numbers
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.engine.algorithm import Algorithm
 from tf_ops.python.optim.engine.engine import Engine, Memory
 from tf_ops.python.optim.engine.exclusions import Exclusions
@@ -20,12 +24,14 @@ from tf_ops.python.optim.engine.settings import (
     lazy_as_stored,
     lazy_to_store,
 )
-from tf_ops.python.optim.engine.slots import Slot
+from tf_ops.python.optim.engine.slots import ACCUMULATOR, AVERAGE, Slot
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras.stored_state import StoredState
+from tf_ops.python.runtime import warn
 from tf_ops.python.runtime.types import Config, Scalar, Setting, TensorLike
 
 OPTIONS = ("lazy", "state_dtype", "stochastic_rounding", "rounding_seed")
+WAS_LAZY = "This model was saved while it was accelerated and lazy."
 WHOLE_VARIABLES = "works on whole variables"
 
 
@@ -43,6 +49,8 @@ class KerasOptimizer(StoredState):
     state_dtype: str | None
     stochastic_rounding: bool | None
     rounding_seed: int
+    lazy_before_accelerate: Lazy | None = None  # None unless `accelerate` has had it.
+    _memory: Memory
     _why_not_lazy: str | None = None
     _arguments: frozenset[str] = frozenset()  # Those that no stock class puts into the config.
 
@@ -64,11 +72,43 @@ class KerasOptimizer(StoredState):
         self._memory = Memory(Roster(groups))
         groups = self.engine.roster.grouping.groups
         if lazy or any(group.lazy for group in groups):
-            self.check_may_be_lazy()
-            if self.use_ema:
-                raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
+            self.check_fits_lazy()
         for group in groups:
             self._check_group(group)
+
+    def take_over(self, variables: Sequence[AnyVariable]) -> None:
+        """For a stock optimizer that has just been given this class. Its state stays where it is.
+
+        Args:
+            variables: A model's. They include all that it was built with.
+
+        Raises:
+            ValueError: If that state is not what this class would have made.
+        """
+        defaults = inspect.signature(KerasOptimizer).parameters
+        vars(self).update({name: defaults[name].default for name in OPTIONS})
+        self._memory = Memory(Roster(None))
+        self._take_over_settings()
+        if not self._is_built():
+            return
+        variables, engine = self._bind_built(variables), self.engine
+        by_name = defaultdict(list)
+        for array in reversed(self.variables):
+            for name in self._names_of(array):
+                by_name[name].append(array)
+        for var, slot in itertools.product(
+            variables, (AVERAGE, ACCUMULATOR, *engine.slots_to_build())
+        ):
+            found = by_name[self._slot_name(var, slot)]
+            if found:
+                engine.slots.add(unwrap(var), slot, found.pop())
+        self._list_other_slots(variables)
+        for array in self.variables:
+            if array.dtype in ("float16", "bfloat16"):
+                raise ValueError(f"it is built, and its state {array.name} has 16 bits.")
+        for array in engine.slots.unlisted(self.variables):
+            if len(array.shape):
+                raise ValueError(f"it is built, and its state {array.name} is unknown to us.")
 
     @property
     def engine(self) -> Engine:
@@ -92,6 +132,11 @@ class KerasOptimizer(StoredState):
         """
         self.engine.reset_rows(type(self).__name__, self.variables, variable, rows, values)
 
+    def check_fits_lazy(self) -> None:
+        self.check_may_be_lazy()
+        if self.use_ema:
+            raise ValueError("`lazy=True` cannot go with `use_ema`, which visits every row.")
+
     @classmethod
     def check_may_be_lazy(cls) -> None:
         if cls._why_not_lazy:
@@ -105,7 +150,24 @@ class KerasOptimizer(StoredState):
     def _check_group(self, group: Group) -> None:
         """Refuses a setting that this class could not honour."""
 
+    def _list_other_slots(self, variables: Sequence[AnyVariable]) -> None:
+        """Adds to the engine's table what stock's build makes without our hook."""
+
     # What each Keras provides.
+
+    def _take_over_settings(self) -> None:
+        raise NotImplementedError
+
+    def _bind_built(self, variables: Sequence[AnyVariable]) -> list[AnyVariable]:
+        """Gives the engine the variables that stock's build got, and returns those."""
+        raise NotImplementedError
+
+    def _slot_name(self, variable: AnyVariable, slot: Slot) -> str:
+        """One of the `_names_of` the array that stock's build makes."""
+        raise NotImplementedError
+
+    def _names_of(self, array: AnyVariable) -> list[str]:
+        return [array.name]
 
     def _settings(self) -> Settings:
         raise NotImplementedError
@@ -166,6 +228,8 @@ class KerasOptimizer(StoredState):
         config |= {name: getattr(self, name) for name in OPTIONS if getattr(self, name)}
         if "lazy" in config:
             config["lazy"] = lazy_to_store(self.lazy)
+            if self.lazy_before_accelerate is not None:
+                config["lazy_before_accelerate"] = self.lazy_before_accelerate
         if self.stochastic_rounding is False:
             config["stochastic_rounding"] = False
         if roster.grouping.groups:
@@ -183,7 +247,13 @@ class KerasOptimizer(StoredState):
             config["lazy"] = lazy_as_stored(config["lazy"])
         if grouping:
             config["groups"] = Grouping.groups_in(grouping)
+        lazy_before = config.pop("lazy_before_accelerate", None)
         optimizer = super().from_config(config, custom_objects)  # type: ignore[misc]
+        if lazy_before is not None:
+            optimizer.lazy_before_accelerate = lazy_before
+            if private_keras.model_in_transit() is not None:
+                call = f"tf_ops.accelerate(model, lazy={optimizer.lazy!r})"
+                warn.once(optimizer, f"{WAS_LAZY} To train on as it did, call `{call}`.")
         for option, saved in exclusions.items():
             optimizer.engine.roster.exclusions[option] = Exclusions.from_config(saved)
         return optimizer

@@ -58,6 +58,9 @@ class FusedKeras2(KerasOptimizer, tf_keras.optimizers.Optimizer):
                         "step must list all its variables. Some may have None for a gradient."
                     )
                 is_summed = not kwargs.get("experimental_aggregate_gradients", True)
+                is_summed |= not (
+                    tf.distribute.has_strategy() or overridden(self, ["aggregate_gradients"])
+                )
                 if not (is_summed or skip_gradients_aggregation):
                     pairs = call_users_code(self.aggregate_gradients, pairs)
                 pairs = private_tf_keras.drop_missing_gradients(pairs)
@@ -190,6 +193,24 @@ class FusedKeras2(KerasOptimizer, tf_keras.optimizers.Optimizer):
             first = _first_of(initial_value) if slot.is_filled else None
             self.engine.add_slot(model_variable, slot, array, first)
         return array
+
+    # Taking over from stock.
+
+    def _take_over_settings(self) -> None:
+        keys, patterns = private_tf_keras.copy_exclusions(self, self)
+        self.engine.roster.exclusions["decay"] = Exclusions(None, patterns, keys)
+
+    def _bind_built(self, variables: Variables) -> list[tf.Variable]:
+        self._bind(private_tf_keras.built_variables(self, variables))
+        return self.engine.roster.given
+
+    def _slot_name(self, variable: tf.Variable, slot: Slot) -> str:
+        return f"{slot.name}/{variable.name}"
+
+    def _names_of(self, array: tf.Variable) -> list[str]:
+        """Without each number of the scopes that it was made in."""
+        parts = array.name.split("/")
+        return ["/".join(parts[i:]) for i in range(len(parts))]
 
     # Stored state.
 

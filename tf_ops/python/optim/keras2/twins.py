@@ -521,8 +521,9 @@ class Adafactor(stock.Adafactor, FusedKeras2):
     def build(self, var_list: Variables) -> None:
         if not self._is_built():
             super().build(var_list)
-            for var, factors in zip(
-                var_list, private_tf_keras.adafactor_factors(self), strict=True
-            ):
-                for slot, array in zip(FACTORS, factors, strict=True):
-                    self.engine.add_slot(var, slot, array)
+            self._list_other_slots(var_list)
+
+    def _list_other_slots(self, variables: Variables) -> None:
+        for var, factors in zip(variables, private_tf_keras.adafactor_factors(self), strict=True):
+            for slot, array in zip(FACTORS, factors, strict=True):
+                self.engine.add_slot(var, slot, array)

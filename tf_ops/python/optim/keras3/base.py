@@ -15,7 +15,13 @@ from tf_ops.python.optim.engine.slots import Slot, Start
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras.optimizer import KerasOptimizer
 from tf_ops.python.optim.keras3 import pairs, stock_step
-from tf_ops.python.optim.keras3.slots import Initializer, copy_of, first_value, slot_beside
+from tf_ops.python.optim.keras3.slots import (
+    Initializer,
+    copy_of,
+    first_value,
+    slot_beside,
+    stored_name,
+)
 from tf_ops.python.optim.step import checked
 from tf_ops.python.runtime import distribute, gradients
 from tf_ops.python.runtime.threads import one_at_a_time
@@ -183,6 +189,19 @@ class FusedKeras3(KerasOptimizer, private_keras.DecayHooks):
             for var in variables
         ]
         return [[own[i] for own in made] for i in range(len(slots))]
+
+    # Taking over from stock.
+
+    def _take_over_settings(self) -> None:
+        keys, patterns = private_keras.decay_exclusions(self)
+        self.engine.roster.exclusions["decay"] = Exclusions(None, patterns, keys)
+
+    def _bind_built(self, variables: Sequence[AnyVariable]) -> list[AnyVariable]:
+        self.engine.roster.bind(private_keras.built_variables(self))
+        return self.engine.roster.given
+
+    def _slot_name(self, variable: AnyVariable, slot: Slot) -> str:
+        return stored_name(variable, slot.name)
 
     # The config.
 

@@ -89,6 +89,11 @@ class LossScaleOptimizer(StoredState, stock.LossScaleOptimizer):
                 pairs.unwrapped(share.optimizer, share.grads, share.variables) for share in shares
             ]
             passed = trainable_variables or private_keras.built_variables(self)
+            if not tf.distribute.has_strategy():
+                calls = (share.optimizer.engine.call() for share in shares)
+                given = [
+                    (call.separated(*own), own[1]) for call, own in zip(calls, given, strict=True)
+                ]
             distribute.with_summed_gradients(
                 functools.partial(self._take_step, shares, passed),
                 [grad for own, _ in given for grad in own],

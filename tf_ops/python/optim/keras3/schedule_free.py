@@ -112,6 +112,13 @@ class ScheduleFreeAdamW(private_tf.SavedAside, _STOCK or Missing, FusedKeras3): 
         self._set_arguments(
             beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, warmup_steps=warmup_steps
         )
+        self._add_progress()
+
+    def _take_over_settings(self) -> None:
+        super()._take_over_settings()
+        self._add_progress()
+
+    def _add_progress(self) -> None:
         with tf.init_scope():  # It is not among `variables`, so that stock's state still loads.
             progress = tf.Variable(
                 float64(_AT_THE_START),

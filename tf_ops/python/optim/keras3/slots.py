@@ -19,6 +19,10 @@ def adam_slots(keeps_largest: bool = False) -> dict[str, Slot]:
     return named(m="momentum", v="velocity", **{"vhat": "velocity_hat"} if keeps_largest else {})
 
 
+def stored_name(variable: AnyVariable, slot: str) -> str:
+    return f"{path_of(variable).replace('/', '_').replace(':', '_')}_{slot}"
+
+
 def slot_beside(
     optimizer: keras.Optimizer,
     variable: AnyVariable,
@@ -27,10 +31,10 @@ def slot_beside(
     initializer: Initializer,
 ) -> keras.Variable:
     """On the variable's device, in the dtype of the arithmetic."""
-    var, prefix = unwrap(variable), path_of(variable).replace("/", "_").replace(":", "_")
+    var = unwrap(variable)
     with tf.distribute.get_strategy().extended.colocate_vars_with(var), tf.init_scope():
         dtype = compute_dtype(var.dtype).name
-        return optimizer.add_variable(shape, initializer, dtype, name=f"{prefix}_{name}")
+        return optimizer.add_variable(shape, initializer, dtype, name=stored_name(variable, name))
 
 
 def copy_of(variable: AnyVariable) -> Initializer:
