@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tf_ops import keras2 as keras2
     from tf_ops import legacy as legacy
     from tf_ops.python.convert.head import fuse_head
+    from tf_ops.python.convert.model import accelerate
     from tf_ops.python.optim.custom.decorator import rule
     from tf_ops.python.tools.compare import compare
     from tf_ops.python.tools.explain.report import explain
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0.dev0"
 __all__ = [
+    "accelerate",
     "callbacks",
     "compare",
     "explain",
@@ -42,6 +44,7 @@ __all__ = [
 
 _NAMESPACES = "callbacks keras2 layers legacy losses nn optimizers state_ops train".split()
 _FUNCTIONS = {
+    "accelerate": "python.convert.model",
     "compare": "python.tools.compare",
     "explain": "python.tools.explain.report",
     "fuse_head": "python.convert.head",

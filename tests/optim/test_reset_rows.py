@@ -12,7 +12,7 @@ from support.processes import address
 
 from tf_ops import keras2, optimizers, rule
 from tf_ops.python.optim.engine import pending_rows
-from tf_ops.python.tools import copy_on_read
+from tf_ops.python.runtime import copy_on_read
 
 pytestmark = pytest.mark.filterwarnings("ignore:The pattern")  # The cases name other variables.
 ROWS, WIDTH, RESET = 8, 3, [5, 2]

@@ -69,6 +69,6 @@ def test_classes_and_functions_carry_their_public_module(name):
         assert f"ctf_ops.{home}\n{each}\n".encode() in pickle.dumps(value, 0)
 
 
-@pytest.mark.parametrize("name", ["compare", "explain", "fuse_head", "rule"])
+@pytest.mark.parametrize("name", ["accelerate", "compare", "explain", "fuse_head", "rule"])
 def test_top_level_functions_carry_the_package_as_their_module(name):
     assert f"ctf_ops\n{name}\n".encode() in pickle.dumps(getattr(tf_ops, name), 0)

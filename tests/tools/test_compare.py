@@ -41,7 +41,8 @@ def test_subclassed_model_with_a_regularized_table_and_a_dataset(monkeypatch):
     ours = tf_ops.losses.SparseCategoricalCrossentropy
     monkeypatch.setattr(ours, "call", lambda *a, call=ours.call: calls.append(1) or call(*a))
     result = tf_ops.compare(model, data, seconds=0)
-    assert (result.sparse, len(result.dense_tables), len(calls)) == ([], 1, 1)
+    assert (result.sparse, len(result.dense_tables), len(calls)) == ([], 1, 2)
+    assert "tf_ops, lazy=True" in result.seconds  # The penalty leaves the gradient.
     assert_same(model.variables, before, 0)
     assert not model.optimizer.built
 

@@ -9,13 +9,14 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.convert import steps
+from tf_ops.python.nn import interception
 from tf_ops.python.nn.head import layers as head_layers
-from tf_ops.python.nn.head.layers import DeferredLogits, refusal
+from tf_ops.python.nn.head.layers import CannotFuse, DeferredLogits, refusal
 from tf_ops.python.nn.head.objective import Objective
 
-# What would be handed the logits.
-_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
-_PATCHED = (*_METHODS, "__deepcopy__")
+HEAD = "head"  # The name of its wrapping.
+_METHODS = ("compute_loss", "compute_metrics")
 
 
 def fuse_head(model: keras.Model, *, enable: bool = True) -> keras.Model:
@@ -41,57 +42,55 @@ def fuse_head(model: keras.Model, *, enable: bool = True) -> keras.Model:
     if not isinstance(model, keras.Model):
         kind = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"`model` must be a Keras 3 model, but is a {kind}.")
-    if enable and not _is_fused(model):
-        steps = _FusedSteps(model)
-        vars(model).update({name: getattr(steps, name) for name in _METHODS})
-        vars(model)["__deepcopy__"] = steps.copy_model
-    elif not enable and _is_fused(model):
-        for name in _PATCHED:
-            del vars(model)[name]
-    model.train_function = model.test_function = None
+    steps.wrap(model, HEAD, FusedHead(model) if enable else None)
     return model
 
 
-@contextlib.contextmanager
-def temporarily(model: keras.Model, fused: bool) -> Iterator[None]:
-    """The model's head is fused, or not. Afterwards all is as it was."""
-    names = (*_PATCHED, "train_function", "test_function")
-    before = {name: vars(model)[name] for name in names if name in vars(model)}
-    try:
-        fuse_head(model, enable=fused)
-        yield
-    finally:
-        fuse_head(model, enable=False)
-        vars(model).update(before)
+class FusedHead:
+    """Keras's own steps still run. Within them it stands in for two methods of the model.
 
+    Args:
+        fewest_classes: If given, the head is fused only where it can be and has so many. Otherwise
+            one that cannot be fused raises.
+    """
 
-def _is_fused(model: keras.Model) -> bool:
-    return isinstance(getattr(model.train_step, "__self__", None), _FusedSteps)
-
-
-class _FusedSteps:
-    """Stands in for four methods of a model. Keras's own steps still run, and call the others."""
-
-    def __init__(self, model: keras.Model) -> None:
-        self._model = model
+    def __init__(self, model: keras.Model, fewest_classes: int | None = None) -> None:
+        self._model, self.fewest_classes = model, fewest_classes
         self._layer_found: keras.Layer | None = None
         if not model.compiled:
             raise refusal("it is not compiled. Call `compile` first.")
-        for name in _METHODS:
-            if name in vars(model) or getattr(type(model), name) is not getattr(keras.Model, name):
+        for name in ("train_step", "test_step", *_METHODS):  # They would be handed the logits.
+            if steps.own_step(model, name) is not getattr(keras.Model, name):
                 raise refusal(f"it has a `{name}` of its own, which may need the logits.")
-        self._check(head_layers.find(model))
+        self.layer = head_layers.find(model)
+        self._check(self.layer)
 
-    def copy_model(self, memo: dict[int, object]) -> keras.Model:
-        """Keras copies a model by saving and loading it, which knows nothing of us."""
-        load, arguments = self._model.__reduce__()
-        return fuse_head(load(*arguments))
+    def repeat_on(self, copy: keras.Model) -> None:
+        with contextlib.suppress(CannotFuse):
+            steps.wrap(copy, HEAD, FusedHead(copy, self.fewest_classes))
 
-    def train_step(self, data: Any) -> Any:
-        return self._step(keras.Model.train_step, data)
-
-    def test_step(self, data: Any) -> Any:
-        return self._step(keras.Model.test_step, data)
+    @contextlib.contextmanager
+    def around(self, data: object, training: bool) -> Iterator[None]:
+        """The model may have changed, or been compiled again, since the last trace."""
+        model, inputs = self._model, keras.utils.unpack_x_y_sample_weight(data)[0]
+        try:
+            layer = (
+                head_layers.find(model)
+                or self._layer_found
+                or head_layers.find_by_call(model, inputs)
+            )
+            self._layer_found = layer
+            self._check(layer)
+        except CannotFuse:
+            if self.fewest_classes is None:
+                raise
+            layer = None
+        if layer is None:
+            yield
+            return
+        methods = [(model, name, getattr(self, name)) for name in _METHODS]
+        with interception.replacing(methods), head_layers.deferring_logits(layer):
+            yield
 
     def compute_loss(
         self,
@@ -117,23 +116,13 @@ class _FusedSteps:
             y, y_pred = head.scores
         return keras.Model.compute_metrics(self._model, x, y, y_pred, sample_weight)
 
-    @tf.autograph.experimental.do_not_convert
-    def _step(self, step: Any, data: Any) -> Any:
-        """The model may have changed, or been compiled again, since the last trace."""
-        model, inputs = self._model, keras.utils.unpack_x_y_sample_weight(data)[0]
-        layer = (
-            head_layers.find(model) or self._layer_found or head_layers.find_by_call(model, inputs)
-        )
-        self._layer_found = layer
-        self._check(layer)
-        with head_layers.deferring_logits(layer):
-            return step(model, data)
-
     def _check(self, layer: keras.Layer | None) -> None:
         objective = Objective.of(self._model)
         if layer is not None:
             head_layers.check(self._model, layer)
             objective.check_fits(layer, head_layers.gives_probabilities(layer))
+            if head_layers.classes(layer) < (self.fewest_classes or 0):
+                raise refusal(f"with under {self.fewest_classes} classes it would gain nothing.")
 
 
 def _deferred_in(y_pred: Any) -> DeferredLogits | None:

@@ -25,6 +25,10 @@ def deserialize(name: str | Config, custom_objects: Config | None = None) -> Cal
 
 def both_twins(loss: object) -> tuple[keras.Loss, keras.Loss] | None:
     """Stock's and ours, fresh. None unless `compile` got a loss that has a twin, or its name."""
+    loss = private_keras.function_of(loss)
+    name = getattr(loss, "__name__", "")
+    if inspect.isfunction(loss) and getattr(keras.losses, name, None) is loss:
+        loss = name
     if isinstance(loss, str):
         named = (getattr(keras.losses, name) for name in dir(keras.losses))
         classes = {cls.__name__.lower(): cls for cls in filter(inspect.isclass, named)}
@@ -37,6 +41,16 @@ def both_twins(loss: object) -> tuple[keras.Loss, keras.Loss] | None:
     taken = inspect.signature(stock).parameters  # Keras 3.12's sparse one cannot smooth.
     theirs = stock.from_config({name: value for name, value in config.items() if name in taken})
     return theirs, twins.ours_for(stock).from_config(config)
+
+
+def twin_or_same(loss: object) -> object:
+    """For a loss in any form that `compile` takes."""
+    pair = None if twins.stock_for(type(loss)) not in (None, type(loss)) else both_twins(loss)
+    return pair[1] if pair else loss
+
+
+def is_sparse_cross_entropy(loss: object) -> bool:
+    return isinstance(twin_or_same(loss), keras.losses.SparseCategoricalCrossentropy)
 
 
 def _twin_if_any(loss: Callable[..., object]) -> Callable[..., object]:

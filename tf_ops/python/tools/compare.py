@@ -1,5 +1,6 @@
 """Will it help my model?"""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,16 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
-from tf_ops.python.convert import head as fuse_head
 from tf_ops.python.convert.keras3 import stock_twin, unbuilt_twin
 from tf_ops.python.convert.losses import both_twins
 from tf_ops.python.convert.optimizers import is_keras_2
+from tf_ops.python.convert.tables import Tables
 from tf_ops.python.nn.head.layers import CannotFuse
 from tf_ops.python.optim.keras3.base import FusedKeras3
 from tf_ops.python.optim.keras3.wrappers import Wrapper
+from tf_ops.python.runtime import copy_on_read
 from tf_ops.python.runtime.twins import is_twin
-from tf_ops.python.tools import copy_on_read
-from tf_ops.python.tools.comparison import HEAD, LAZY, OURS, STOCK, Comparison
+from tf_ops.python.tools.comparison import HEAD, LAZY, OURS, STOCK, Comparison, wrapped_as
 from tf_ops.python.tools.timing import Step, time_in_turns
 
 
@@ -27,13 +28,13 @@ def compare(
 ) -> Comparison:
     """Times a compiled model's training step with stock Keras and with tf_ops.
 
-    Our optimizer is timed and, if the model's one loss is a cross-entropy, our loss. So are
-    `lazy=True` and `fuse_head`, where they apply. The model's weights, metrics and optimizer are
-    left as they were. All optimizers start afresh.
+    "tf_ops" is the model after `accelerate`. Where they apply, `lazy=True` and `fuse_head` are
+    timed too. The model, with its weights, metrics and optimizer, is left as it was. All optimizers
+    start afresh.
 
     Args:
         model: Of Keras 3 or Keras 2, compiled with one of our optimizers or with a stock one that
-            has a twin. For Keras 2, only the optimizer and `lazy=True` are timed.
+            has a twin.
         x: Inputs as for `fit`. Only the first batch is used.
         y: Targets as for `fit`.
         batch_size: As for `fit`, so 32 by default. Give the one that you train with.
@@ -69,23 +70,25 @@ def compare(
     copied = [var for var in model.trainable_variables if copy_on_read.is_on(var.value)]
     with _restoring(model):
         steps = {
-            STOCK: _step(model, data, stock, stock_loss),
+            STOCK: _step(model, data, stock, stock_loss, STOCK),
             OURS: _step(model, data, unbuilt_twin(model.optimizer), our_loss),
         }
         if model.run_eagerly:  # Nothing was traced, so only a step shows the gradients.
             steps[STOCK]()
-        if sparse and not getattr(model.optimizer, "lazy", False):
+        if (sparse or Tables(model).moves_a_penalty()) and not getattr(
+            model.optimizer, "lazy", False
+        ):
             with suppress(ValueError):  # Not every optimizer or option goes with it.
                 steps[LAZY] = _step(model, data, unbuilt_twin(model.optimizer, lazy=True), our_loss)
         with suppress(CannotFuse):
-            step = _step(model, data, unbuilt_twin(model.optimizer), our_loss, fused=True)
+            step = _step(model, data, unbuilt_twin(model.optimizer), our_loss, HEAD)
             if model.run_eagerly:  # Only a step shows whether a subclass's head can be fused.
                 step()
             steps[HEAD] = step
         # Stock's sparse updates switch the mode on, which would slow the others, and then the user.
         others = [var for var in model.trainable_variables if not any(var is x for x in copied)]
         switched = [var.value for var in others if var.path in sparse]
-        steps[STOCK] = copy_on_read.switching_off(switched, steps[STOCK])
+        steps[STOCK] = functools.partial(_then_switch_off, steps[STOCK], switched)
         timings = time_in_turns(steps, seconds)
     tables = [var.path for var in model.trainable_variables if "embedding" in var.name]
     return Comparison(
@@ -99,6 +102,12 @@ def compare(
     )
 
 
+def _then_switch_off(step: Step, variables: list[tf.Variable]) -> None:
+    step()
+    for var in variables:
+        copy_on_read.switch_off(var)
+
+
 def _stand_in(optimizer: Any, stock: Any) -> str | None:
     optimizer, stock = (
         x.inner_optimizer if isinstance(x, keras.optimizers.LossScaleOptimizer) else x
@@ -108,14 +117,11 @@ def _stand_in(optimizer: Any, stock: Any) -> str | None:
     return type(stock).__name__ if lacks_twin else None
 
 
-def _step(model: keras.Model, data: Any, optimizer: Any, loss: Any, fused: bool = False) -> Step:
+def _step(model: keras.Model, data: Any, optimizer: Any, loss: Any, name: str = OURS) -> Step:
     optimizer.build(model.trainable_variables)
 
     def train_step(batch: Any) -> Any:
-        with (
-            private_keras.compiled_with(model, optimizer, loss),
-            fuse_head.temporarily(model, fused),
-        ):
+        with private_keras.compiled_with(model, optimizer, loss), wrapped_as(model, name):
             return model.train_step(batch)
 
     run = train_step

@@ -9,12 +9,14 @@ import tensorflow as tf
 import tf_keras
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.compat.private_tf import call_users_code
 from tf_ops.python.convert import keras2
 from tf_ops.python.convert.optimizers import fuse, scaled_like
+from tf_ops.python.convert.tables import Tables
 from tf_ops.python.optim.legacy.base import WideState
 from tf_ops.python.runtime import twins
 from tf_ops.python.runtime.types import Config
-from tf_ops.python.tools.comparison import LAZY, OURS, STOCK, Comparison
+from tf_ops.python.tools.comparison import LAZY, OURS, STOCK, Comparison, wrapped_as
 from tf_ops.python.tools.timing import Step, time_in_turns
 
 
@@ -39,9 +41,13 @@ def compare(
     try:
         steps = {}
         for name, optimizer in contestants.items():
-            if name != LAZY or sparse:
+            if name != LAZY or sparse or Tables(model).moves_a_penalty():
                 steps[name] = _step(
-                    model, data, scaled_like(given, optimizer) if scales else optimizer, sparse
+                    model,
+                    data,
+                    scaled_like(given, optimizer) if scales else optimizer,
+                    name,
+                    sparse,
                 )
         timings = time_in_turns(steps, seconds)
     finally:
@@ -87,8 +93,8 @@ def _stock_legacy(optimizer: Any) -> Any:
     return cls.from_config(config)
 
 
-def _step(model: tf_keras.Model, data: Any, optimizer: Any, sparse: set[str]) -> Step:
-    """It has run once, and added the names of variables with sparse gradients to `sparse`."""
+def _step(model: tf_keras.Model, data: Any, optimizer: Any, name: str, sparse: set[str]) -> Step:
+    """It has run once. Stock's has added each variable with a sparse gradient to `sparse`."""
     apply_gradients = optimizer.apply_gradients
 
     def watch(grads_and_vars: Any, *args: object, **kwargs: object) -> Any:
@@ -98,9 +104,11 @@ def _step(model: tf_keras.Model, data: Any, optimizer: Any, sparse: set[str]) ->
 
     def train_step(batch: Any) -> Any:
         model.optimizer = optimizer
-        return model.train_step(batch)
+        with wrapped_as(model, name):
+            return call_users_code(model.train_step, batch)
 
-    vars(optimizer)["apply_gradients"] = watch
+    if name == STOCK:
+        vars(optimizer)["apply_gradients"] = watch
     run = (
         train_step
         if model.run_eagerly

@@ -1,16 +1,40 @@
-"""What `compare` returns."""
+"""The contestants of `compare`, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import keras
+
+from tf_ops.python.convert import steps
+from tf_ops.python.convert.head import fuse_head
+from tf_ops.python.convert.model import wrap_steps
+from tf_ops.python.convert.report import Report
+
 STOCK, OURS, LAZY, HEAD = "stock", "tf_ops", "tf_ops, lazy=True", "tf_ops, fuse_head"
+
+
+@contextmanager
+def wrapped_as(model: keras.Model, contestant: str) -> Iterator[None]:
+    """Meanwhile the model's steps are stock's, or those of `accelerate`."""
+    restore = steps.snapshot(model)
+    try:
+        for name in steps.wrappings_of(model):
+            steps.wrap(model, name, None)
+        if contestant != STOCK:
+            wrap_steps(model, Report())
+        if contestant == HEAD:
+            fuse_head(model)
+        yield
+    finally:
+        restore()
 
 
 @dataclass(frozen=True)
 class Comparison:
     """Attributes:
     seconds: The median time of a training step, by contestant.
-    sparse: The paths of the variables whose gradients arrive as slices.
+    sparse: The paths of the variables whose gradients arrive as slices in stock.
     dense_tables: Those of the embedding tables whose gradients do not.
     batch_size: Of the step that was timed.
     has_stock_loss_scale: Whether Keras's LossScaleOptimizer was replaced by ours for the timing.
@@ -41,7 +65,7 @@ class Comparison:
         if self.dense_tables:
             lines.append(
                 f"Tables with a dense gradient: {', '.join(self.dense_tables)}. The usual causes "
-                "are tied weights and a regularizer."
+                "are tied weights and a regularizer. tf_ops.accelerate cures an L2 regularizer."
             )
         if self.copied_tables:
             lines.append(
@@ -52,7 +76,7 @@ class Comparison:
         if self.has_stock_loss_scale:
             lines.append(
                 "Keras's LossScaleOptimizer adds passes over the gradients. These times need ours: "
-                "compile with tf_ops.optimizers.fuse(model.optimizer)."
+                "call tf_ops.accelerate(model)."
             )
         if self.stand_in:
             lines.append(f"Keras lacks this optimizer, so stock is {self.stand_in}, the nearest.")

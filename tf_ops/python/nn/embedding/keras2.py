@@ -34,7 +34,7 @@ class EmbedReduce(Pooling, tf_keras.layers.Embedding):
         return super().__call__(*args, **kwargs)
 
     def call(self, inputs: AnyTensor, weights: AnyTensor | None = None) -> AnyTensor:
-        pooled = self._pool(Table(self.embeddings, autocast=False), inputs, weights)
+        pooled = self.pool(Table(self.embeddings, autocast=False), inputs, weights)
         return tf.cast(pooled, self.compute_dtype)
 
     def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:

@@ -61,7 +61,7 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
         dtype = self.compute_dtype
         if weights is not None:
             dtype = keras.backend.result_type(dtype, weights.dtype)
-        return tf.cast(self._pool(table, inputs, weights), dtype)
+        return tf.cast(self.pool(table, inputs, weights), dtype)
 
     def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:
         """For dense ids, the bags that hold more than padding."""

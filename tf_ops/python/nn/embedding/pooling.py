@@ -24,7 +24,7 @@ class Pooling:
         self.combiner = combiner
         self.padding_id = 0 if self.mask_zero else None if padding_id is None else int(padding_id)
 
-    def _pool(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
+    def pool(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
         if ids.shape.rank is None or (weights is not None and weights.shape.rank is None):
             raise ValueError(
                 "EmbedReduce must know the rank of its ids and weights, since it pools the last "

@@ -1,10 +1,8 @@
 """The Keras layers that can be a fused head, and how to find a model's."""
 
 import contextlib
-import functools
-import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import keras
@@ -12,10 +10,9 @@ import tensorflow as tf
 from keras.layers import Dense, ReversibleEmbedding
 
 from tf_ops.python.compat import private_keras, private_tf
+from tf_ops.python.nn import interception
 
-_state = threading.local()  # MirroredStrategy traces each replica in a thread of its own.
-_users: Counter[int] = Counter()  # By a layer's id, how many threads are intercepting it.
-_lock = threading.Lock()
+REFUSAL = "tf_ops.fuse_head cannot fuse this model: "
 
 
 class CannotFuse(ValueError):
@@ -23,7 +20,7 @@ class CannotFuse(ValueError):
 
 
 def refusal(reason: str) -> CannotFuse:
-    return CannotFuse(f"tf_ops.fuse_head cannot fuse this model: {reason}")
+    return CannotFuse(f"{REFUSAL}{reason}")
 
 
 class DeferredLogits:
@@ -108,11 +105,15 @@ def check(model: keras.Model, layer: keras.Layer) -> None:
         "is under an activity regularizer, which needs the logits": is_regularized,
         "is quantized": layer.quantization_mode,
         "is rematerialized": private_keras.is_rematerialized(layer),
-        "has a single class": (layer.units if stock is Dense else layer.input_dim) < 2,
+        "has a single class": classes(layer) < 2,
     }
     for reason, holds in reasons.items():
         if holds:
             raise refusal(f"the head, {_describe(layer)}, {reason}.")
+
+
+def classes(layer: keras.Layer) -> int:
+    return layer.units if isinstance(layer, Dense) else layer.input_dim
 
 
 def gives_probabilities(layer: keras.Layer) -> bool:
@@ -167,39 +168,12 @@ def _read(weight: Any) -> tf.Tensor:
         return tf.identity(keras.ops.convert_to_tensor(weight))
 
 
-@contextlib.contextmanager
-def _intercepting(layers: list[keras.Layer], handler: Callable[..., object]) -> Iterator[None]:
-    """Meanwhile, this thread's calls of the layers go to handler(layer, *args, **kwargs)."""
-    with _lock:
-        for layer in layers:
-            if "call" in vars(layer) and id(layer) not in _users:
-                raise refusal(f"the `call` of {_describe(layer)} was replaced.")
-        for layer in layers:
-            if id(layer) not in _users:
-                vars(layer)["call"] = _interceptor(layer)
-            _users[id(layer)] += 1
-    _state.handlers = dict.fromkeys(map(id, layers), handler)
-    try:
-        yield
-    finally:
-        _state.handlers = {}
-        with _lock:
-            for layer in layers:
-                _users[id(layer)] -= 1
-                if not _users[id(layer)]:
-                    del _users[id(layer)], vars(layer)["call"]
-
-
-def _interceptor(layer: keras.Layer) -> Callable[..., object]:
-    """In a thread that has no handler for the layer, it is the layer's own `call`."""
-
-    @tf.autograph.experimental.do_not_convert
-    @functools.wraps(layer.call)
-    def call(*args: object, **kwargs: object) -> object:
-        handler = getattr(_state, "handlers", {}).get(id(layer), type(layer).call)
-        return handler(layer, *args, **kwargs)
-
-    return call
+def _intercepting(
+    layers: list[keras.Layer], handler: Callable[..., object]
+) -> AbstractContextManager[None]:
+    for layer in filter(interception.has_replaced_call, layers):
+        raise refusal(f"the `call` of {_describe(layer)} was replaced.")
+    return interception.intercepting([(layer, handler) for layer in layers])
 
 
 def _candidates(layer: Any) -> list[keras.Layer]:
