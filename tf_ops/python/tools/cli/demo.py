@@ -1,11 +1,10 @@
-"""`python -m tf_ops demo`: two models, each trained by stock Keras and by tf_ops."""
+"""`python -m tf_ops demo`: two models, each trained as it is and after `accelerate`."""
 
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import keras
@@ -47,7 +46,11 @@ Figures = tuple[float, float, float]  # Training loss, held-out loss, median sec
 Examples = tuple[np.ndarray, np.ndarray]
 
 
-def fit(model: keras.Model, examples: Examples, held_out: Examples, batch: int) -> Figures:
+def fit(
+    model: keras.Model, examples: Examples, held_out: Examples, batch: int, accelerated: bool
+) -> Figures:
+    if accelerated:
+        print(tf_ops.accelerate(model))
     timer, steps = StepTimer(), len(examples[0]) // batch
     history = model.fit(
         *examples, batch_size=batch, shuffle=False, verbose=0, callbacks=[timer, Progress(steps)]
@@ -60,45 +63,47 @@ def fit(model: keras.Model, examples: Examples, held_out: Examples, batch: int) 
 
 
 def train(
-    corpus: Corpus, steps: int, optimizer: keras.Optimizer, loss: keras.Loss, seed: int = 0
+    corpus: Corpus,
+    steps: int,
+    optimizer: keras.Optimizer,
+    loss: keras.Loss,
+    seed: int = 0,
+    accelerated: bool = False,
 ) -> Figures:
     """The model that predicts the next word."""
     batch = models.NEXT_TOKEN_BATCH
     model = models.next_token(corpus.vocabulary_size, seed)
     model.compile(optimizer, loss)
     held_out = corpus.examples(16 * batch, seed=1, held_out=True)
-    return fit(model, corpus.examples(steps * batch, seed=seed), held_out, batch)
+    return fit(model, corpus.examples(steps * batch, seed=seed), held_out, batch, accelerated)
 
 
-def predict_words(corpus: Corpus, steps: int, module: ModuleType) -> Figures:
-    loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
-    return train(corpus, steps, module.optimizers.Adam(), loss)
+def predict_words(corpus: Corpus, steps: int, accelerated: bool) -> Figures:
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    return train(corpus, steps, keras.optimizers.Adam(), loss, accelerated=accelerated)
 
 
-def classify_passages(corpus: Corpus, steps: int, module: ModuleType) -> Figures:
+def classify_passages(corpus: Corpus, steps: int, accelerated: bool) -> Figures:
     batch, rows = models.NGRAM_BATCH, models.NGRAM_ROWS
-    if module is tf_ops:
-        pooling = [tf_ops.layers.EmbedReduce(rows, 16, "zeros")]
-    else:
-        pooling = [keras.layers.Embedding(rows, 16, "zeros"), keras.layers.GlobalAveragePooling1D()]
+    pooling = [keras.layers.Embedding(rows, 16, "zeros"), keras.layers.GlobalAveragePooling1D()]
     model = models.ngram_classifier(pooling, PARTS)
     model.compile(
-        module.optimizers.Adam(0.01), module.losses.SparseCategoricalCrossentropy(from_logits=True)
+        keras.optimizers.Adam(0.01), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     )
     held_out = corpus.ngram_bags(8 * batch, rows, seed=1, held_out=True)
-    return fit(model, corpus.ngram_bags(steps * batch, rows, seed=0), held_out, batch)
+    return fit(model, corpus.ngram_bags(steps * batch, rows, seed=0), held_out, batch, accelerated)
 
 
-def compare(task: Callable[[Corpus, int, ModuleType], Figures], corpus: Corpus, steps: int) -> None:
+def compare(task: Callable[[Corpus, int, bool], Figures], corpus: Corpus, steps: int) -> None:
     results = {}
-    for name, module in (("Keras", keras), ("tf_ops", tf_ops)):
-        print(f"\n{name}")
-        results[name] = task(corpus, steps, module)
+    for name, title in (("Keras", "Keras"), ("tf_ops", "After tf_ops.accelerate(model)")):
+        print(f"\n{title}")
+        results[name] = task(corpus, steps, name == "tf_ops")
     print(f"\n{'':<8}{'training loss':>15}{'held-out loss':>15}{'ms a step':>11}")
     for name, (training, held_out, seconds) in results.items():
         print(f"{name:<8}{training:>15.4f}{held_out:>15.4f}{seconds * 1e3:>11.1f}")
     speedup = results["Keras"][2] / results["tf_ops"][2]
-    print(f"\nA step is {speedup:.2f} times as fast with tf_ops.")
+    print(f"\nA step is {speedup:.2f} times as fast after that one call.")
 
 
 def run(text: Path | None, steps: int) -> None:
