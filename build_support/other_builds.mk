@@ -4,7 +4,7 @@
 
 KERNEL_TESTS := tests/kernels tests/nn tests/optim/custom tests/optim/keras3/test_compact_state.py \
   --ignore tests/kernels/test_instruction_sets.py
-KERAS_TESTS := $(addprefix tests/,optim/keras3 optim/custom optim/test_parity.py nn tools compat)
+KERAS_TESTS := $(addprefix tests/,optim/keras3 optim/custom optim/test_parity.py convert nn tools compat)
 
 # Times are kept, so a later run rebuilds only what changed.
 copy_to = mkdir -p $(1) && git ls-files --cached --others --exclude-standard | tar -cT - | tar -xC $(1)
@@ -30,7 +30,7 @@ hub-check: build $(VENV)/tools
 	test -d $(HUB) || $(PIP) --no-deps --pre --target $(HUB) keras-hub-nightly \
 	  regex kagglehub kagglesdk sentencepiece tokenizers tqdm pyyaml
 	PYTHONPATH=$(HUB) $(BIN)/python -c 'import keras_hub'
-	PYTHONPATH=$(HUB) $(PARALLEL) tests/nn/test_fuse_head_hub.py
+	PYTHONPATH=$(HUB) $(PARALLEL) tests/nn/test_fuse_head_hub.py tests/convert/test_foreign_models.py
 
 # Under tensorflow-cpu, whose stock ops have no CUDA kernels to choose for a device of type GPU.
 STANDIN := $(abspath build/gpu-standin)

@@ -6,7 +6,8 @@ import pytest
 from support.processes import python
 from support.sampling import covering
 
-from tf_ops.python.tools.bench import chart
+from tf_ops.python.runtime.errors import UsageError
+from tf_ops.python.tools.bench import chart, quality
 from tf_ops.python.tools.bench.run import all_rows
 
 NAMES = [row.name for row in all_rows()]
@@ -36,3 +37,22 @@ def test_rows_run_at_a_tiny_size(names, tmp_path):
 def test_rows_have_distinct_names_and_the_chart_knows_them():
     assert len(set(NAMES)) == len(NAMES)
     assert {name for rows in chart.PANELS.values() for name in rows} <= set(NAMES)
+
+
+def test_quality_reads_histories_and_prints_every_mode(tmp_path, capsys, monkeypatch):
+    (tmp_path / "users").write_bytes("\ufeffa x y z\r\nb y x\r\n\r\nc x\r\n".encode())
+    data = quality.Histories(tmp_path / "users")
+    assert (data.training.tolist(), data.held_out.tolist()) == (
+        [[0, 0], [0, 1], [1, 1]],
+        [[0, 2], [1, 0]],
+    )
+    monkeypatch.setattr(quality, "EPOCHS", 1)
+    assert 0 <= quality.train(data, 0.2, 1e-3, "lazy", 0)[0] <= 1
+    aucs = {"exact": 0.75, "lazy": 0.7, "strict": 0.55}
+    monkeypatch.setattr(
+        quality, "train", lambda _, decay, l2, mode, seed: (aucs[mode] if decay or l2 else 0.5, 1)
+    )
+    quality.run(tmp_path / "users")
+    assert capsys.readouterr().out.count("80% of the gain, target 70%: met") == 2
+    with pytest.raises(UsageError, match="Cannot read"):
+        quality.run(tmp_path / "missing")

@@ -19,6 +19,7 @@ from tf_ops.python.tools.timing import Step
 
 TABLES, ROWS, WIDTH, BATCH, BAG = size((8, 200_000, 64, 2048, 20), (2, 50, 8, 4, 3))
 STOCK_LOOKUP = "stock lookup"  # Before our optimizer.
+STRICT = "ours, strict"
 HAS_KERAS_RS = importlib.util.find_spec("keras_rs") is not None
 
 
@@ -88,10 +89,11 @@ def dlrm(
     optimizer: keras.Optimizer,
     form: str = "dense",
     xla: bool = False,
+    times: int = 1,
     **table_options: object,
 ) -> Step:
-    """Sixteen batches of Zipf ids, taken in turns."""
-    model = models.dlrm(layer, form, **table_options)
+    """Sixteen batches of Zipf ids, taken in turns. The tables may have so many times their rows."""
+    model = models.dlrm(layer, form, times, **table_options)
     model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=xla)
     convert = {"dense": tf.constant, "ragged": tf.RaggedTensor.from_tensor, "sparse": _to_sparse}[
         form
@@ -99,14 +101,14 @@ def dlrm(
     numbers = workloads.normal((models.DLRM_BATCH, models.DLRM_NUMBERS))
     labels = tf.cast(numbers[:, :1] > 0, "float32")
     batches = itertools.cycle(
-        [((numbers, *map(convert, ids)), labels) for ids in zip(*_dlrm_ids(), strict=True)]
+        [((numbers, *map(convert, ids)), labels) for ids in zip(*dlrm_ids(), strict=True)]
     )
     step = tf.function(model.train_step, jit_compile=xla)
     return lambda: step(next(batches))
 
 
 @functools.cache
-def _dlrm_ids() -> list[np.ndarray]:
+def dlrm_ids() -> list[np.ndarray]:
     shapes = [(16, models.DLRM_BATCH, bag) for bag in models.DLRM_BAGS]
     return [
         workloads.zipf_ids(rows, shape).astype("int32")
@@ -129,17 +131,23 @@ def dlrm_contestants(form: str) -> dict[str, Step]:
     return steps
 
 
-def dlrm_with_l2() -> dict[str, Step]:
-    groups = [optimizers.Group("embeddings", l2=1e-6)]
-    steps = {
-        OURS: dlrm(layers.EmbedReduce, optimizers.Adam(lazy=True, groups=groups)),
-        WITHOUT: dlrm(layers.EmbedReduce, optimizers.Adam(lazy=True)),
-    }
-    if HAS_KERAS_RS:
+def regularized_dlrm(kind: str, lazy: bool | str = True, times: int = 1) -> Step:
+    l2 = {"groups": [optimizers.Group("embeddings", l2=1e-6)]}
+    optimizer = optimizers.Adam(lazy=lazy, **l2 if kind == "L2" else {"weight_decay": 0.01})
+    return dlrm(layers.EmbedReduce, optimizer, times=times)
+
+
+def by_turns(kind: str) -> dict[str, Step]:
+    steps = {OURS: regularized_dlrm(kind), STRICT: regularized_dlrm(kind, "strict")}
+    if HAS_KERAS_RS and kind == "L2":
         stock = importlib.import_module("keras_rs").layers.EmbedReduce
         l2 = keras.regularizers.L2(1e-6)
         steps["Keras"] = dlrm(stock, keras.optimizers.Adam(), embeddings_regularizer=l2)
     return steps
+
+
+def larger_by_turns(kind: str) -> dict[str, Step]:
+    return {OURS: regularized_dlrm(kind, times=10), TENTH: regularized_dlrm(kind)}
 
 
 def constrained() -> dict[str, Step]:
@@ -174,7 +182,12 @@ def rows() -> Iterator[Row]:
             functools.partial(dlrm_contestants, form),
             {STOCK_LOOKUP: target},
         )
-    yield Row("lazy Adam with L2, dlrm", dlrm_with_l2, {WITHOUT: 1 / 1.15})
+    for kind in ("L2", "decay"):
+        yield Row(
+            f"lazy Adam with {kind}, dlrm", functools.partial(by_turns, kind), {STRICT: 1 / 1.15}
+        )
+        larger = functools.partial(larger_by_turns, kind)
+        yield Row(f"lazy Adam with {kind} and ten times the rows, dlrm", larger, {TENTH: 1 / 1.5})
     yield Row("fit with lazy=True and MaxNorm, recommender", constrained, {WITHOUT: 1 / 1.5})
     makers: Config = {
         "Adagrad": optimizers.Adagrad,

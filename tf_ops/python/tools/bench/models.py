@@ -60,7 +60,7 @@ DLRM_ROWS = [
 DLRM_BAGS, DLRM_ROWS = size((DLRM_BAGS, DLRM_ROWS), ([3, 1], [50, 7]))
 
 
-def dlrm(table: Any, form: str, **table_options: object) -> keras.Model:
+def dlrm(table: Any, form: str, times: int = 1, **table_options: object) -> keras.Model:
     """A score from 13 numbers and 26 bags of ids, which are dense, ragged or sparse."""
     keras.utils.set_random_seed(0)
     kind = {"ragged": form == "ragged", "sparse": form == "sparse"}
@@ -71,7 +71,7 @@ def dlrm(table: Any, form: str, **table_options: object) -> keras.Model:
     for units in (128, 64, 32):
         x = keras.layers.Dense(units, activation="relu")(x)
     pooled = [
-        table(rows, 32, combiner="sum", **table_options)(each)
+        table(times * rows, 32, combiner="sum", **table_options)(each)
         for rows, each in zip(DLRM_ROWS, ids, strict=True)
     ]
     features = keras.ops.stack([x, *pooled], 1)

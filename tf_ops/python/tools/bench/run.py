@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from tf_ops.python.runtime import library
 from tf_ops.python.runtime.errors import UsageError
-from tf_ops.python.tools.bench import chart as charts
 from tf_ops.python.tools.bench import (
+    accelerate_rows,
     embedding_rows,
     fit_rows,
     loss_rows,
@@ -22,6 +22,7 @@ from tf_ops.python.tools.bench import (
     optimizer_rows,
     torch_peers,
 )
+from tf_ops.python.tools.bench import chart as charts
 from tf_ops.python.tools.bench.measure import Result, measure
 from tf_ops.python.tools.bench.row import OURS, Row
 
@@ -31,6 +32,7 @@ def all_rows() -> list[Row]:
         *optimizer_rows.rows(),
         *loss_rows.rows(),
         *fit_rows.rows(),
+        *accelerate_rows.rows(),
         *embedding_rows.rows(),
         *op_rows.rows(),
     ]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tf_ops.python.runtime.errors import UsageError
+from tf_ops.python.tools.bench import quality
 from tf_ops.python.tools.bench import run as bench
 from tf_ops.python.tools.cli import demo, info
 from tf_ops.python.tools.explain.report import explain
@@ -46,6 +47,10 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--json", type=Path, metavar="FILE", dest="json_file", help="the figures")
     command.add_argument("--chart", type=Path, metavar="FILE", help="draw the headline rows")
     command.set_defaults(run=bench.run)
+
+    command = commands.add_parser("quality", help="compare exact and lazy updates on held-out data")
+    command.add_argument("file", type=Path, metavar="FILE", help="on each line a user, then items")
+    command.set_defaults(run=quality.run)
     return parser
 
 
