@@ -44,6 +44,7 @@ struct Options {
   V turn;             // The step's number, which chooses the rows whose turn it is.
   V turn_decay;       // What those have for `decay`.
   V turn_l2_penalty;  // And for `l2_penalty`.
+  V turn_clip_value;  // And for `clip_value`.
 
   // For rows that the gradient names where `present` holds, and elsewhere for rows in their turn.
   template <typename Mask>
@@ -51,6 +52,7 @@ struct Options {
     Options options = *this;
     options.decay = Select(present, decay, turn_decay);
     options.l2_penalty = Select(present, l2_penalty, turn_l2_penalty);
+    options.clip_value = Select(present, clip_value, turn_clip_value);
     return options;
   }
 };
@@ -70,6 +72,7 @@ TF_OPS_INLINE void ForEachOption(Options<V>& options, Visit visit) {
   visit("turn", 0, options.turn);
   visit("turn_decay", 0, options.turn_decay);
   visit("turn_l2_penalty", 0, options.turn_l2_penalty);
+  visit("turn_clip_value", 0, options.turn_clip_value);
 }
 
 inline constexpr int kNumOptions = sizeof(Options<double>) / sizeof(double);

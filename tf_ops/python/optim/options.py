@@ -41,6 +41,7 @@ class Options:
     turn: Hyper | None = None
     turn_decay: Hyper | None = None
     turn_l2_penalty: Hyper | None = None
+    turn_clip_value: Hyper | None = None
     stochastic: tuple[Rounded, ...] = ()
     clip_penalty: bool = False
 

@@ -174,7 +174,8 @@ rule: The name of a built-in rule, such as "adam", or any name for `program`. Wi
   writes nothing; a step of several ops starts so, in order to fail before its first write.
 hyper_names: The name of each of `hypers`. Besides the rule's own there are the options
   grad_scale, clip_value, l2_penalty, decay, average_weight, overwrite_average, rounding_seed,
-  rounding_step and, for ResourceApplyRuleV2, turn, turn_decay and turn_l2_penalty.
+  rounding_step and, for ResourceApplyRuleV2, turn, turn_decay, turn_l2_penalty and
+  turn_clip_value.
 sparse: The positions in `grad`, increasing, of the gradients that `indices` belong to.
 absent_rows: What happens to rows that a sparse gradient does not name. "update" gives them a step
   with a zero gradient, "no_decay" the same without decay, "slots_only" updates only their slots,
@@ -236,7 +237,8 @@ turns: Empty, or with "skip" a number for each variable. Unless it is 0, the var
   that many blocks of ceil(rows / turns) rows. In block turn % turns, the rows that a sparse gradient
   does not name decay by turn_decay. If turn_l2_penalty is given, they then take a step with the
   gradient of that penalty, and count in the rule's sums.
-clip_penalty: Whether the penalty's gradient is added before the clip, and not after.
+clip_penalty: Whether the penalty's gradient is added before the clip, and not after. Rows in their
+  turn are clipped at turn_clip_value.
 )");
 
 TF_OPS_REGISTER_OP("TfOps>ApplyRule")

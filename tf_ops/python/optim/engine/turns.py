@@ -59,6 +59,7 @@ def take(own: Step, updates: list[Update], options: Options) -> tuple[list[Updat
         return updates, options
     steps = float64([float(max(each, 1)) for each in turns])
     decay, l2 = values_of(options.decay), steps * values_of(options.l2_penalty)
+    clip = PerVariable(steps * values_of(options.clip_value)) if options.clip_penalty else None
     if own.algorithm.decays_as_l2 and own.settings.weight_decay is not None:
         has_l2, l2 = True, l2 + (steps - 1) * values_of(own.weight_decay()) / 2
     elif own.algorithm.decays_in_rule and own.settings.weight_decay is not None:
@@ -73,6 +74,7 @@ def take(own: Step, updates: list[Update], options: Options) -> tuple[list[Updat
         turn=own.settings.steps,
         turn_decay=PerVariable(1 - (1 - decay) ** steps),
         turn_l2_penalty=_stable(l2, options.l2_penalty, own.lr) if has_l2 else None,
+        turn_clip_value=clip,
     )
     return [replace(x, turns=k) for x, k in zip(updates, turns, strict=True)], options | in_turn
 
