@@ -15,5 +15,6 @@ def overridden(optimizer: Any, hooks: Iterable[str]) -> list[str]:
     return [hook for hook in hooks if any(hook in vars(owner) for owner in owners)]
 
 
-def package_of(cls: type) -> str:
-    return cls.__module__.partition(".")[0]
+def package_of(definition: object) -> str:
+    """Of a class or function."""
+    return (getattr(definition, "__module__", None) or "").partition(".")[0]

@@ -94,6 +94,24 @@ def call(callee: TwoFacedFunction, inputs: Sequence[tf.Tensor]) -> tf.Operation:
     return node
 
 
+def read_if_needed(handle: tf.Tensor) -> tf.Tensor:
+    """The variable's value now. A plain read would run even if only unused ops took its result."""
+    given = Input.of(handle)
+    node = call(_reader(given), [handle])
+    node.outputs[0].set_shape(_reader(given).graph.outputs[0].shape)
+    node._gradient_function = lambda _, upstream: [upstream]
+    record.record_operation("ReadVariableOp", node.outputs, [handle], lambda upstream: [upstream])
+    return node.outputs[0]
+
+
+@functools.lru_cache(256)
+def _reader(given: Input) -> TwoFacedFunction:
+    assert given.held is not None
+    read = functools.partial(tf.raw_ops.ReadVariableOp, dtype=given.held.dtype)
+    graph = trace("read_if_needed", lambda handle: read(resource=handle), [given])
+    return TwoFacedFunction(graph, graph)
+
+
 def mark(node: tf.Operation, ours: tf.Operation) -> None:
     """From now on the node counts as one like `ours`: when it runs, and for its gradients."""
     attributes = {each.name: ours.node_def.attr[each.name] for each in ours.op_def.attr}

@@ -1,7 +1,7 @@
 """What `accelerate` does to a model's tables within a step: their penalties and their lookups."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -22,57 +22,69 @@ TABLES = "tables"  # The name of its wrapping.
 
 
 class Tables:
-    """It decides anew for each trace, since the model may have been built or compiled since."""
+    """It decides anew for each trace, since the model may have been built or compiled since.
 
-    def __init__(self, model: keras.Model) -> None:
-        self._model = model
+    Args:
+        repeat: Accelerates a copy of the model.
+    """
+
+    def __init__(
+        self, model: keras.Model, repeat: Callable[[keras.Model], object] | None = None
+    ) -> None:
+        self._model, self._repeat = model, repeat
+        self._is_in_a_step = False
         self.stock, self.private = _modules_for(model)
 
     def layers(self) -> list[keras.Layer]:
         return [self._model, *private_keras.layers_within(self._model)]
 
     def repeat_on(self, copy: keras.Model) -> None:
-        steps.wrap(copy, TABLES, Tables(copy))
+        if self._repeat:
+            self._repeat(copy)
 
     @contextlib.contextmanager
     def around(self, data: object, training: bool) -> Iterator[None]:
-        penalties: list[Penalty] = []
+        """Where one step calls the other, the outer one decides."""
+        if tf.executing_eagerly() or self._is_in_a_step:
+            yield
+            return
+        members, penalties = in_place.members_of(self._model), list[Penalty]()
+        sampling = next(filter(is_lazy, members), None) if training else None
 
         def replace(
             layer: keras.Layer, variable: AnyVariable, regularizer: object
         ) -> tf.Tensor | None:
-            if tf.executing_eagerly() or not self.is_table(layer) or not _fits(variable):
+            l2 = self.l2_of(regularizer) if self.is_table(layer) and _fits(variable) else None
+            if l2 is None or tf.executing_eagerly():
                 return None
-            l2 = self.l2_of(regularizer)
-            if l2 is None:
-                return None
-            lazy = [x for x in in_place.members_of(self._model) if training and is_lazy(x)]
             penalties.append(Penalty(unwrap(variable), l2))
-            return penalties[-1].value(unwrap(lazy[0].iterations) if lazy else None)
+            return penalties[-1].value(sampling and unwrap(sampling.iterations))
 
         with contextlib.ExitStack() as stack:
-            if not tf.executing_eagerly() and not self.why_penalties_stay():
+            self._is_in_a_step = True
+            stack.callback(setattr, self, "_is_in_a_step", False)
+            if not self.why_penalties_stay():
                 stack.enter_context(self.private.replacing_regularizers(self.layers(), replace))
-            if not tf.executing_eagerly() and not self.why_lookups_stay(training):
+            if not self.why_lookups_stay(training):
                 stack.enter_context(Lookups(self.layers(), self.stock, training).replacing())
             yield
-        names = [each.var.name for each in penalties if each.is_in_gradient]
-        if (
-            names
-            and training
-            and all(isinstance(x, KerasOptimizer) for x in in_place.members_of(self._model))
-        ):
-            warn.once(
-                self._model,
-                f"The L2 penalty of {names[0]} stays in its gradient, which is dense and slow, "
-                "since the step changes that gradient or the table before the optimizer gets it. "
-                "For clipping, use the optimizer's own options.",
-            )
+        if training and all(isinstance(each, KerasOptimizer) for each in members):
+            self._warn_of_dense_gradients(penalties)
+
+    def _warn_of_dense_gradients(self, penalties: list[Penalty]) -> None:
+        for var in (each.var for each in penalties if each.is_computed_densely()):
+            if any(unwrap(each) is var for each in self._model.trainable_weights):
+                return warn.once(
+                    self._model,
+                    f"The L2 penalty of {var.name} stays in its gradient, which is dense and slow. "
+                    "The step uses that gradient for something else, changes it or the table, or "
+                    "gives it to a stock optimizer. To clip, use the optimizer's own options.",
+                )
 
     def is_table(self, layer: keras.Layer) -> bool:
         """Whether its matrices may be tables. Those of a user's own layer may."""
         if isinstance(layer, self.stock.layers.Embedding):
-            return not getattr(layer, "tie_weights", False)
+            return not (getattr(layer, "tie_weights", False) or getattr(layer, "lora_rank", None))
         return package_of(type(layer)) not in ("keras", "tf_keras")
 
     def regularizers_of(self, layer: keras.Layer) -> list[object]:
@@ -89,12 +101,11 @@ class Tables:
         return any(self.l2_of(each) is not None for each in found)
 
     def l2_of(self, regularizer: Any) -> float | None:
-        """None unless it is stock's L2, or a stock regularizer of zero."""
+        """None unless it is stock's L2 with a fixed coefficient, or a stock regularizer of zero."""
         stock = self.stock.regularizers
         is_stock = type(regularizer) in (stock.L1, stock.L2, stock.L1L2)
-        if not is_stock or getattr(regularizer, "l1", 0) != 0:
-            return None
-        return float(getattr(regularizer, "l2", 0))
+        l1, l2 = (unwrap(getattr(regularizer, name, 0)) for name in ("l1", "l2"))
+        return float(l2) if is_stock and not any(map(tf.is_tensor, (l1, l2))) and l1 == 0 else None
 
     def why_penalties_stay(self) -> tuple[str, str] | None:
         """The reason, and the cure."""
@@ -124,8 +135,8 @@ class Tables:
         name, by_hand = "train_step" if training else "test_step", "Use tf_ops' EmbedReduce layer."
         if not self.has_known_step(training):
             return f"The model's own {name} may depend on the form of the gradient.", by_hand
-        if not all(map(in_place.is_ours, members)):
-            return "The optimizer is not tf_ops', and may not sum repeated ids.", ""
+        if not all(isinstance(each, KerasOptimizer) for each in members):
+            return "A legacy or stock optimizer may depend on the form of the gradient.", by_hand
         clips = (
             getattr(x, name, None)
             for x in members
@@ -142,8 +153,7 @@ class Tables:
     def has_known_step(self, training: bool) -> bool:
         """Whether it is one that hands the tape's gradients to the optimizer as they are."""
         step = steps.own_step(self._model, "train_step" if training else "test_step")
-        package = (getattr(step, "__module__", None) or "").partition(".")[0]
-        return package in ("keras", "tf_keras", "tensorflow_recommenders")
+        return package_of(step) in ("keras", "tf_keras", "tensorflow_recommenders")
 
     def _why_nothing_is_traced(self) -> tuple[str, str] | None:
         if self._model.run_eagerly:

@@ -7,12 +7,12 @@ graph does not compute it. Any other use of it gets the whole gradient, so a pen
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeGuard
 
 import tensorflow as tf
 
-from tf_ops.python.compat import private_tf
+from tf_ops.python.compat import private_tf, private_tf_calls
 from tf_ops.python.optim import step
 from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
@@ -29,30 +29,37 @@ class Penalty:
     """`l2 * sum(var**2)`, in a graph.
 
     Attributes:
-        is_in_gradient: Whether a gradient was taken that no optimizer of ours has seen unchanged.
+        is_unseen: Whether a gradient was taken that no optimizer of ours has seen unchanged.
+        taken_apart: The dense gradients that an optimizer has no use for.
     """
 
     var: tf.Variable
     l2: float
-    is_in_gradient: bool = False
+    is_unseen: bool = False
+    taken_apart: list[tf.Tensor] = field(default_factory=list)
+
+    def is_computed_densely(self) -> bool:
+        """Once the step is traced: whether it needs a dense gradient that it might have spared."""
+        return self.is_unseen or any(map(_is_used, self.taken_apart))
 
     def value(self, steps: tf.Tensor | None = None) -> tf.Tensor:
         """Given the step's number, that of a large table is estimated from a sample of its rows."""
-        dtype, given = self.var.dtype, private_tf.watched_handle(self.var)
+        given = private_tf.captured(private_tf.watched_handle(self.var))
+        weights = private_tf_calls.read_if_needed(given)
 
         def with_gradient(handle: tf.Tensor) -> tuple[tf.Tensor, object]:
             squares = self._squares(steps) if self.l2 else float64(0.0)
 
             def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
                 factor = self.l2 * upstream
-                dense = 2 * factor * tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+                dense = 2 * factor * weights
                 setattr(dense, _MARK, _Term(self, handle, float64(factor), squares))
-                self.is_in_gradient = True
+                self.is_unseen = True
                 return [dense]
 
-            return tf.cast(self.l2 * squares, dtype), gradient
+            return tf.cast(self.l2 * squares, weights.dtype), gradient
 
-        return private_tf.call_with_gradient(with_gradient, private_tf.captured(given))
+        return private_tf.call_with_gradient(with_gradient, given)
 
     def _squares(self, steps: tf.Tensor | None) -> tf.Tensor:
         """The sample is of evenly spaced rows, from a start that moves on with each step."""
@@ -109,10 +116,11 @@ def separated(grad: Gradient, var: tf.Variable, is_wanted: bool) -> Gradient:
     if not terms or any(t.penalty.var is not var or private_tf.is_written(t.handle) for t in terms):
         return grad
     for term in terms:
-        term.penalty.is_in_gradient = False
+        term.penalty.is_unseen = False
     others = [each.op for each in addends if not hasattr(each, _MARK)]
     if not is_wanted or any(op.type != "UnsortedSegmentSum" for op in others):
         return grad
+    terms[0].penalty.taken_apart.append(grad)
     row = var.shape[1:].as_list()
     values = [tf.reshape(op.inputs[0], [-1, *row]) for op in others]
     ids = [tf.cast(tf.reshape(op.inputs[1], [-1]), tf.int64) for op in others]
@@ -132,6 +140,10 @@ def _addends(tensor: tf.Tensor) -> Iterator[tf.Tensor]:
         return
     for each in tensor.op.inputs:
         yield from _addends(each)
+
+
+def _is_used(tensor: tf.Tensor) -> bool:
+    return any(op.type != "Identity" or _is_used(op.outputs[0]) for op in tensor.consumers())
 
 
 def with_penalties(
