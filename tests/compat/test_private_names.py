@@ -27,7 +27,7 @@ def tensorflow_objects():
     from tensorflow.python.distribute import distribute_lib
     from tensorflow.python.training import optimizer
 
-    yield from (optimizer, distribute_lib)
+    yield from (optimizer, distribute_lib, tf.function(lambda: None))
     for cls in private_tf.PREPARED:
         takes = {"MomentumOptimizer": [0.9], "AdagradDAOptimizer": [tf.Variable(0, dtype="int64")]}
         yield stepped(cls(0.1, *takes.get(cls.__name__, [])), tf.Variable([1.0]))

@@ -18,6 +18,7 @@ from support.accelerated import (
     fit,
     forms,
     live_ops,
+    reads_whole,
     runs,
     with_known_weights,
 )
@@ -27,6 +28,7 @@ import tf_ops
 from tf_ops.python.convert.model import FEWEST_CLASSES
 from tf_ops.python.runtime import copy_on_read
 
+pytestmark = pytest.mark.filterwarnings("error:The L2 penalty")
 TABLE = [ROWS, WIDTH]
 each_keras = pytest.mark.parametrize("stock", BOTH.values(), ids=BOTH)
 
@@ -42,7 +44,9 @@ def test_click_model_trains_as_stock_without_a_dense_gradient(stock, l2):
     ours, theirs, report = pair(lambda: click_model(stock, l2=l2))
     assert_trains_alike(ours, theirs)
     assert (forms(ours, TABLE), forms(theirs, TABLE)) == (False, True)
-    assert (forms(ours, [8, BAG, WIDTH]), forms(theirs, [8, BAG, WIDTH])) == (False, True)
+    assert forms(theirs, [8, BAG, WIDTH]) and runs(ours, "EmbeddingBagGrad")
+    assert forms(ours, [8, BAG, WIDTH]) == (stock is tf_keras)  # Its gather always runs.
+    assert not reads_whole(ours)
     assert all(entry(report, part).changed for part in ("optimizer", "of table", "pooling"))
     assert max(map(len, repr(report).splitlines())) <= 100
 
@@ -165,6 +169,11 @@ def test_own_step_may_scale_or_ignore_the_losses(stock, penalty):
     assert not forms(ours, TABLE)
 
 
+def log_norm(model, grads):
+    tf.debugging.assert_non_negative(tf.linalg.global_norm(grads))
+    return grads
+
+
 def halve_table(model, grads):
     """As sharpness-aware steps do, it changes the weights between the gradient and the update."""
     model.weights[0].assign(model.weights[0] / 2)
@@ -174,12 +183,13 @@ def halve_table(model, grads):
 @pytest.mark.sampled(2)
 @each_keras
 @pytest.mark.parametrize(
-    "change", [lambda _, grads: tf.clip_by_global_norm(grads, 0.1)[0], halve_table]
+    "change", [lambda _, grads: tf.clip_by_global_norm(grads, 0.1)[0], halve_table, log_norm]
 )
 def test_own_step_that_changes_the_gradient_or_the_table_gets_stocks_path(stock, change):
     ours, theirs, _ = pair(own_step(stock, change=change))
     with pytest.warns(UserWarning, match="stays in its gradient"):
         assert_trains_alike(ours, theirs)
+    assert reads_whole(ours)
 
 
 def subclassed(stock):
@@ -214,7 +224,7 @@ def test_subclassed_model_that_is_not_built(stock):
     assert all((weights[-5:] == 1).all() for weights in ours.get_weights())  # From the first step.
     ours, theirs, _ = pair(lambda: subclassed(stock))
     assert_trains_alike(ours, theirs)
-    assert not forms(ours, TABLE) and not forms(ours, [8, BAG, WIDTH])
+    assert not forms(ours, TABLE) and runs(ours, "EmbeddingBagGrad")
 
 
 def test_rows_that_another_tape_watches_are_not_pooled_past_it():
@@ -448,3 +458,141 @@ def test_drawn_models_train_as_stock(stock, seed):
     ids, y = data(seed=seed)
     np.testing.assert_equal(*(model.predict_on_batch(ids) for model in (ours, theirs)))
     assert_trains_alike(ours, theirs, (ids, (y, -y) if len(ours.outputs) > 1 else y))
+
+
+def pair_with_step(stock, train_step, **options):
+    cls = type("Model", (stock.Model,), {"train_step": train_step})
+    return pair(
+        lambda: click_model(stock, stock.optimizers.SGD(0.5), cls=cls, metrics=None), **options
+    )[:2]
+
+
+def descend(model, batch, optimizer):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean((model(batch[0]) - batch[1]) ** 2) + tf.add_n(model.losses)
+    optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights, strict=True))
+    return {"loss": loss}
+
+
+@pytest.mark.sampled(1)
+@each_keras
+def test_gradient_is_that_of_the_weights_that_the_loss_saw(stock):
+    def train_step(self, batch):
+        with tf.GradientTape(persistent=True) as tape:
+            loss = tf.reduce_mean(self(batch[0]) ** 2) / 9 + tf.add_n(self.losses)
+        for _ in range(2):
+            self.optimizer.apply_gradients(
+                [(tape.gradient(loss, self.weights[0]), self.weights[0])]
+            )
+        return {"loss": loss}
+
+    ours, _ = pair_with_step(stock, train_step)
+    before = ours.get_weights()[0][-1]
+    with pytest.warns(UserWarning, match="stays in its gradient"):
+        ours.train_on_batch(*data(8))
+    assert_close(ours.get_weights()[0][-1], 0.9 * before, ONE_STEP[tf.float32])
+
+
+@pytest.mark.full_only
+@pytest.mark.filterwarnings("ignore:The L2 penalty")
+def test_penalty_has_its_second_derivative():
+    def train_step(self, batch):
+        table = self.weights[0]
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                loss = tf.add_n(self.losses) ** 2 / 9
+            slope = tf.reduce_sum(inner.gradient(loss, table) ** 2)
+        self.optimizer.apply([outer.gradient(slope, table)], [table])
+        return {"loss": slope}
+
+    assert_trains_alike(*pair_with_step(keras, train_step))
+
+
+@pytest.mark.sampled(1)
+@each_keras
+def test_step_that_is_a_tf_function_is_traced_again(stock):
+    ours, _ = pair_with_step(
+        stock, tf.function(lambda self, batch: descend(self, batch, self.optimizer))
+    )
+    for lazy in ("strict", False, "strict"):
+        tf_ops.accelerate(ours, lazy=lazy)
+        before = ours.get_weights()[0][-1]
+        fit(ours, epochs=1)
+        assert (ours.get_weights()[0][-1] == before).all() == bool(lazy)
+
+
+def test_step_may_call_the_test_step():
+    def train_step(self, batch):
+        descend(self, batch, self.optimizer)
+        return self.test_step(batch)
+
+    assert_trains_alike(*pair_with_step(keras, train_step))
+
+
+@pytest.mark.sampled(1)
+@each_keras
+def test_optimizers_in_a_list_are_found(stock):
+    cls = type(
+        "Model", (stock.Model,), {"train_step": lambda self, x: descend(self, x, self.own[0])}
+    )
+    model = click_model(stock, cls=cls, metrics=None)
+    model.own = [stock.optimizers.Adagrad()]
+    assert entry(tf_ops.accelerate(model), "optimizer Adagrad").changed
+    assert not forms(model, TABLE)
+
+
+def test_coefficient_that_is_a_variable_and_a_frozen_table_stay_stocks():
+    def make():
+        model = click_model()
+        model.layers[1].embeddings_regularizer.l2 = tf.Variable(0.05, trainable=False)
+        return model
+
+    ours, theirs, report = pair(make)
+    assert_trains_alike(ours, theirs)
+    assert not entry(report, "of table").changed
+    frozen = click_model(tf_keras)
+    frozen.layers[1].trainable = False
+    tf_ops.accelerate(frozen)
+    assert not forms(frozen, TABLE)  # Nor does it warn.
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize(
+    ("end", "is_fused"),
+    [
+        (lambda model, z, training: z, True),
+        (lambda model, z, training: keras.ops.cast(z, "float32"), False),
+        (lambda model, z, training: z / 2 if training else z, False),
+        (lambda model, z, training: model.add_loss(tf.reduce_mean(z**2)) or z, False),
+    ],
+)
+def test_subclassed_head_is_fused_only_if_it_feeds_just_the_loss(end, is_fused):
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.head = keras.layers.Dense(
+                FEWEST_CLASSES, kernel_initializer=keras.initializers.GlorotNormal(0)
+            )
+
+        def call(self, x, training=False):
+            return end(self, self.head(x), training)
+
+    def make():
+        model = Model()
+        model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(True), jit_compile=False)
+        return model
+
+    (ours, theirs, _), examples = pair(make), (np.float32(data(8)[0] / ROWS), np.arange(8))
+    assert_trains_alike(ours, theirs, examples)
+    assert forms(ours, [8, FEWEST_CLASSES], examples) != is_fused
+
+
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("xla", [False, True])
+def test_clipvalue_bounds_a_turn_as_it_bounds_each_of_its_steps(xla):
+    model = click_model(optimizer=keras.optimizers.SGD(0.1, clipvalue=0.01), jit_compile=xla)
+    tf_ops.accelerate(model, lazy=True)
+    before = model.get_weights()[0][-5:]
+    fit(model, data(56), epochs=1)  # One round of seven turns.
+    expected = before - 7 * 0.1 * np.clip(0.1 * before, -0.01, 0.01)
+    assert_close(model.get_weights()[0][-5:], expected, ONE_STEP[tf.float32])

@@ -200,7 +200,7 @@ assert len(model.losses) == 1 and "tf_ops" not in sys.modules""",
         (
             lambda: click_model(table=keras.layers.Embedding(*TABLE, "ones", "l1")),
             "regularizer",
-            "Only L2",
+            "Only a fixed L2",
         ),
         (
             lambda: click_model(table=keras.layers.ReversibleEmbedding(*TABLE, name="tied")),

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 import tf_keras
+from tensorflow.python.eager import context
 
 from support.reference import MANY_STEPS, assert_close
 from tf_ops.python.compat.private_tf_calls import our_op_in
@@ -59,19 +60,15 @@ def assert_trains_alike(ours, theirs, examples=None, tolerance=MANY_STEPS[tf.flo
 
 
 def live_ops(model, examples=None):
-    """The nodes of a training step that compute what its results and its writes need."""
+    """The nodes of a training step that must run, and all whose values those need."""
     batch = tf.nest.map_structure(tf.constant, examples or data(8))
     graph = tf.function(model.train_step).get_concrete_function(batch).graph
-    is_read = lambda op: op.type in ("ReadVariableOp", "ResourceGather")  # noqa: E731
-    waiting = [op for op in graph.control_outputs if not is_read(op)]
-    waiting, found = waiting + [each.op for each in graph.outputs], set()
+    waiting, found = [*graph.control_outputs, *(each.op for each in graph.outputs)], set()
     while waiting:
         op = waiting.pop()
         if op not in found:
             found.add(op)
-            waiting += [each.op for each in op.inputs] + [
-                x for x in op.control_inputs if not is_read(x)
-            ]
+            waiting += [each.op for each in op.inputs]
     return found
 
 
@@ -81,6 +78,15 @@ def forms(model, shape, examples=None):
         op for op in live_ops(model, examples) if op.type not in ("ReadVariableOp", "Identity")
     )
     return any(each.shape == shape for op in computing for each in op.outputs)
+
+
+def reads_whole(model):
+    """Whether the graph that TensorFlow has optimized reads a table for its penalty's sake."""
+    step, batch = tf.function(model.train_step), tf.nest.map_structure(tf.constant, data(8))
+    with context.collect_graphs(optimized=True) as graphs:
+        step(batch)
+    nodes = [node for graph in graphs for node in graph.node]
+    return any(x.op == "ReadVariableOp" and "PartitionedCall" in x.name for x in nodes)
 
 
 def runs(model, name, examples=None):

@@ -373,13 +373,15 @@ def replacing_regularizers(
         pairs = zip(weights, found, strict=True)
         return [var.regularizer(var) if each is None else each for var, each in pairs]
 
+    name = "_get_regularization_losses"
+    free = [layer for layer in layers if name not in vars(layer)]
     try:
-        for layer in layers:
-            vars(layer)["_get_regularization_losses"] = functools.partial(penalties, layer)
+        for layer in free:
+            vars(layer)[name] = functools.partial(penalties, layer)
         yield
     finally:
-        for layer in layers:
-            del vars(layer)["_get_regularization_losses"]
+        for layer in free:
+            del vars(layer)[name]
 
 
 def reductions_in(layer: keras.Layer) -> list[tuple[keras.Operation, str]]:
@@ -392,3 +394,7 @@ def reductions_in(layer: keras.Layer) -> list[tuple[keras.Operation, str]]:
 def looks_up_by_product(embedding: Any) -> bool:
     """Of a Keras 2 layer."""
     return embedding._use_one_hot_matmul
+
+
+def call_as_in_a_step(model: keras.Model, x: Any, training: bool) -> Any:
+    return model(x, training=training) if model._call_has_training_arg else model(x)

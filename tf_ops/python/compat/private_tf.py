@@ -243,6 +243,15 @@ def count_tapes(tensor: tf.Tensor) -> int:
     return gradients_util.PossibleTapeGradientTypes([tensor])
 
 
+def forget_traces(owner: object) -> None:
+    """Its methods and attributes that are tf.functions will be traced again."""
+    for holder in (owner, *type(owner).__mro__):
+        for value in list(vars(holder).values()):
+            if isinstance(value, tf.types.experimental.PolymorphicFunction):
+                own = value if holder is owner else value.__get__(owner, type(owner))
+                own._function_cache.clear()
+
+
 def is_default(strategy: tf.distribute.Strategy) -> bool:
     return strategy is distribute_lib._get_default_strategy()
 

@@ -62,6 +62,8 @@ class FusedHead:
         for name in ("train_step", "test_step", *_METHODS):  # They would be handed the logits.
             if steps.own_step(model, name) is not getattr(keras.Model, name):
                 raise refusal(f"it has a `{name}` of its own, which may need the logits.")
+        if fewest_classes and model.run_eagerly:
+            raise refusal("the model runs eagerly.")
         self.layer = head_layers.find(model)
         self._check(self.layer)
 
@@ -72,25 +74,42 @@ class FusedHead:
     @contextlib.contextmanager
     def around(self, data: object, training: bool) -> Iterator[None]:
         """The model may have changed, or been compiled again, since the last trace."""
-        model, inputs = self._model, keras.utils.unpack_x_y_sample_weight(data)[0]
-        try:
-            layer = (
-                head_layers.find(model)
-                or self._layer_found
-                or head_layers.find_by_call(model, inputs)
-            )
-            self._layer_found = layer
-            self._check(layer)
-        except CannotFuse:
-            if self.fewest_classes is None:
-                raise
-            layer = None
+        layer = self._find(data) if self.fewest_classes is None else self._try(data, training)
         if layer is None:
             yield
             return
-        methods = [(model, name, getattr(self, name)) for name in _METHODS]
+        methods = [(self._model, name, getattr(self, name)) for name in _METHODS]
         with interception.replacing(methods), head_layers.deferring_logits(layer):
             yield
+
+    def _find(self, data: object) -> keras.Layer:
+        model, inputs = self._model, keras.utils.unpack_x_y_sample_weight(data)[0]
+        layer = (
+            head_layers.find(model) or self._layer_found or head_layers.find_by_call(model, inputs)
+        )
+        self._layer_found = layer
+        self._check(layer)
+        return layer
+
+    def _try(self, data: object, training: bool) -> keras.Layer | None:
+        """The head, if the model and its loss can be traced on the side without the logits."""
+
+        def fused_loss(batch: Any) -> tf.Tensor:
+            x, y, sample_weight = batch
+            head = _deferred_in(private_keras.call_as_in_a_step(self._model, x, training))
+            if head is None:
+                raise refusal("it does not return the result of its head.")
+            return Objective.of(self._model).evaluate(head, y, sample_weight, tf.ones([]))[0]
+
+        if tf.executing_eagerly():  # Each step would pay for the trial.
+            return None
+        try:
+            layer = self._find(data)
+            with head_layers.deferring_logits(layer):
+                private_keras.trace_aside(fused_loss, keras.utils.unpack_x_y_sample_weight(data))
+        except Exception:  # If the fault is the model's own, stock's step will raise it.
+            return None
+        return layer
 
     def compute_loss(
         self,

@@ -5,13 +5,14 @@ A twin has its stock class's fields and state. So the object only takes the twin
 
 import contextlib
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.overrides import overridden, package_of
+from tf_ops.python.convert import steps
 from tf_ops.python.convert.optimizers import is_keras_2
 from tf_ops.python.convert.report import Report
 from tf_ops.python.optim.engine.settings import Lazy
@@ -25,8 +26,14 @@ from tf_ops.python.runtime import twins
 
 
 def optimizers_of(model: keras.Model) -> list[Any]:
-    """Each that the model has as an attribute, and all that those hold."""
-    given = [*keras.tree.flatten(model.optimizer), *filter(_is_optimizer, vars(model).values())]
+    """Each that the model has as an attribute or in a list, and all that those hold.
+
+    A `train_step` of its own may also use those of the models inside it.
+    """
+    is_own = package_of(steps.own_step(model, "train_step")) not in ("keras", "tf_keras")
+    owners = [model, *(private_keras.layers_within(model) if is_own else [])]
+    values = (x for owner in owners for value in vars(owner).values() for x in _items(value))
+    given = [*keras.tree.flatten(model.optimizer), *filter(_is_optimizer, values)]
     found = (inner for each in given for inner in _within(each, model))
     return list({id(each): each for each in found}.values())
 
@@ -38,6 +45,12 @@ def members_of(model: keras.Model) -> list[Any]:
 
 def is_ours(optimizer: object) -> bool:
     return any(package_of(cls) == "tf_ops" for cls in type(optimizer).__mro__)
+
+
+def _items(value: object) -> Iterable[object]:
+    if isinstance(value, Mapping):
+        return value.values()
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _is_optimizer(value: object) -> bool:

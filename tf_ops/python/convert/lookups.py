@@ -46,6 +46,7 @@ class Lookups:
         ]
         self.reductions = {op: name for x in layers for op, name in private_keras.reductions_in(x)}
         self._noted: dict[int, _Rows] = {}
+        self._graph = tf.compat.v1.get_default_graph()
 
     def why_left(self, layer: keras.Layer) -> tuple[str, str] | None:
         """The reason, and the cure."""
@@ -62,14 +63,28 @@ class Lookups:
         return interception.intercepting(
             [
                 *((layer, self._look_up) for layer in self.embeddings),
-                *((layer, _as_keras_rs) for layer in self.reducing),
+                *((layer, self._as_keras_rs) for layer in self.reducing),
                 *((layer, self._average) for layer in self.averages),
                 *((operation, self._reduce) for operation in self.reductions),
             ]
         )
 
+    def _is_in_the_step(self) -> bool:
+        """The trace of a tf.function inside it may also serve `predict`."""
+        return not tf.executing_eagerly() and tf.compat.v1.get_default_graph() is self._graph
+
+    def _as_keras_rs(
+        self, layer: keras.Layer, inputs: AnyTensor, weights: AnyTensor | None = None
+    ) -> AnyTensor:
+        if not self._is_in_the_step() or not _is_alike(inputs, weights):
+            return type(layer).call(layer, inputs, weights)
+        dtype, table = layer.compute_dtype, Table(layer.embeddings, autocast=False)
+        if weights is not None:
+            dtype = keras.backend.result_type(dtype, weights.dtype)
+        return tf.cast(_KerasRs(layer).pool(table, inputs, weights), dtype)
+
     def _look_up(self, layer: keras.Layer, inputs: AnyTensor) -> AnyTensor:
-        if not isinstance(inputs, tf.Tensor):
+        if not self._is_in_the_step() or not isinstance(inputs, tf.Tensor):
             return type(layer).call(layer, inputs)
         table = Table(layer.embeddings, autocast=False)
         ids = inputs if inputs.dtype in (tf.int32, tf.int64) else tf.cast(inputs, tf.int32)
@@ -130,23 +145,9 @@ class _KerasRs(Pooling):
         self.combiner, self.padding_id = layer.combiner, None
 
 
-def _as_keras_rs(
-    layer: keras.Layer, inputs: AnyTensor, weights: AnyTensor | None = None
-) -> AnyTensor:
-    if not _is_alike(inputs, weights):
-        return type(layer).call(layer, inputs, weights)
-    dtype = layer.compute_dtype
-    if weights is not None:
-        dtype = keras.backend.result_type(dtype, weights.dtype)
-    return tf.cast(
-        _KerasRs(layer).pool(Table(layer.embeddings, autocast=False), inputs, weights), dtype
-    )
-
-
 def _is_alike(ids: AnyTensor, weights: AnyTensor | None) -> bool:
-    """Whether our twin gives keras-rs's result. It does not for a weight that belongs to no id."""
+    """Whether our twin gives keras-rs's result. Sparse ids may have weights in their gaps."""
     if ids.shape.rank is None or weights is None:
         return ids.shape.rank is not None
-    if isinstance(ids, tf.SparseTensor):
-        return isinstance(weights, tf.SparseTensor) and weights.indices is ids.indices
-    return type(ids) is type(weights) and ids.shape[1:] == weights.shape[1:]
+    is_same_kind = type(ids) is type(weights) and not isinstance(ids, tf.SparseTensor)
+    return is_same_kind and ids.shape[1:] == weights.shape[1:]

@@ -1,7 +1,9 @@
 """One call that makes a compiled Keras model train with all of tf_ops."""
 
 import contextlib
+import functools
 from collections import defaultdict
+from collections.abc import Callable
 
 import keras
 
@@ -53,7 +55,7 @@ def accelerate(model: keras.Model, lazy: Lazy = False) -> Report:
     with contextlib.ExitStack() as undo:
         undo.callback(steps.snapshot(model))
         in_place.convert(model, lazy, report, undo)
-        wrap_steps(model, report)
+        wrap_steps(model, report, functools.partial(accelerate, lazy=lazy))
         tables = Tables(model)
         _report_penalties(model, tables, report)
         _report_lookups(tables, report)
@@ -67,8 +69,10 @@ def accelerate(model: keras.Model, lazy: Lazy = False) -> Report:
     return report
 
 
-def wrap_steps(model: keras.Model, report: Report) -> None:
-    steps.wrap(model, TABLES, Tables(model))
+def wrap_steps(
+    model: keras.Model, report: Report, repeat: Callable[[keras.Model], object] | None = None
+) -> None:
+    steps.wrap(model, TABLES, Tables(model, repeat))
     present = steps.wrappings_of(model).get(HEAD)
     if is_keras_2(model) or (isinstance(present, FusedHead) and present.fewest_classes is None):
         return
@@ -81,11 +85,8 @@ def wrap_steps(model: keras.Model, report: Report) -> None:
             report.left("head", f"It is not fused with the loss, since {reason}")
         return
     steps.wrap(model, HEAD, head)
-    proviso = (
-        ""
-        if head.layer
-        else f", if the model ends in one layer of {FEWEST_CLASSES} classes or more"
-    )
+    if_it_ends = f", if a last layer of {FEWEST_CLASSES} classes or more feeds only the loss"
+    proviso = "" if head.layer else if_it_ends
     report.changed("head", f"It is computed with the loss, without forming the logits{proviso}.")
 
 
@@ -115,7 +116,7 @@ def _report_penalties(model: keras.Model, tables: Tables, report: Report) -> Non
             l2 = tables.l2_of(regularizer)
             (others if l2 is None else moved if l2 else zero).append(layer.name)
     if others:
-        note = "It makes the gradient dense. Only L2, in float32 or float64, can be moved."
+        note = "It makes the gradient dense. Only a fixed L2 on 32 or 64 bits can move."
         report.left(f"regularizer of {listed(others)}", note, "Use L2, or weight decay.")
     obstacle = tables.why_penalties_stay()
     if obstacle and moved + zero:
@@ -127,7 +128,7 @@ def _report_penalties(model: keras.Model, tables: Tables, report: Report) -> Non
         else " if your train_step hands it to the optimizer unchanged"
     )
     if moved:
-        note = f"It moves into the update, so a table's gradient stays sparse{proviso}."
+        note = f"It moves into the update, and no longer makes the gradient dense{proviso}."
         if any(map(is_lazy, in_place.members_of(model))):
             note += (
                 " The training log estimates a large table's penalty from a fresh sample of its "
@@ -154,7 +155,7 @@ def _report_lookups(tables: Tables, report: Report) -> None:
         if tables.stock is keras and x.compute_dtype != x.variable_dtype
     ]
     changes = [
-        (lookups.reducing, "It looks up and pools in one op, unless weights belong to no id."),
+        (lookups.reducing, "It looks up and pools in one op, unless sparse ids have weights."),
         (pools, "Where it gets the rows of an Embedding directly, it pools them in the lookup."),
         (mixed, "It casts the rows that it looks up, and no longer the whole table."),
     ]

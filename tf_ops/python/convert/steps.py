@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import keras
 
-from tf_ops.python.compat.private_tf import call_users_code
+from tf_ops.python.compat.private_tf import call_users_code, forget_traces
 from tf_ops.python.optim.keras.optimizer import WAS_LAZY
 
 _STEPS = ("train_step", "test_step")
@@ -46,6 +46,7 @@ def wrap(model: keras.Model, name: str, wrapping: Wrapping | None) -> None:
             if getattr(own.get(each), "__self__", None) is steps:
                 del own[each]
         own.update({k: v for k, v in steps.own.items() if k not in own})
+    forget_traces(model)
     if wrappings:
         steps = _Steps(model, wrappings)
         own.update(train_step=steps.train_step, test_step=steps.test_step)
@@ -62,6 +63,7 @@ def snapshot(model: keras.Model) -> Callable[[], None]:
     def restore() -> None:
         for name in names:
             vars(model).pop(name, None)
+        forget_traces(model)
         vars(model).update(before)
 
     return restore
