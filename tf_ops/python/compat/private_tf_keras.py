@@ -236,25 +236,35 @@ def _regularized_by(loss: Any) -> tuple[tf.Variable, Any] | None:
 
 @contextlib.contextmanager
 def replacing_regularizers(layers: Sequence[Any], replace: Callable[..., Any]) -> Iterator[None]:
-    """Meanwhile a penalty is replace(layer, variable, regularizer), unless that gives None."""
+    """Meanwhile a penalty is replace(layer, variable, regularizer), unless that gives None.
 
-    def penalty(layer: Any, loss: Any, pair: tuple[tf.Variable, object]) -> tf.Tensor:
-        found = loss.func(lambda: replace(layer, *pair))
-        return loss() if found is None else found
-
-    swaps = [
-        (layer._callable_losses, i, loss, functools.partial(penalty, layer, loss, pair))
-        for layer in layers
-        for i, loss in enumerate(layer._callable_losses)
-        if (pair := _regularized_by(loss))
-    ]
+    It asks only when the losses are read, since a layer may be built in the meantime.
+    """
+    own = [(x, x._callable_losses) for x in layers if type(x._callable_losses) is not _Replaced]
     try:
-        for losses, i, _, new in swaps:
-            losses[i] = new
+        for layer, losses in own:
+            vars(layer)["_callable_losses"] = _Replaced(losses, functools.partial(replace, layer))
         yield
     finally:
-        for losses, i, old, _ in swaps:
-            losses[i] = old
+        for layer, losses in own:
+            losses[:] = list.__iter__(layer._callable_losses)
+            vars(layer)["_callable_losses"] = losses
+
+
+class _Replaced(list[Any]):
+    """A layer's callable losses. Whatever iterates over it gets them with `replace` applied."""
+
+    def __init__(self, losses: list[Any], replace: Callable[..., Any]) -> None:
+        super().__init__(losses)
+        self.replace = replace
+
+    def __iter__(self) -> Iterator[Any]:
+        return (functools.partial(self._value, loss) for loss in super().__iter__())
+
+    def _value(self, loss: Any) -> tf.Tensor:
+        pair = _regularized_by(loss)
+        found = loss.func(lambda: self.replace(*pair)) if pair else None
+        return loss() if found is None else found
 
 
 def store_optimizer_as_it_is(model: Any) -> None:
