@@ -250,7 +250,7 @@ class Standalone(FusedKeras2):
 
 def _first_of(values: TensorLike) -> float | None:
     known = tf.get_static_value(tf.reshape(values, [-1])[:1])
-    return float(known[0]) if known is not None and known.size else None
+    return float(known[0].real) if known is not None and known.size else None
 
 
 def _as_stored(array: np.ndarray) -> np.ndarray:

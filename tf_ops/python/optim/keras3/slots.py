@@ -60,4 +60,4 @@ def first_value(slot: Slot, initializer: Initializer, array: keras.Variable) -> 
         return None
     with tf.init_scope():
         value = tf.get_static_value(keras.initializers.get(initializer)((), array.dtype))
-    return None if value is None else float(value)
+    return None if value is None else float(value.real)
