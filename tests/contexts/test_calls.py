@@ -90,7 +90,7 @@ def test_table_has_every_public_name():
             }
         except ModuleNotFoundError:
             names.add(name)
-    assert names - others == {*CASES, "fuse_head"}
+    assert names - others == {*CASES, "fuse_head", "accelerate"}
 
 
 def test_docs_have_every_cell_that_cannot_work():
@@ -246,8 +246,9 @@ class Classifier(keras.Model):
 @pytest.mark.sampled
 @pytest.mark.parametrize("how", ["eager", "function", "xla", "mirrored"])
 @pytest.mark.parametrize("form", ["functional", "subclassed"])
-def test_fit_with_a_fused_head(form, how, mirrored):
-    """`fuse_head` takes a Keras 3 model, so its contexts are those of `fit`."""
+@pytest.mark.parametrize("convert", ["fuse_head", "accelerate"])
+def test_fit_of_a_converted_model(convert, form, how, mirrored):
+    """These take a Keras model, so their contexts are those of `fit`."""
     with mirrored.scope() if how == "mirrored" else contextlib.nullcontext():
         head, x = keras.layers.Dense(ROWS, use_bias=False), keras.Input([WIDTH])
         model = keras.Model(x, head(x)) if form == "functional" else Classifier(head)
@@ -256,7 +257,7 @@ def test_fit_with_a_fused_head(form, how, mirrored):
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         settings = {"run_eagerly": how == "eager", "jit_compile": how == "xla"}
         model.compile(keras.optimizers.SGD(1.0), loss, **settings)
-        tf_ops.fuse_head(model)
+        getattr(tf_ops, convert)(model)
     model.fit(X, IDS[:, 0], verbose=0)
     slope = slopes(lambda table: hard_loss(table, wide(X), IDS).mean(), wide(TABLE))
     assert_close(head.kernel.numpy().T, TABLE - slope, CLOSE)

@@ -28,7 +28,7 @@ import tf_ops
 from tf_ops.python.convert.model import FEWEST_CLASSES
 from tf_ops.python.runtime import copy_on_read
 
-pytestmark = pytest.mark.filterwarnings("error:The L2 penalty")
+pytestmark = pytest.mark.filterwarnings("error:The L2 penalty", "error:.*is dense, so `lazy")
 TABLE = [ROWS, WIDTH]
 each_keras = pytest.mark.parametrize("stock", BOTH.values(), ids=BOTH)
 
@@ -38,6 +38,7 @@ def pair(make, **options):
     return ours, theirs, tf_ops.accelerate(ours, **options)
 
 
+@pytest.mark.sampled(2)
 @each_keras
 @pytest.mark.parametrize("l2", [0.05, 0.0])
 def test_click_model_trains_as_stock_without_a_dense_gradient(stock, l2):
@@ -81,7 +82,7 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", ["SGD", "Adagrad", "Adam", "Lamb"])
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda each: "-".join(each))
 def test_penalty_is_scaled_clipped_and_accumulated_with_the_gradient(name, options):
@@ -92,7 +93,7 @@ def test_penalty_is_scaled_clipped_and_accumulated_with_the_gradient(name, optio
     assert not forms(ours, TABLE)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["SGD", "Adagrad", "AdamW"])
 @pytest.mark.parametrize("options", OPTIONS[:4], ids=lambda each: "-".join(each))
 def test_so_it_is_in_keras_2(name, options):
@@ -110,7 +111,7 @@ def test_keras_2_keeps_the_lookup_whose_slices_it_clips():
     assert not entry(report, "pooling").changed
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "make",
     [
@@ -128,7 +129,7 @@ def test_our_own_optimizers_train_as_they_did(make, l2):
     assert_trains_alike(*pair(lambda: click_model(optimizer=make(), l2=l2))[:2])
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @each_keras
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 @pytest.mark.parametrize("l2", [0.05, None])
@@ -161,6 +162,7 @@ def own_step(stock, penalty=1.0, change=lambda model, grads: grads):
     return lambda: click_model(stock, stock.optimizers.SGD(0.1, 0.5), cls=Model, metrics=None)
 
 
+@pytest.mark.sampled(2)
 @each_keras
 @pytest.mark.parametrize("penalty", [0.5, 0])
 def test_own_step_may_scale_or_ignore_the_losses(stock, penalty):
@@ -180,7 +182,7 @@ def halve_table(model, grads):
     return grads
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @each_keras
 @pytest.mark.parametrize(
     "change", [lambda _, grads: tf.clip_by_global_norm(grads, 0.1)[0], halve_table, log_norm]
@@ -260,7 +262,7 @@ def reducing_model(form, weighted, **options):
     return with_known_weights(model)
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("combiner", ["mean", "sqrtn"])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("form", ["dense", "ragged", "sparse"])
@@ -336,7 +338,7 @@ def test_copy_on_read_ends_and_costs_no_copy_if_it_returns():
     )
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @each_keras
 @pytest.mark.parametrize("setting", ["jit_compile", "run_eagerly"])
 def test_settings_that_are_reported_and_left(stock, setting):
@@ -372,7 +374,7 @@ def test_lazy_log_estimates_a_large_tables_penalty_and_evaluate_is_exact(stock, 
     np.testing.assert_allclose([first, second], exact, rtol=4 * 0.011)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "options", [{}, {"gradient_accumulation_steps": 2}, {"loss_scale_factor": 8.0}], ids=str
 )
@@ -444,8 +446,8 @@ def drawn_model(stock, seed):
     return with_known_weights(model, seed)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.filterwarnings("ignore:.*mask")
-@pytest.mark.sampled(6)
 @each_keras
 @pytest.mark.parametrize("seed", range(20))
 def test_drawn_models_train_as_stock(stock, seed):

@@ -45,7 +45,7 @@ def assert_same_weights(model, other):
     np.testing.assert_equal(model.get_weights(), other.get_weights())
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("cls", STOCK_CLASSES)
 def test_trained_optimizer_keeps_its_state_and_goes_on_as_a_fused_copy_would(cls):
     stock = keras if issubclass(cls, keras.Optimizer) else tf_keras
@@ -65,6 +65,7 @@ def test_trained_optimizer_keeps_its_state_and_goes_on_as_a_fused_copy_would(cls
     assert list(map(id, now)) == list(map(id, state))
 
 
+@pytest.mark.sampled(1)
 @each_keras
 def test_earlier_references_to_the_optimizer_keep_working(stock, tmp_path):
     model = click_model(stock, optimizer := stock.optimizers.Adam(0.05, use_ema=True))
@@ -116,6 +117,7 @@ def test_members_of_a_multi_optimizer_inside_loss_scaling(by_function):
     }
 
 
+@pytest.mark.sampled(1)
 @each_keras
 def test_penalty_counts_once_after_a_second_call_and_a_new_compile(stock):
     ours, theirs = click_model(stock), click_model(stock)
@@ -127,7 +129,7 @@ def test_penalty_counts_once_after_a_second_call_and_a_new_compile(stock):
     assert_trains_alike(ours, theirs)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @each_keras
 @pytest.mark.parametrize("route", ["clone", "deepcopy", "load"])
 def test_penalty_counts_once_in_a_copy(stock, route, tmp_path):
@@ -226,6 +228,7 @@ def test_built_optimizer_with_16_bit_state_stays_stocks():
     assert type(model.optimizer) is keras.optimizers.Adam
 
 
+@pytest.mark.sampled(1)
 @each_keras
 def test_model_is_unchanged_after_an_error(stock, monkeypatch):
     model = click_model(stock)

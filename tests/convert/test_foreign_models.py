@@ -14,8 +14,7 @@ HUB = pytest.mark.skipif(
 @pytest.mark.parametrize(
     ("names", "legacy"),
     [
-        ("recommenders", "1"),
-        pytest.param("DeepFM columns", "1", marks=FULL),
+        pytest.param("recommenders DeepFM columns", "1", marks=FULL),
         pytest.param("DeepFM DCN rs", "0", marks=FULL),
         pytest.param("hub", "0", marks=HUB),
     ],

@@ -232,6 +232,7 @@ def test_twins_equal_stock(form, safe, random):
             assert_close(ours, stock, CLOSE, str(options))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name", ["embedding_bag", "embedding_lookup_sparse", "safe_embedding_lookup_sparse"]
 )

@@ -21,12 +21,14 @@ FRONT_ENDS = {
     "v1": lambda: train.AdamOptimizer(0.05),
     "v1_standalone": lambda: train.RAdamOptimizer(0.05, weight_decay=0.1),
     "legacy": lambda: legacy.AdamW(0.01, 0.05, exclude_from_weight_decay=["bias"]),
-    "keras2": lambda: keras2.AdamW(0.05, lazy=True, global_clipnorm=0.5),
+    "keras2": lambda: keras2.AdamW(0.05, lazy="strict", global_clipnorm=0.5),
     "prodigy": lambda: optimizers.Prodigy(d0=0.01),
     "lookahead": lambda: optimizers.Lookahead(optimizers.Adam(0.05), sync_period=2),
-    "keras": lambda: optimizers.AdamW(0.05, lazy=True, global_clipnorm=0.5),
+    "keras": lambda: optimizers.AdamW(0.05, lazy="strict", global_clipnorm=0.5),
     "accumulating": lambda: optimizers.Nadam(0.05, gradient_accumulation_steps=2, use_ema=True),
-    "pooled": lambda: optimizers.Adam(0.05, groups=[optimizers.Group("table", l2=0.1, lazy=True)]),
+    "pooled": lambda: optimizers.Adam(
+        0.05, groups=[optimizers.Group("table", l2=0.1, lazy="strict")]
+    ),
     "loss_scale": lambda: optimizers.LossScaleOptimizer(optimizers.Adam(0.05), 1.0),
 }
 random = np.random.default_rng(0)
@@ -73,7 +75,7 @@ def make_step(name, strategy):
 def check_placement(step, variables):
     """Each shard is updated where it lies, from a sparse gradient."""
     ops = step.get_concrete_function(tf.constant(0)).graph.get_operations()
-    updates = [op for op in ops if op.type == "TfOps>ResourceApplyRule"]
+    updates = [op for op in ops if op.type.startswith("TfOps>ResourceApplyRule")]
     assert {op.device for op in updates} == {var.device for var in variables}
     updates = [op for op in updates if op.get_attr("rule") != b"check"]
     assert {op.device for op in updates} == {var.device for var in variables}

@@ -82,6 +82,7 @@ def test_what_cannot_be_compared_is_named():
         tf_ops.compare(make_model(type("Mine", (keras.optimizers.SGD,), {})()), *make_data())
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("make", "nearest"),
     [

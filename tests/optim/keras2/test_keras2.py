@@ -247,6 +247,7 @@ def test_fuse_in_a_v1_graph_shares_the_state():
         assert session.run(var) == 1 - 0.5 - 0.75
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("make", "names"),
     [

@@ -19,7 +19,7 @@ OPTIONS = [
     {"clipnorm": 0.1, "weight_decay": 0.1},
     {"global_clipnorm": 0.1, "use_ema": True, "ema_overwrite_frequency": 2},
     {"clipvalue": 0.01, "gradient_accumulation_steps": 2},
-    {"lazy": True},
+    {"weight_decay": 0.1, "lazy": True},
 ]
 
 
@@ -57,7 +57,7 @@ def test_one_update_op_per_device_with_the_gradient_still_sparse(mirrored):
     with mirrored.scope():
         run = Run(optimizers.AdamW(clipnorm=1.0))
     graph = replica_step(mirrored, run).get_concrete_function(gradients(0)).graph
-    updates = [op for op in graph.get_operations() if op.type == "TfOps>ResourceApplyRule"]
+    updates = [op for op in graph.get_operations() if op.type.startswith("TfOps>ResourceApplyRule")]
     assert [(op.device[-5:], op.get_attr("sparse")) for op in updates] == [
         ("CPU:0", [0]),
         ("CPU:1", [0]),

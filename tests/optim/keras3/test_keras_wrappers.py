@@ -107,7 +107,7 @@ def test_fit_learns_under_each_policy(policy, wrap):
 @pytest.mark.filterwarnings("error:.*is dense")
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"], indirect=True)
 def test_table_under_a_mixed_policy_and_keras_loss_scaling_keeps_a_sparse_gradient(policy):
-    model = make_model(optimizers.AdamW(0.1, lazy=True), rows=60)
+    model = make_model(optimizers.AdamW(0.1, lazy="strict"), rows=60)
     before = model.weights[0].numpy()
     after = fit(model).weights[0].numpy()
     moved = (after != before).any(1)
