@@ -96,9 +96,9 @@ def call(callee: TwoFacedFunction, inputs: Sequence[tf.Tensor]) -> tf.Operation:
 
 def read_if_needed(handle: tf.Tensor) -> tf.Tensor:
     """The variable's value now. A plain read would run even if only unused ops took its result."""
-    given = Input.of(handle)
-    node = call(_reader(given), [handle])
-    node.outputs[0].set_shape(_reader(given).graph.outputs[0].shape)
+    reader = _reader(Input.of(handle))
+    node = call(reader, [handle])
+    node.outputs[0].set_shape(reader.graph.outputs[0].shape)
     node._gradient_function = lambda _, upstream: [upstream]
     record.record_operation("ReadVariableOp", node.outputs, [handle], lambda upstream: [upstream])
     return node.outputs[0]

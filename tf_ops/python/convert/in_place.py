@@ -13,11 +13,10 @@ import keras
 from tf_ops.python.compat import private_keras
 from tf_ops.python.compat.overrides import overridden, package_of
 from tf_ops.python.convert import steps
-from tf_ops.python.convert.optimizers import is_keras_2
+from tf_ops.python.convert.optimizers import is_keras_2, is_ours
 from tf_ops.python.convert.report import Report
 from tf_ops.python.optim.engine.settings import Lazy
 from tf_ops.python.optim.keras.optimizer import KerasOptimizer
-from tf_ops.python.optim.keras3 import layerwise, muon  # noqa: F401 (registers)
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer
 from tf_ops.python.optim.keras3.nesting import is_multi
 from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
@@ -41,10 +40,6 @@ def optimizers_of(model: keras.Model) -> list[Any]:
 def members_of(model: keras.Model) -> list[Any]:
     """Those of its optimizers that hold no others."""
     return [each for each in optimizers_of(model) if not _held_by(each, model)]
-
-
-def is_ours(optimizer: object) -> bool:
-    return any(package_of(cls) == "tf_ops" for cls in type(optimizer).__mro__)
 
 
 def _items(value: object) -> Iterable[object]:

@@ -41,6 +41,10 @@ def is_keras_2(value: Any) -> bool:
     return any(package_of(cls) == "tf_keras" for cls in type(value).__mro__)
 
 
+def is_ours(optimizer: object) -> bool:
+    return any(package_of(cls) == "tf_ops" for cls in type(optimizer).__mro__)
+
+
 def _fuse_keras_2(optimizer: Any, options: Config) -> Any:
     import tf_keras
 
@@ -76,6 +80,6 @@ def _clone(optimizer: Any, base: type, clone_as: Any, options: Config) -> Any:
             f"A legacy or v1 optimizer has no `{min(options)}`. Those of tf_ops.optimizers and "
             "tf_ops.keras2 have."
         )
-    if any(package_of(cls) == "tf_ops" for cls in type(optimizer).__mro__):
+    if is_ours(optimizer):
         return optimizer
     return clone_as(twins.twin_for(optimizer, base), optimizer)

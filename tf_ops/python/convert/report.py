@@ -31,8 +31,8 @@ class Report:
 
     entries: list[Entry] = field(default_factory=list)
 
-    def changed(self, part: str, note: str, advice: str = "") -> None:
-        self._add(Entry(part, True, note, advice))
+    def changed(self, part: str, note: str) -> None:
+        self._add(Entry(part, True, note, ""))
 
     def left(self, part: str, note: str, advice: str = "") -> None:
         self._add(Entry(part, False, note, advice))
