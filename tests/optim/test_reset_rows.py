@@ -10,7 +10,7 @@ import tf_keras
 from support import cases
 from support.processes import address
 
-from tf_ops import keras2, optimizers, rule
+from tf_ops import accelerate, keras2, optimizers, rule
 from tf_ops.python.optim.engine import pending_rows
 from tf_ops.python.runtime import copy_on_read
 
@@ -300,3 +300,17 @@ def test_too_few_values_are_refused_when_shapes_are_not_known():
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"`values` must be .*2 3.*1 3"):
         reset(RESET, NEW[:1])
     np.testing.assert_array_equal(table, table_for(optimizer))
+
+
+@pytest.mark.parametrize("stock", [keras, tf_keras])
+@pytest.mark.parametrize("name", ["Adagrad", "Ftrl"])
+def test_accelerated_optimizer_resets_to_the_value_that_stock_rounded(stock, name):
+    model = stock.Sequential(
+        [stock.Input([], dtype="int32"), stock.layers.Embedding(2, 2, dtype="float64")]
+    )
+    model.compile(getattr(stock.optimizers, name)())
+    model.optimizer.build(model.trainable_variables)
+    before = [var.numpy() for var in model.optimizer.variables]
+    accelerate(model)
+    model.optimizer.reset_rows(model.trainable_variables[0], [0], 1.0)
+    np.testing.assert_equal([var.numpy() for var in model.optimizer.variables], before)

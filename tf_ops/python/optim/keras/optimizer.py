@@ -101,7 +101,8 @@ class KerasOptimizer(StoredState):
         ):
             found = by_name[self._slot_name(var, slot)]
             if found:
-                engine.slots.add(unwrap(var), slot, found.pop())
+                array = found.pop()
+                engine.slots.add(unwrap(var), self._as_stock_filled(slot, array), array)
         self._list_other_slots(variables)
         for array in self.variables:
             if array.dtype in ("float16", "bfloat16"):
@@ -165,6 +166,10 @@ class KerasOptimizer(StoredState):
     def _slot_name(self, variable: AnyVariable, slot: Slot) -> str:
         """One of the `_names_of` the array that stock's build makes."""
         raise NotImplementedError
+
+    def _as_stock_filled(self, slot: Slot, array: AnyVariable) -> Slot:
+        """With its first value as stock's build has rounded it."""
+        return slot
 
     def _names_of(self, array: AnyVariable) -> list[str]:
         return [array.name]

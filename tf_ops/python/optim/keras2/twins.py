@@ -1,5 +1,8 @@
 """The twins of `tf_keras.optimizers`. Each inherits its arguments and slots from stock."""
 
+from dataclasses import replace
+
+import numpy as np
 import tensorflow as tf
 from tf_keras import optimizers as stock
 
@@ -424,6 +427,13 @@ class Ftrl(stock.Ftrl, FusedKeras2):
     Paper:
         McMahan et al., Ad Click Prediction: a View from the Trenches, 2013.
     """
+
+    def _as_stock_filled(self, slot: Slot, array: tf.Variable) -> Slot:
+        return (
+            replace(slot, first=float(np.float32(self.initial_accumulator_value)))
+            if slot.is_filled
+            else slot
+        )
 
     def _algorithm(self) -> Algorithm:
         return algorithms.ftrl(self)

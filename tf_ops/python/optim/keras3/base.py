@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import keras
 import tensorflow as tf
@@ -202,6 +203,13 @@ class FusedKeras3(KerasOptimizer, private_keras.DecayHooks):
 
     def _slot_name(self, variable: AnyVariable, slot: Slot) -> str:
         return stored_name(variable, slot.name)
+
+    def _as_stock_filled(self, slot: Slot, array: AnyVariable) -> Slot:
+        if not slot.is_filled:
+            return slot
+        return replace(
+            slot, first=first_value(slot, keras.initializers.Constant(slot.first), array)
+        )
 
     # The config.
 
