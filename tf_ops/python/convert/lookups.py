@@ -15,7 +15,7 @@ from tf_ops.python.compat import private_keras, private_tf
 from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.nn import interception
 from tf_ops.python.nn.embedding.bags import Bags
-from tf_ops.python.nn.embedding.pooling import Pooling
+from tf_ops.python.nn.embedding.pooling import Pooler
 from tf_ops.python.nn.embedding.table import Table
 from tf_ops.python.runtime import copy_on_read
 from tf_ops.python.runtime.types import AnyTensor
@@ -81,7 +81,7 @@ class Lookups:
         dtype, table = layer.compute_dtype, Table(layer.embeddings, autocast=False)
         if weights is not None:
             dtype = keras.backend.result_type(dtype, weights.dtype)
-        return tf.cast(_KerasRs(layer).pool(table, inputs, weights), dtype)
+        return tf.cast(Pooler(layer.combiner).pool(table, inputs, weights), dtype)
 
     def _look_up(self, layer: keras.Layer, inputs: AnyTensor) -> AnyTensor:
         if not self._is_in_the_step() or not isinstance(inputs, tf.Tensor):
@@ -138,11 +138,6 @@ def is_keras_rs_layer(layer: keras.Layer) -> bool:
     """Without importing keras-rs."""
     owner = next(cls for cls in type(layer).__mro__ if "call" in vars(cls))
     return (package_of(owner), owner.__name__) == ("keras_rs", "EmbedReduce")
-
-
-class _KerasRs(Pooling):
-    def __init__(self, layer: keras.Layer) -> None:
-        self.combiner, self.padding_id = layer.combiner, None
 
 
 def _is_alike(ids: AnyTensor, weights: AnyTensor | None) -> bool:

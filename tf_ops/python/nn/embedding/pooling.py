@@ -1,6 +1,7 @@
 """What `EmbedReduce` computes, in either Keras."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
@@ -11,23 +12,17 @@ from tf_ops.python.nn.embedding.table import Table
 from tf_ops.python.runtime.types import AnyTensor, Config, Shape, TensorLike
 
 
-class Pooling:
-    """It goes before a Keras's `Embedding`."""
+@dataclass(frozen=True)
+class Pooler:
+    """Pools the last axis of ids as keras-rs's layer does, with weights in any of its forms."""
 
-    mask_zero: bool
-    output_dim: int
-
-    def _set_pooling(self, combiner: str, padding_id: int | None) -> None:
-        check_combiner(combiner)
-        if self.mask_zero and padding_id not in (None, 0):
-            raise ValueError(f"`mask_zero=True` pads with 0, but `padding_id` is {padding_id}.")
-        self.combiner = combiner
-        self.padding_id = 0 if self.mask_zero else None if padding_id is None else int(padding_id)
+    combiner: str
+    padding_id: int | None = None
 
     def pool(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
         if ids.shape.rank is None or (weights is not None and weights.shape.rank is None):
             raise ValueError(
-                "EmbedReduce must know the rank of its ids and weights, since it pools the last "
+                "The layer must know the rank of its ids and weights, since it pools the last "
                 "axis unless that is the only one. Give them a shape such as [None, None]."
             )
         if weights is not None:
@@ -65,6 +60,23 @@ class Pooling:
             divisors = weights if self.combiner == "mean" else tf.abs(weights)
             weights = tf.math.divide_no_nan(weights, divisors)
         return sums * weights
+
+
+class Pooling:
+    """It goes before a Keras's `Embedding`."""
+
+    mask_zero: bool
+    output_dim: int
+
+    def _set_pooling(self, combiner: str, padding_id: int | None) -> None:
+        check_combiner(combiner)
+        if self.mask_zero and padding_id not in (None, 0):
+            raise ValueError(f"`mask_zero=True` pads with 0, but `padding_id` is {padding_id}.")
+        self.combiner = combiner
+        self.padding_id = 0 if self.mask_zero else None if padding_id is None else int(padding_id)
+
+    def pool(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
+        return Pooler(self.combiner, self.padding_id).pool(table, ids, weights)
 
     def _has_mask(self, ids: AnyTensor) -> bool:
         """Whether the result has places to mask. A matrix of ids leaves only the batch."""

@@ -30,7 +30,7 @@ class Table:
 
     def __init__(self, params: Params, autocast: bool = True) -> None:
         """With `autocast`, the result takes the dtype that a mixed policy reads the table in."""
-        self.shards = _shards(params)
+        self.shards = shards_of(params)
         if not self.shards:
             raise ValueError("The table is missing: expected a tensor, a variable or their shards.")
         self.dtype = _stored_dtype(self.shards[0])
@@ -186,7 +186,7 @@ def _rows(shard: Shard) -> int | tf.Tensor:
     return tf.shape(shard, tf.int64)[0] if shard.shape[0] is None else shard.shape[0]
 
 
-def _shards(params: Any) -> list[Shard]:
+def shards_of(params: Any) -> list[Shard]:
     if private_tf.is_sharded(params):
         return list(params.variables)
     if isinstance(params, keras.Variable):
@@ -199,6 +199,6 @@ def _shards(params: Any) -> list[Shard]:
         isinstance(p, list | float | int) for p in params
     )
     if is_list or private_tf.is_partitioned(params):
-        return [shard for each in params for shard in _shards(each)]
+        return [shard for each in params for shard in shards_of(each)]
     is_resource = isinstance(params, tf.Variable) and not private_tf.is_ref(params)
     return [params if is_resource else tf.convert_to_tensor(params)]
