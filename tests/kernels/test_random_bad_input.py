@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_ops import raw_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn.id_map import layout
 
 v1 = tf.compat.v1
 ROWS, WIDTH, IDS = 5, 3, np.array([4, 0])
@@ -55,6 +56,8 @@ def valid_call(name):
         "ResourceFactorMoment": {"row": var(ROWS), "column": var(WIDTH), "moment": var(ROWS, WIDTH)}
         | {"grad": slices, "scalars": ones(4, dtype="float64"), "indices": [IDS]},
     }
+    if name.startswith("IdMap"):
+        return valid_call_of_a_map(name)
     if "EmbeddingBag" in name:
         table = (var if name.startswith("Resource") else ones)(ROWS, WIDTH)
         inputs = {"ids": IDS, "splits": np.int32([0, 2, 2]), "weights": ones(2)}
@@ -75,6 +78,39 @@ def valid_call(name):
     }, {}
 
 
+def valid_call_of_a_map(name):
+    empty = {key: np.zeros(shape, "int64") for key, shape in layout.shapes(ROWS - 1, 1).items()}
+    written, samples = {"var": var(ROWS, WIDTH), "rows": IDS[::-1]}, ones(layout.SAMPLES, WIDTH)
+    others = {
+        "IdMapCheck": (empty, {}),
+        "IdMapBuildIndex": ({"records": empty["records"]}, {"buckets": 2}),
+        "IdMapFirstVectors": ({"ids": IDS, "samples": samples}, {}),
+        "IdMapWriteFirstVectors": (written | {"ids": IDS, "samples": samples}, {}),
+        "IdMapFillRows": (written | {"value": ones()}, {}),
+    }
+    inputs = {
+        "IdMapFind": {"ids": IDS},
+        "IdMapAdmit": {"ids": IDS, "rows": IDS},
+        "IdMapMarkWritten": {"rows": IDS},
+        "IdMapEndStep": {"reset": IDS, "changed": IDS},
+    }
+    variables = {key: array.view(Var) for key, array in empty.items()}
+    attributes = {"keep": 0} if name == "IdMapEvict" else {}
+    return others.get(name, (variables | inputs.get(name, {}), attributes))
+
+
+def is_valid_anyway(name, argument, bad):
+    """A map takes any ids, any guesses of their rows, and lists of rows of any length."""
+    is_any = name == "IdMapFind" or (bad.shape == IDS.shape and name.startswith("IdMap"))
+    if argument == "newcomers":  # None of them is in use.
+        return bad.shape == IDS.shape
+    if argument == "ids" or (name, argument) == ("IdMapAdmit", "rows"):
+        return is_any or (name == "IdMapFirstVectors" and bad.ndim == 1)
+    if argument in ("reset", "changed") or (name, argument) == ("IdMapMarkWritten", "rows"):
+        return bad.ndim == 1 and bad.shape != IDS.shape
+    return (name, argument) == ("IdMapFillRows", "var") and bad.ndim <= 2
+
+
 def spoiled(value, random):
     """No valid call has an axis of 7 or more."""
     if value.shape == IDS.shape and value.dtype == IDS.dtype and random.random() < 0.5:
@@ -88,7 +124,7 @@ def caller(session, name, inputs, attributes):
 
     Its graph knows no shapes, so that the kernel must do the checking.
     """
-    resource, placeholders, variables = name.startswith("Resource"), [], {}
+    resource, placeholders, variables = name.startswith(("Resource", "IdMap")), [], {}
 
     def tensor(value):
         placeholders.append(fed := v1.placeholder(value.dtype))
@@ -128,4 +164,7 @@ def test_every_op_refuses_and_writes_nothing(name):
             if argument == "dense_shape":  # `spoiled` takes it for ids, and may leave it valid.
                 value = np.ones(3, "int64")
             bad = tf.nest.map_structure(lambda each: spoiled(each, random), value)
+            if isinstance(bad, np.ndarray) and is_valid_anyway(name, argument, bad):
+                assert error_of(inputs | {argument: bad}) is None
+                continue
             assert f"{name}: " in (error_of(inputs | {argument: bad}) or ""), (argument, bad)

@@ -10,6 +10,8 @@
 #include "tf_ops/kernels/cpu/codec.h"
 #include "tf_ops/kernels/cross_entropy/job.h"
 #include "tf_ops/kernels/embedding/job.h"
+#include "tf_ops/kernels/id_map/map.h"
+#include "tf_ops/kernels/id_map/new_rows.h"
 #include "tf_ops/kernels/norms/job.h"
 #include "tf_ops/kernels/update/cpu/apply.h"
 #include "tf_ops/kernels/update/program.h"
@@ -229,6 +231,45 @@ void CheckCrossEntropy(int64_t rows, int64_t classes) {
   Compare("loss gradient", grad, wanted_grad);
 }
 
+// Steps that fill a map and then evict. Each id must find the row that has its record.
+void CheckIdMap() {
+  using namespace id_map;
+  constexpr int64_t kCapacity = 40'000, kIds = 30'000, kColumns = 16;
+  Counters counters = {};
+  std::vector<Record> records(kCapacity + 1);
+  std::vector<Bucket> index(kCapacity / 4);
+  std::vector<uint32_t> newcomers(kCapacity);
+  Sightings sightings = {};
+  Deletion deletion = {};
+  const Arrays map = {
+      &counters,       {records.data(), kCapacity + 1}, {index.data(), kCapacity / 4},
+      {&sightings, 1}, {newcomers.data(), kCapacity},   {&deletion, 1}};
+  Policy policy;
+  policy.evict = Evict::kLeastFrequent;
+  std::vector<int64_t> ids(kIds), rows(kIds);
+  Floats table((kCapacity + 1) * kColumns), samples(kSamples * kColumns);
+  const Matrix matrix = {reinterpret_cast<char*>(table.data()), kColumns, sizeof(float)};
+  for (float step = 1; step <= 3; ++step) {
+    for (int64_t& id : ids) id = int64_t(generator()) << 20;
+    Admit(map, policy, {ids.data(), kIds}, nullptr, pool);
+    const Rows listed = Newcomers(map, false);
+    const std::vector<int64_t> reset(listed.begin(), listed.end());
+    const int64_t count = reset.size();
+    std::fill(samples.begin(), samples.end(), step);
+    const auto* const from = reinterpret_cast<const char*>(samples.data());
+    step == 2 ? FillRows({reset.data(), count}, from, matrix, pool)
+              : WriteFirstVectors({ids.data(), count}, from, reset.data(), matrix, pool);
+    EndStep(map, policy, {{reset.data(), count}});
+    Check(map);
+    Find(map, {ids.data(), kIds}, {}, rows.data(), pool);
+    Floats owns(kIds), written(count);
+    for (int64_t i = 0; i < kIds; ++i) owns[i] = records[rows[i]].id == ids[i];
+    for (int64_t i = 0; i < count; ++i) written[i] = table[reset[i] * kColumns + i % kColumns];
+    Compare("rows of ids", owns, Floats(kIds, 1), 0);
+    Compare("new rows", written, Floats(count, step), 0);
+  }
+}
+
 }  // namespace
 }  // namespace tf_ops
 
@@ -238,6 +279,7 @@ int main() {
   CheckRules(slices, rules::All());
   CheckSums(slices);
   CheckBags(slices);
+  CheckIdMap();
   CheckProgram(slices);
   CheckRounding(slices);
   for (const int64_t classes : {3, 1001, 300'000}) CheckCrossEntropy(300'000 / classes, classes);

@@ -38,8 +38,9 @@ class Device {
     job.Run(Threads());
   }
 
- private:
   cpu::Pool Threads() const;
+
+ private:
   gpu::Device Gpu();
 
   tensorflow::OpKernelContext* const context_;

@@ -11,7 +11,8 @@ using tensorflow::ResourceHandle;
 using tensorflow::Tensor;
 
 LockedVariables::~LockedVariables() {
-  for (tensorflow::mutex* mutex : locked_) mutex->unlock();
+  for (tensorflow::mutex* mutex : locked_)
+    mode_ == kRead ? mutex->unlock_shared() : mutex->unlock();
 }
 
 absl::Status LockedVariables::Find(int i, tensorflow::mutex** mutex) {
@@ -34,7 +35,8 @@ absl::Status LockedVariables::Find(int i, tensorflow::mutex** mutex) {
   return absl::OkStatus();
 }
 
-absl::Status LockedVariables::Lock() {
+absl::Status LockedVariables::Lock(Mode mode) {
+  mode_ = mode;
   const int count = dtypes_.size();
   entries_.resize(count);
   absl::InlinedVector<std::pair<tensorflow::mutex*, int>, 4> order(count);
@@ -52,7 +54,7 @@ absl::Status LockedVariables::Lock() {
   }
   locked_.reserve(count);
   for (const auto& [mutex, input] : order) {
-    mutex->lock();
+    mode == kRead ? mutex->lock_shared() : mutex->lock();
     locked_.push_back(mutex);
   }
 

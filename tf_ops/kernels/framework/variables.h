@@ -1,4 +1,4 @@
-// The variables that an op writes, resource or ref, held under their locks.
+// The variables of an op, resource or ref, held under their locks.
 #pragma once
 
 #include <string>
@@ -11,11 +11,13 @@
 
 namespace tf_ops {
 
-// The variables are the op's first dtypes.size() inputs. Locks are exclusive and last until this
-// is destroyed. A variable's copy-on-read mode is left as it is: switching it on would make every
+// The variables are the op's first dtypes.size() inputs. The locks last until this is
+// destroyed. A variable's copy-on-read mode is left as it is: switching it on would make every
 // later read of an embedding table copy the table.
 class LockedVariables {
  public:
+  enum Mode { kWrite, kRead };  // Readers share the locks.
+
   LockedVariables(tensorflow::OpKernelContext* context, const std::vector<std::string>& names,
                   const std::vector<tensorflow::DataType>& dtypes)
       : context_(context), names_(names), dtypes_(dtypes) {}
@@ -23,7 +25,7 @@ class LockedVariables {
   ~LockedVariables();
 
   // Fails unless the variables are distinct, initialised and of their dtypes.
-  absl::Status Lock();
+  absl::Status Lock(Mode mode = kWrite);
 
   // Gives a buffer of its own to each variable that shares one with a tensor or another variable.
   absl::Status MakeWritable(Device& device);
@@ -32,6 +34,8 @@ class LockedVariables {
   const tensorflow::Tensor& input(int i) const {
     return i < static_cast<int>(entries_.size()) ? *entries_[i].tensor : context_->input(i);
   }
+
+  tensorflow::Var* resource(int i) const { return entries_[i].resource.get(); }
 
   // Such as: var "embedding"
   std::string Describe(int i) const;
@@ -51,6 +55,7 @@ class LockedVariables {
   absl::InlinedVector<Entry, 4> entries_;
   std::vector<tensorflow::Tensor> ref_tensors_;
   absl::InlinedVector<tensorflow::mutex*, 4> locked_;
+  Mode mode_ = kWrite;
 };
 
 }  // namespace tf_ops

@@ -1,0 +1,1 @@
+"""Tables that are keyed by raw ids: the map from ids to rows, and the layers on it."""
