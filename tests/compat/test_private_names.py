@@ -106,6 +106,7 @@ def test_every_private_attribute_exists(module, objects):
             "_backend_maybe_overwrite_model_variables",
         }
     names -= {"_tf_ops", "_stored", "_node"}  # These are ours.
+    names -= {"_num_workers"}  # It takes a cluster, so tests/optim/test_cluster.py covers it.
     names -= {"_replace"}  # Every named tuple has it.
     names -= {"_gradient_op_type"}  # A node's attribute, which the next test covers.
     names -= {"_loss_for_variable"}  # A local function, which `tf_keras_objects` finds.

@@ -19,7 +19,7 @@ import tf_ops.python.compat.keras_versions  # noqa: F401 (warns before an import
 
 # isort: split
 from keras.src import backend
-from keras.src.backend.common import global_state, masking, stateless_scope
+from keras.src.backend.common import global_state, masking, stateless_scope, symbolic_scope
 from keras.src.losses import loss, losses
 from keras.src.models import functional
 from keras.src.ops import numpy
@@ -206,6 +206,33 @@ def model_in_transit() -> Any:
     return None
 
 
+def model_in_training() -> Any:
+    """The model whose `train_step` is running or being traced, if that step is a Keras's own."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "train_step":
+            is_keras = frame.f_globals.get("__name__", "").startswith(("keras.", "tf_keras."))
+            return frame.f_locals.get("self") if is_keras else None
+    return None
+
+
+class CallbackOfEitherKeras(keras.callbacks.Callback):
+    """It answers what Keras 2 asks of a callback. Its logs must not matter to it."""
+
+    _supports_tf_logs = True
+
+    def acts_on_batches(self) -> bool:
+        """In training. Parameter servers refuse a callback that does."""
+        raise NotImplementedError
+
+    def _implements_train_batch_hooks(self) -> bool:
+        return self.acts_on_batches()
+
+    def _implements_test_batch_hooks(self) -> bool:
+        return False
+
+    _implements_predict_batch_hooks = _implements_test_batch_hooks
+
+
 def callbacks_after(callback: keras.callbacks.Callback) -> list[keras.callbacks.Callback]:
     """While a list of callbacks is calling this one: those that it will call next."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
@@ -271,6 +298,28 @@ def without_autocast(variable: keras.Variable) -> tf.Variable | tf.Tensor:
     if stateless_scope.in_stateless_scope() or variable._value is None:
         return variable.value
     return variable._value
+
+
+def is_stateless() -> bool:
+    """Whether this runs in `stateless_call`, or for the shapes of its results."""
+    return stateless_scope.in_stateless_scope()
+
+
+def is_symbolic() -> bool:
+    """Whether this runs only for the shapes of its results."""
+    return symbolic_scope.in_symbolic_scope()
+
+
+@contextmanager
+def making_variables_now() -> Iterator[None]:
+    """While Keras traces a model for its shapes, it would put that off, and forget our scopes."""
+    scope = stateless_scope.get_stateless_scope()
+    global_state.set_global_attribute("stateless_scope", None)
+    try:
+        with tf.init_scope():
+            yield
+    finally:
+        global_state.set_global_attribute("stateless_scope", scope)
 
 
 def is_used_by_keras_3(arguments: list[object]) -> bool:

@@ -3,10 +3,11 @@
 tests/compat/test_private_names.py fails when one of them moves.
 """
 
+import contextlib
 import copy
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -15,7 +16,12 @@ from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.distribute import distribute_lib, sharded_variable
 from tensorflow.python.eager import forwardprop, forwardprop_util, record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
-from tensorflow.python.ops import gradients_util, resource_variable_ops, state_ops, variables
+from tensorflow.python.ops import (
+    gradients_util,
+    resource_variable_ops,
+    state_ops,
+    variables,
+)
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.training import optimizer as v1_optimizer
@@ -173,6 +179,12 @@ def in_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 
 
+def in_control_flow() -> bool:
+    """Whether this is traced as the body of a loop or a branch."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    return getattr(graph, "is_control_flow_graph", False)
+
+
 def at_its_bound(x: tf.Tensor) -> tf.Tensor:
     """Under XLA, with as many rows as it may have at most. Those that it gains hold anything."""
     padded = xla.remove_dynamic_dimension_size(x, 0)
@@ -256,6 +268,10 @@ def is_default(strategy: tf.distribute.Strategy) -> bool:
     return strategy is distribute_lib._get_default_strategy()
 
 
+def count_workers(strategy: tf.distribute.ParameterServerStrategy) -> int:
+    return strategy.extended._num_workers
+
+
 def is_watched(tensor: tf.Tensor) -> bool:
     """Whether a tape that is recording may be asked for a gradient through this tensor."""
     return record.should_record_backprop([tensor])
@@ -319,6 +335,40 @@ def add_dispatch_support(function: Any) -> Any:
 def plain_variable(value: tf.Tensor, shape: Any = None) -> tf.Variable:
     """One that no strategy, and no tf.function, hears of."""
     return resource_variable_ops.ResourceVariable(value, trainable=False, shape=shape)
+
+
+def cpu_of_task(device: str) -> str:
+    return tf.DeviceSpec.from_string(device).replace(device_type="CPU", device_index=0).to_string()
+
+
+@contextlib.contextmanager
+def variables_on_one_cpu() -> Iterator[None]:
+    """Variables that are made meanwhile are neither mirrored nor sharded.
+
+    They lie on the CPU of the task that the strategy chooses, and count as made in its scope.
+    """
+    strategy = tf.distribute.get_strategy() if tf.distribute.has_strategy() else None
+    with tf.init_scope():
+        device = cpu_of_task(tf.Variable(0.0, trainable=False).device if strategy else "")
+
+    def create(_: object, **kwargs: object) -> tf.Variable:
+        with tf.init_scope(), tf.device(device):
+            given = kwargs | {"distribute_strategy": strategy}
+            return resource_variable_ops.default_variable_creator_v2(**given)
+
+    with tf.variable_creator_scope(create):
+        yield
+
+
+def effects_of(function: Callable[..., object], *args: object) -> list[tf.Operation]:
+    """Calls what a user has written. In a graph, returns the ops of it that change something."""
+    if tf.executing_eagerly():
+        function(*args)
+        return []
+    graph = tf.compat.v1.get_default_graph()
+    count = len(graph.get_operations())
+    call_users_code(function, *args)
+    return [op for op in graph.get_operations()[count:] if op._is_stateful]
 
 
 class SavedAside:

@@ -13,8 +13,9 @@ from tf_ops.python.optim.engine.exclusions import Exclusions
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras3.base import BASE_OPTIONS, FusedKeras3
 from tf_ops.python.optim.keras3.loss_scale import LossScaleOptimizer
-from tf_ops.python.optim.keras3.nesting import is_multi, within
+from tf_ops.python.optim.keras3.nesting import is_multi
 from tf_ops.python.optim.keras3.wrappers import Wrapper
+from tf_ops.python.runtime.nesting import within
 from tf_ops.python.runtime.types import Config
 
 Identifier: TypeAlias = keras.Optimizer | str | Config

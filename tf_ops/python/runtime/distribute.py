@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
@@ -40,6 +41,33 @@ def once_for_all_replicas(step: Callable[..., Any], *args: object) -> Any:
     return replica.merge_call(lambda _, *merged: step(*merged), args=args)
 
 
+def is_one_of_several_replicas() -> bool:
+    replica = tf.distribute.get_replica_context()
+    return replica is not None and replica.num_replicas_in_sync > 1
+
+
+def with_gathered(use: Callable[[tf.Tensor], None], vector: tf.Tensor) -> None:
+    """Calls `use` once in each process, with the vectors of all replicas joined in their order."""
+    if not is_one_of_several_replicas():
+        return use(vector)
+
+    def join(strategy: tf.distribute.Strategy, vectors: tf.Tensor) -> None:
+        own = strategy.experimental_local_results(vectors)
+        with tf.device("/CPU:0"):
+            are_all = len(own) == strategy.num_replicas_in_sync
+            use(tf.concat(own, 0) if are_all else strategy.gather(vectors, 0))
+
+    tf.distribute.get_replica_context().merge_call(join, args=(tf.identity(vector),))
+
+
+def asynchronous_workers() -> int:
+    """How many step without waiting for each other, under the strategy in scope."""
+    strategy = tf.distribute.get_strategy()
+    if not isinstance(strategy, tf.distribute.ParameterServerStrategy):
+        return 0
+    return private_tf.count_workers(strategy)
+
+
 def local_values(value: Any) -> Sequence[Any]:
     """The copies of a mirrored variable or gradient that this context may touch."""
     if isinstance(value, tf.distribute.DistributedValues) and _sees_all_replicas():
@@ -57,6 +85,18 @@ def assign_to_copies(var: tf.Variable, value: TensorLike) -> None:
     for copy in copies_of(var):
         with tf.device(copy.device):
             tf.raw_ops.AssignVariableOp(resource=copy.handle, value=tf.cast(value, copy.dtype))
+
+
+def shards_of(var: tf.Variable) -> Sequence[tf.Variable]:
+    return var.variables if private_tf.is_sharded(var) else (var,)
+
+
+def assign_to_shards(shards: Sequence[tf.Variable], value: np.ndarray) -> None:
+    if len(shards) == 1:  # It may be a scalar.
+        return assign_to_copies(shards[0], value)
+    ends = np.cumsum([shard.shape[0] for shard in shards])
+    for shard, part in zip(shards, np.split(value, ends[:-1]), strict=True):
+        assign_to_copies(shard, part)
 
 
 def _sees_all_replicas() -> bool:

@@ -4,17 +4,15 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.optim import step
-from tf_ops.python.optim.engine import penalty, turns
+from tf_ops.python.optim.engine import penalty, rows, turns
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update
-from tf_ops.python.runtime import devices, gradients, warn
+from tf_ops.python.runtime import devices, gradients, keyed, warn
 from tf_ops.python.runtime.distribute import by_device, local_values
-from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import Gradient, Variables
 
 
@@ -24,7 +22,7 @@ def constrain(call: Call, variables: Variables, grads: Sequence[Gradient | None]
     A gradient of None stands for a call that only accumulated, and so changed no row.
     """
     for var, grad in zip(variables, grads, strict=True):
-        constraint = call.roster.as_given(var).constraint
+        constraint = keyed.constraint_of(call.roster.as_given(var))
         if constraint is None:
             continue
         if call.is_lazy(var) and grad is None:
@@ -66,26 +64,16 @@ def _constrain_rows(
     turn: tf.Tensor | None,
 ) -> None:
     """With our ops, since stock's gather and scatter would make every later read copy the table."""
-    assign, wide = Rule("assign").lazy(), compute_dtype(var.dtype)
+    assign = Rule("assign").lazy()
     for copy, (slices,) in by_device(var, grad):
         with tf.device(copy.device):
             ids = tf.reshape(slices.indices, [-1])
             if turn is not None:
                 ids = tf.concat([tf.cast(ids, tf.int64), turns.rows_in_turn(copy, turn)], 0)
             if private_tf.in_xla():  # There they do no harm, and tf.unique may add a row.
-                rows = tf.cast(constraint(tf.gather(copy, ids)), var.dtype)
-                copy.scatter_update(tf.IndexedSlices(rows, ids))
+                values = tf.cast(constraint(tf.gather(copy, ids)), var.dtype)
+                copy.scatter_update(tf.IndexedSlices(values, ids))
                 continue
-            ids = tf.unique(ids).y
-            _, ids = devices.padded(tf.constant(0.0), ids, copy.device)
-            rows = devices.run(
-                gen_nn_ops.resource_embedding_bag,
-                copy.device,
-                table=copy.handle,
-                ids=ids[:, None],
-                splits=tf.constant([], tf.int64),
-                weights=tf.constant([], wide),
-                T=var.dtype,
-            )
-            rows = tf.cast(constraint(rows), var.dtype)
-            step.apply([Update(assign, copy, tf.IndexedSlices(rows, ids))])
+            _, ids = devices.padded(tf.constant(0.0), tf.unique(ids).y, copy.device)
+            values = tf.cast(constraint(rows.read(copy, ids)), var.dtype)
+            step.apply([Update(assign, copy, tf.IndexedSlices(values, ids))])

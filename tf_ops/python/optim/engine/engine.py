@@ -13,6 +13,7 @@ from tf_ops.python.optim.engine.algorithm import Algorithm
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.constraints import constrain
 from tf_ops.python.optim.engine.fresh_averages import FreshAverages
+from tf_ops.python.optim.engine.new_ids import NewIds
 from tf_ops.python.optim.engine.roster import Roster
 from tf_ops.python.optim.engine.settings import Settings
 from tf_ops.python.optim.engine.slots import ACCUMULATOR, AVERAGE, Slot, SlotTable, Start
@@ -32,6 +33,7 @@ class Memory:
 
     Attributes:
         unlisted: Variables of state that are not among the optimizer's `variables`.
+        wrappers: The slots of the optimizers that have stepped this one.
     """
 
     roster: Roster
@@ -39,6 +41,7 @@ class Memory:
     accumulation: Accumulation = field(default_factory=Accumulation)
     fresh_averages: FreshAverages = field(default_factory=FreshAverages)
     unlisted: list[tf.Variable] = field(default_factory=list)
+    wrappers: list[SlotTable] = field(default_factory=list)
 
 
 class Engine:
@@ -55,6 +58,11 @@ class Engine:
         self.algorithm, self.settings = algorithm, settings
         self.roster, self.slots, self.unlisted = memory.roster, memory.slots, memory.unlisted
         self.accumulation, self.fresh_averages = memory.accumulation, memory.fresh_averages
+        self._wrappers = memory.wrappers
+
+    def note_wrapper(self, slots: SlotTable) -> None:
+        if slots not in self._wrappers:
+            self._wrappers.append(slots)
 
     def call(self) -> Call:
         return Call(self.algorithm(), self.settings(), self.roster, self.slots)
@@ -101,15 +109,17 @@ class Engine:
         """For gradients that were checked. The last two arguments are `PreparedUpdate`'s."""
         self.fresh_averages.begin_training()
         dense_tables.warn_if_lazy(call, grads, variables)
-        if grads and call.settings.accumulation_steps:
-            writes = self.accumulation.add(call, grads, variables, scale)
-        else:
-            update = PreparedUpdate(call, grads, variables, scale, squares) if grads else None
-            writes = update.run(range(len(grads))) if update else []
-            with tf.control_dependencies(writes):
-                if call.settings.moving_average:
-                    averaging.advance(call, self.roster.variables(but=variables))
-                constrain(call, variables, grads)
+        new_ids = NewIds(call, self._wrappers, grads, variables)
+        with new_ids.around_update(self.accumulation) as writes:
+            if grads and call.settings.accumulation_steps:
+                writes += self.accumulation.add(call, grads, variables, scale)
+            else:
+                update = PreparedUpdate(call, grads, variables, scale, squares) if grads else None
+                writes += update.run(range(len(grads))) if update else []
+                with tf.control_dependencies(writes):
+                    if call.settings.moving_average:
+                        averaging.advance(call, self.roster.variables(but=variables))
+                    constrain(call, variables, grads)
         with tf.control_dependencies(writes):
             return call.settings.calls.assign_add(1)
 
@@ -165,6 +175,10 @@ class Engine:
         call, var = self.call(), self.roster.own(variable)
         rows.check_resettable(owner, state, call, var)
         ids, values = rows.as_slices(var, ids, values)
-        firsts = [pair for each in (self.slots, *wrappers) for pair in each.first_rows(var, values)]
+        firsts = [
+            (array, values if isinstance(first, Start) else rows.filled(array, ids, first))
+            for each in (self.slots, *wrappers)
+            for array, first in each.firsts(var)
+        ]
         with self.fresh_averages.following(var, ids), self.accumulation.forgetting(call, var, ids):
             rows.assign([(var, values), *firsts], ids)

@@ -1,35 +1,40 @@
-"""Writes some rows of a variable and of its slots, at the cost of those rows alone.
+"""Reads and writes some rows of a variable and of its slots, at the cost of those rows alone.
 
-It uses our update op. Stock's scatter would make every later read of the variable copy it.
+It uses our ops. Stock's gather and scatter would make every later read of the variable copy it.
 """
 
 from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tf_ops.python import gen_nn_ops
 from tf_ops.python.optim import step
 from tf_ops.python.optim.engine.call import Call
 from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.rule import Rule
+from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.distribute import copies_of
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.types import TensorLike
+from tf_ops.python.runtime.types import TensorLike, Write
+
+
+def why_not_resettable(call: Call, var: tf.Variable) -> str | None:
+    """As far as the variable's slots tell."""
+    slots = [slot for slot, _ in call.slots.of(var)]
+    if call.algorithm.couples_variables or any(x.extent in ("variable", "factor") for x in slots):
+        return "its state mixes them with the other rows"
+    return next((f"its slot {x.name!r} is not one of ours" for x in slots if x.first is None), None)
 
 
 def check_resettable(
     owner: str, state: Sequence[AnyVariable], call: Call, var: tf.Variable
 ) -> None:
-    slots = [slot for slot, _ in call.slots.of(var)]
-    problems = [
-        f"its slot {slot.name!r} is not one of ours" for slot in slots if slot.first is None
-    ]
+    problems = list(filter(None, [why_not_resettable(call, var)]))
     problems += [
         f"its variable {array.name!r} is not one of ours, and may hold state for them"
         for array in call.slots.unlisted(state)
         if len(array.shape) and var.shape[:1] == array.shape[:1]
     ]
-    if call.algorithm.couples_variables or any(x.extent in ("variable", "factor") for x in slots):
-        problems.append("its state mixes them with the other rows")
     if not var.shape.rank or not var.dtype.is_floating:
         problems.append("that variable is a scalar, or does not hold floats")
     replica = tf.distribute.get_replica_context()
@@ -71,9 +76,47 @@ def assign(targets: Sequence[tuple[tf.Variable, tf.Tensor]], ids: tf.Tensor) -> 
     order = tf.argsort(ids, stable=True)
     ids = tf.gather(ids, order)
     is_last = tf.concat([tf.not_equal(ids[:-1], ids[1:]), tf.ones_like(ids[:1], tf.bool)], 0)
-    rule, updates = Rule("assign").lazy(), []
+    slices = []
     for var, values in targets:
         flags = tf.reshape(is_last, [-1] + [1] * (var.shape.rank - 1))
-        slices = tf.IndexedSlices(tf.where(flags, tf.gather(values, order), 0), ids)  # It sums.
-        updates += [step.Update(rule, copy, slices) for copy in copies_of(var)]
-    step.apply(updates)
+        slices.append((var, tf.IndexedSlices(tf.where(flags, tf.gather(values, order), 0), ids)))
+    write(slices)
+
+
+def write(targets: Sequence[tuple[tf.Variable, tf.IndexedSlices]]) -> list[Write]:
+    """Into all copies of each variable. The values of a repeated row are summed."""
+    rule = Rule("assign").lazy()
+    return step.apply([step.Update(rule, x, rows) for var, rows in targets for x in copies_of(var)])
+
+
+def filled(var: tf.Variable, ids: tf.Tensor, value: float) -> tf.Tensor:
+    """A row of that number for each id."""
+    shape = tf.concat([tf.shape(ids), tf.shape(var)[1:]], 0)
+    return tf.fill(shape, tf.constant(value, compute_dtype(var.dtype)))
+
+
+def fill(var: tf.Variable, ids: tf.Tensor, value: float) -> list[Write]:
+    """In all copies of a vector or a matrix. The ids ascend strictly."""
+    copies, writes = copies_of(var), []
+    if devices.is_gpu(copies[0].device):
+        return write([(var, tf.IndexedSlices(filled(var, ids, value), ids))])
+    for copy in copies:
+        with tf.device(copy.device):
+            writes.append(
+                gen_nn_ops.id_map_fill_rows(copy.handle, ids, tf.constant(value, var.dtype))
+            )
+    return writes
+
+
+def read(var: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
+    """Those rows of one copy of a variable."""
+    with tf.device(var.device):
+        return devices.run(
+            gen_nn_ops.resource_embedding_bag,
+            var.device,
+            table=var.handle,
+            ids=ids[:, None],
+            splits=tf.constant([], tf.int64),
+            weights=tf.constant([], compute_dtype(var.dtype)),
+            T=var.dtype,
+        )

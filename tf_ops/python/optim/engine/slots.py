@@ -9,7 +9,6 @@ from typing import Literal
 import tensorflow as tf
 
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
-from tf_ops.python.runtime.dtypes import compute_dtype
 
 
 class Start(enum.Enum):
@@ -92,13 +91,7 @@ class SlotTable:
     def of(self, var: tf.Variable) -> list[tuple[Slot, tf.Variable]]:
         return [(slot, unwrap(array)) for slot, array in self._arrays.get(var.ref(), {}).values()]
 
-    def first_rows(self, var: tf.Variable, rows: tf.Tensor) -> list[tuple[tf.Variable, tf.Tensor]]:
-        """Each slot, and what it holds for rows that have these weights and were never trained."""
-        found = []
-        for slot, array in self.of(var):
-            first = rows
-            if not isinstance(slot.first, Start):
-                value = tf.constant(slot.first, compute_dtype(array.dtype))
-                first = tf.fill(tf.shape(rows)[: array.shape.rank], value)
-            found.append((array, first))
-        return found
+    def firsts(self, var: tf.Variable) -> list[tuple[tf.Variable, float | Start]]:
+        """Each slot of ours that has rows, and what it holds for rows that were never trained."""
+        own = [(slot, array) for slot, array in self.of(var) if slot.extent in ("element", "row")]
+        return [(array, slot.first) for slot, array in own if slot.first is not None]

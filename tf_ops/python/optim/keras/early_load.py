@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.optim.engine.variables import unwrap
-from tf_ops.python.runtime.distribute import assign_to_copies, copies_of
+from tf_ops.python.optim.keras import growth
+from tf_ops.python.runtime.distribute import assign_to_shards, copies_of, shards_of
 from tf_ops.python.runtime.types import Config
 
 
@@ -44,6 +45,9 @@ class WaitingState:
         self.cancel()
         self._optimizer.build(*args, **kwargs)
         variables = list(map(unwrap, self._optimizer.variables))
+        if len(variables) == len(self._arrays):
+            with tf.init_scope():
+                self._arrays = growth.grown(self._optimizer, self._arrays)
         if [tuple(var.shape) for var in variables] != [array.shape for array in self._arrays]:
             warnings.warn(
                 "The weights file has the optimizer's state for other variables. It starts anew.",
@@ -54,7 +58,7 @@ class WaitingState:
             rate = unwrap(self._optimizer.learning_rate)
             for var, array in zip(variables, self._arrays, strict=True):
                 if var is not rate:
-                    assign_to_copies(var, array)
+                    assign_to_shards(shards_of(var), array)
                 elif copies_of(var)[0].numpy() != array:
                     own = copies_of(var)[0].numpy()
                     warnings.warn(

@@ -16,6 +16,7 @@ from tf_ops.python.compat import private_keras, private_tf
 from tf_ops.python.compat.overrides import package_of
 from tf_ops.python.optim.engine.slots import ACCUMULATOR, AVERAGE
 from tf_ops.python.optim.engine.variables import AnyVariable
+from tf_ops.python.optim.keras import growth
 from tf_ops.python.optim.keras.early_load import WaitingState
 from tf_ops.python.runtime.keras_names import CLASSES
 from tf_ops.python.runtime.types import Config
@@ -99,9 +100,12 @@ class StoredState(private_tf.Labelled):
             stored = stored | moved
         if may_wait and not self._is_built() and len(stored) > len(self.variables):
             WaitingState(self, stored, self._after_loading)
-        else:
-            super().load_own_variables(stored)  # type: ignore[misc]
-            self._after_loading()
+            return
+        if len(stored) == len(self.variables):
+            arrays = growth.grown(self, [stored[str(i)] for i in range(len(stored))])
+            stored = {str(i): array for i, array in enumerate(arrays)}
+        super().load_own_variables(stored)  # type: ignore[misc]
+        self._after_loading()
 
     def _after_loading(self) -> None:
         """Once a Keras file's arrays are in their variables."""

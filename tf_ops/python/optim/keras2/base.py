@@ -18,6 +18,7 @@ from tf_ops.python.optim.engine.slots import Slot, Start
 from tf_ops.python.optim.keras.optimizer import KerasOptimizer
 from tf_ops.python.optim.stock_step import needs_stock_step
 from tf_ops.python.runtime import distribute, warn
+from tf_ops.python.runtime.arrays import as_stored
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.errors import ArgumentError
 from tf_ops.python.runtime.threads import one_at_a_time
@@ -215,10 +216,10 @@ class FusedKeras2(KerasOptimizer, tf_keras.optimizers.Optimizer):
     # Stored state.
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        super().set_weights(list(map(_as_stored, weights)))
+        super().set_weights(list(map(as_stored, weights)))
 
     def _load(self, stored: Config, places: dict[int, tf.Variable], may_wait: bool) -> None:
-        super()._load({name: _as_stored(x) for name, x in stored.items()}, places, may_wait)
+        super()._load({name: as_stored(x) for name, x in stored.items()}, places, may_wait)
 
 
 class Standalone(FusedKeras2):
@@ -251,12 +252,6 @@ class Standalone(FusedKeras2):
 def _first_of(values: TensorLike) -> float | None:
     known = tf.get_static_value(tf.reshape(values, [-1])[:1])
     return float(known[0].real) if known is not None and known.size else None
-
-
-def _as_stored(array: np.ndarray) -> np.ndarray:
-    """HDF5 has no bfloat16, so Keras 2 reads compact state back as opaque pairs of bytes."""
-    is_opaque = isinstance(array.dtype, np.dtype) and array.dtype == np.dtype("V2")
-    return np.asarray(array).view(tf.bfloat16.as_numpy_dtype) if is_opaque else array
 
 
 def _create_in(

@@ -1,7 +1,5 @@
 """Optimizers that hold others: our wrappers, loss scaling and Keras's `MultiOptimizer`."""
 
-from collections.abc import Iterator
-
 import keras
 
 from tf_ops.python.compat import private_keras
@@ -11,14 +9,6 @@ from tf_ops.python.runtime.types import TensorLike
 
 def is_multi(optimizer: keras.Optimizer) -> bool:
     return isinstance(optimizer, getattr(keras.optimizers, "MultiOptimizer", ()))
-
-
-def within(optimizer: keras.Optimizer) -> Iterator[keras.Optimizer]:
-    """The optimizer, and all that it holds."""
-    yield optimizer
-    inner = [optimizer.inner_optimizer] if hasattr(optimizer, "inner_optimizer") else []
-    for each in (*inner, *getattr(optimizer, "optimizers", ())):
-        yield from within(each)
 
 
 def reset_rows(

@@ -5,9 +5,9 @@ import numpy as np
 
 from tf_ops.python.compat import private_keras
 from tf_ops.python.optim.engine.variables import AnyVariable
-from tf_ops.python.optim.keras3.nesting import within
 from tf_ops.python.optim.keras3.schedule_free import ScheduleFreeAdamW
 from tf_ops.python.optim.keras3.wrappers import SWA
+from tf_ops.python.runtime.nesting import within
 from tf_ops.python.runtime.types import Config
 
 

@@ -13,14 +13,14 @@ from tf_ops.python.optim.engine.slots import Slot, SlotTable, Start
 from tf_ops.python.optim.engine.variables import AnyVariable, key, unwrap
 from tf_ops.python.optim.keras.stored_state import StoredState
 from tf_ops.python.optim.keras3 import nesting
-from tf_ops.python.optim.keras3.nesting import within
 from tf_ops.python.optim.keras3.pairs import is_overwritten
 from tf_ops.python.optim.keras3.slots import copy_of, slot_beside
 from tf_ops.python.optim.starts import start_at_weights
 from tf_ops.python.optim.stock_step import needs_stock_step
-from tf_ops.python.runtime import distribute
+from tf_ops.python.runtime import distribute, keyed
 from tf_ops.python.runtime.dtypes import float64
 from tf_ops.python.runtime.keras_names import register
+from tf_ops.python.runtime.nesting import within
 from tf_ops.python.runtime.ranges import in_range
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.twins import fresh_twin
@@ -116,6 +116,9 @@ class Wrapper(StoredState, private_keras.ShowsInnerAverages):
 
     def before_step(self) -> tf.Tensor:
         """Once for all replicas, before the inner call. `after_step` takes its result."""
+        for each in within(self):
+            if hasattr(each, "engine"):
+                each.engine.note_wrapper(self.slots)
         return tf.identity(unwrap(self.iterations))
 
     def after_step(self, before: tf.Tensor, passed: Sequence[AnyVariable]) -> None:
@@ -231,7 +234,9 @@ class Lookahead(Wrapper):
         seed = getattr(inner, "rounding_seed", 0) if is_noisy else None
         averages.sync(pairs, unwrap(self.slow_step_size), unwrap(self.iterations), seed)
         for variable in (var for var in self._averaged() if key(var) in chosen):
-            for copy in distribute.local_values(unwrap(variable)) if variable.constraint else ():
+            for copy in (
+                distribute.local_values(unwrap(variable)) if keyed.constraint_of(variable) else ()
+            ):
                 copy.assign(call_users_code(variable.constraint, copy))
 
 

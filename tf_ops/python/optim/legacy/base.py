@@ -15,7 +15,7 @@ from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update, checked
 from tf_ops.python.optim.stock_step import RESOURCE_HOOKS, needs_stock_step
-from tf_ops.python.runtime import gradients
+from tf_ops.python.runtime import gradients, keyed
 from tf_ops.python.runtime.distribute import by_device, local_values
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.threads import one_at_a_time
@@ -158,6 +158,7 @@ class FusedLegacy(WideState, WholeStep):
     ) -> list[Write]:
         grads, variables = zip(*pairs, strict=True)
         for grad, var in pairs:
+            keyed.refuse_if_it_evicts(var)
             if var.constraint is not None and gradients.is_sparse(grad):
                 raise RuntimeError(f"{var.name} has a constraint, so its gradient must be dense.")
         options = NO_OPTIONS

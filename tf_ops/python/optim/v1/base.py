@@ -15,7 +15,7 @@ from tf_ops.python.optim.options import NO_OPTIONS, Options
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.optim.step import Update, checked
 from tf_ops.python.optim.stock_step import RESOURCE_HOOKS, needs_stock_step
-from tf_ops.python.runtime import distribute, gradients
+from tf_ops.python.runtime import distribute, gradients, keyed
 from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.threads import one_at_a_time
 from tf_ops.python.runtime.types import Gradient, Scalar, Variables, Write
@@ -180,6 +180,7 @@ class FusedV1(StockOptimizer):  # type: ignore[misc, valid-type]
     def _before_hooks(self, grads: list[Gradient], variables: list[Any]) -> Any:
         """Checks the gradients, unless a user's hook may take what ours would not."""
         for grad, var in zip(grads, variables, strict=True):
+            keyed.refuse_if_it_evicts(var)
             if getattr(var, "constraint", None) is not None and gradients.is_sparse(grad):
                 raise RuntimeError(
                     f"Cannot use a constraint function on a sparse variable: {var.name}."
