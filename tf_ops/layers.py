@@ -1,7 +1,8 @@
 """Keras 3 layers."""
 
 from tf_ops.python.nn.embedding.keras3 import EmbedReduce
+from tf_ops.python.nn.id_map.keras3 import DynamicEmbedding
 from tf_ops.python.runtime.namespaces import publish
 
-__all__ = ["EmbedReduce"]
+__all__ = ["DynamicEmbedding", "EmbedReduce"]
 publish(globals())

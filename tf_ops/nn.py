@@ -12,9 +12,11 @@ from tf_ops.python.nn.embedding.functions import (
     safe_embedding_lookup_sparse,
 )
 from tf_ops.python.nn.head.functions import linear_cross_entropy
+from tf_ops.python.nn.id_map.standalone import IdMap
 from tf_ops.python.runtime.namespaces import from_stock, publish
 
 __all__ = [
+    "IdMap",
     "embedding_bag",
     "embedding_lookup_sparse",
     "linear_cross_entropy",

@@ -158,7 +158,7 @@ def test_session_runs_our_kernels(name):
         table, function = case.make()
         x = tf.compat.v1.placeholder(tf.float32, [None, WIDTH])
         result = function(x, tf.constant(IDS))
-        session.run(table.initializer)
+        session.run(tf.compat.v1.global_variables_initializer())
         value = session.run(result, {x: X}, options, metadata)
         assert_close(value, case.formula(wide(TABLE), wide(X), IDS), CLOSE)
         assert 'op: "TfOps>' in str(metadata.partition_graphs)

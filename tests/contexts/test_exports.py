@@ -11,8 +11,9 @@ from support.reference import ONE_STEP, assert_close, wide
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 CLOSE = ONE_STEP[tf.float32]
-WITH_A_LOOP = "nn.linear_cross_entropy"
-FOR_LITE = [name for name in CASES if name != WITH_A_LOOP]
+# LiteRT has no built-in ops for a loop, nor for the bits of an int64.
+BEYOND_LITE = ["nn.linear_cross_entropy", *(x for x in CASES if x.endswith(("IdMap", "Embedding")))]
+FOR_LITE = [name for name in CASES if name not in BEYOND_LITE]
 
 
 def side_by_side(results):
@@ -26,6 +27,7 @@ def expected(names):
 class Everything(tf.Module):
     def __init__(self, names):
         self.tables, functions = zip(*(CASES[name].make() for name in names), strict=True)
+        self.state = [function.state for function in functions]
         self.plain = lambda x, ids: side_by_side(function(x, ids) for function in functions)
         self.serve = tf.function(self.plain, input_signature=SPECS)
 
@@ -180,8 +182,9 @@ def test_export_serves_without_tf_ops(routes, tmp_path):
 
 
 @pytest.mark.full_only
-def test_lite_needs_tensorflows_ops_for_a_loop():
-    module = Everything([WITH_A_LOOP])
+@pytest.mark.parametrize("name", BEYOND_LITE)
+def test_lite_needs_tensorflows_ops(name):
+    module = Everything([name])
     functions = [module.serve.get_concrete_function()]
     first, converter = (
         tf.lite.TFLiteConverter.from_concrete_functions(functions, module) for _ in range(2)
@@ -222,7 +225,7 @@ def test_imported_graph_trains(name):
         tf.compat.v1.train.import_meta_graph(exported)
         (table,) = tf.compat.v1.trainable_variables()
         (grad,) = tf.gradients(graph.get_tensor_by_name("total:0"), table)
-        running.run(table.initializer)
+        running.run(tf.compat.v1.global_variables_initializer())
         found = running.run(tf.convert_to_tensor(grad))
     slope = slopes(lambda table: CASES[name].formula(table, wide(X), IDS).sum(), wide(TABLE))
     assert_close(found, slope, CLOSE)

@@ -22,10 +22,22 @@ IDS = np.array([[1, 2, 0], [5, 5, 3], [0, 4, 1], [2, 0, 0]], np.int32)
 SPECS = [tf.TensorSpec([None, WIDTH], name="x"), tf.TensorSpec([None, WIDTH], "int32", "ids")]
 
 
+@dataclass(frozen=True, eq=False)
+class Function:
+    """Of `x` and `ids`. An export must hold its `state` beside the table."""
+
+    call: Callable
+    state: list
+
+    def __call__(self, x, ids):
+        return self.call(x, ids)
+
+
 @dataclass(frozen=True)
 class Case:
     """Attributes:
     function: Of the table's variable, `x` and `ids`. A layer has `layer` instead.
+    others: Makes further arguments of the function.
     layer: Makes one that is called with `ids` and `x`, and holds the table.
     written: The table after a call, for one that writes it and so has no gradient.
     refuses: For each context that cannot work, words of the error.
@@ -34,24 +46,25 @@ class Case:
     formula: Callable
     function: Callable | None = None
     layer: Callable | None = None
+    others: Callable = list
     written: Callable | None = None
     refuses: Mapping[str, str] = field(default_factory=dict)
 
     def make(self):
         """The table's variable, and a function of `x` and `ids`."""
         if self.function:
-            table = tf.Variable(TABLE)
-            return table, lambda x, ids: self.function(table, x, ids)
+            table, others = tf.Variable(TABLE), self.others()
+            return table, Function(lambda x, ids: self.function(table, x, ids, *others), others)
         layer = self.layer()
         layer.build([None, WIDTH])
-        table = layer.embeddings.value if isinstance(layer, keras.Layer) else layer.embeddings
-        return table, lambda x, ids: layer(ids, x)
+        table, *others = (x.value if isinstance(layer, keras.Layer) else x for x in layer.weights)
+        return table, Function(lambda x, ids: layer(ids, x, training=False), others)
 
     def as_layer(self, stock):
         if self.layer:
             return self.layer()
 
-        function, trainable = self.function, not self.written
+        function, trainable, others = self.function, not self.written, self.others
 
         class Calls(stock.layers.Layer):
             def __init__(self):
@@ -59,11 +72,11 @@ class Case:
                 self.table = self.add_weight(
                     name="table", shape=TABLE.shape, initializer=start, trainable=trainable
                 )
-                self.built = True
+                self.others, self.built = others(), True
 
             def call(self, ids, x):
                 # Under a strategy, Keras 3 builds a model on the mean of the replicas' batches.
-                return function(self.table, x, tf.cast(ids, tf.int32))
+                return function(self.table, x, tf.cast(ids, tf.int32), *self.others)
 
         return Calls()
 
@@ -124,6 +137,19 @@ def embed_reduce(layers):
     return lambda: layers.EmbedReduce(ROWS, WIDTH, start, mask_zero=True)
 
 
+def dynamic_embedding(layers):
+    """Its rows are the table's. Stock's SGD may train it, as it does not evict."""
+
+    def first(shape, dtype=None):
+        return tf.broadcast_to(TABLE[0], shape)
+
+    options = {"evict": None, "padding_id": 0, "embeddings_initializer": first}
+    vocabulary = range(1, ROWS), TABLE[1:]
+    return lambda: layers.DynamicEmbedding(
+        ROWS - 1, WIDTH, "mean", vocabulary=vocabulary, **options
+    )
+
+
 _NO_RANK = {"unknown ranks": "must know the rank"}
 nn, losses = tf_ops.nn, tf_ops.losses
 CASES = {
@@ -176,6 +202,21 @@ CASES = {
         pooled_without_zeros,
         layer=embed_reduce(tf_ops.keras2.layers),
         refuses=_NO_RANK | {"keras": "Use tf_ops.layers.EmbedReduce"},
+    ),
+    "nn.IdMap": Case(
+        pooled,
+        lambda table, x, ids, id_map: nn.embedding_bag(table, id_map(ids - 9), x),
+        others=lambda: [nn.IdMap(ROWS - 1, vocabulary=np.arange(1, ROWS) - 9)],
+    ),
+    "layers.DynamicEmbedding": Case(
+        pooled_without_zeros,
+        layer=dynamic_embedding(tf_ops.layers),
+        refuses=_NO_RANK | {"tf_keras": "Use tf_ops.keras2.layers.DynamicEmbedding"},
+    ),
+    "keras2.layers.DynamicEmbedding": Case(
+        pooled_without_zeros,
+        layer=dynamic_embedding(tf_ops.keras2.layers),
+        refuses=_NO_RANK | {"keras": "Use tf_ops.layers.DynamicEmbedding"},
     ),
     "state_ops.scatter_add": Case(
         lambda table, x, ids: scattered(table, x, ids)[ids[:, 0]],

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from support.reference import sample, sample_hypers, sample_state
-from tf_ops import nn, raw_ops, scatter_add
+from tf_ops import layers, nn, optimizers, raw_ops, scatter_add
 from tf_ops.python.optim import clipping, step
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
@@ -48,3 +48,12 @@ with tf.GradientTape() as tape:
     pooled = nn.embedding_bag(table, ids, ids.with_values(weights + 0), "sum")
 by_table, by_weights = tape.gradient(pooled, [table, weights], pooled)
 show("bags", [pooled, by_table.values, by_weights])
+
+keyed = layers.DynamicEmbedding(20_000, 32, min_count=2, embeddings_initializer="ones")
+optimizer = optimizers.Adagrad()
+for _ in range(4):
+    with tf.GradientTape() as tape:
+        vectors = keyed(np.repeat(random.zipf(1.05, 16_000), 2), training=True)
+    optimizer.apply([tape.gradient(vectors, keyed.rows)], [keyed.rows])
+assert keyed.stats()["evicted"]
+show("raw ids", [*keyed.weights, *optimizer.variables])

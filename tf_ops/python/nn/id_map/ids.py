@@ -1,0 +1,42 @@
+"""Raw ids as the map holds them: an integer as it is, and a string as its fingerprint."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tf_ops.python.runtime.types import AnyTensor, TensorLike
+
+_FINGERPRINTS = 2**63 - 1
+
+
+def check_dtype(dtype: tf.DType, padding_id: int | str | bytes | None = None) -> None:
+    if not (dtype.is_integer or dtype == tf.string):
+        raise TypeError(
+            f"Ids must be integers or strings, but have dtype {dtype.name}, which merges big ids. "
+            'Pass them as int64. A Keras model must begin with Input(..., dtype="int64") or '
+            '"string", since the default is float32.'
+        )
+    if padding_id is not None and isinstance(padding_id, int) != dtype.is_integer:
+        raise TypeError(f"`padding_id` is {padding_id!r}, but the ids have dtype {dtype.name}.")
+
+
+def as_tensor(ids: AnyTensor) -> AnyTensor:
+    if isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
+        return ids
+    return tf.convert_to_tensor(ids, dtype_hint=tf.int64)
+
+
+def as_integers(ids: TensorLike) -> tf.Tensor:
+    ids = as_tensor(ids)
+    check_dtype(ids.dtype)
+    if ids.dtype == tf.string:
+        with tf.device("/CPU:0"):
+            return tf.strings.to_hash_bucket_fast(ids, _FINGERPRINTS)
+    return tf.cast(ids, tf.int64)
+
+
+def on_values(function: Callable[[tf.Tensor], tf.Tensor], x: AnyTensor) -> AnyTensor:
+    """A dense, ragged or sparse tensor with other values in the same places."""
+    if isinstance(x, tf.RaggedTensor):
+        return x.with_flat_values(function(x.flat_values))
+    return x.with_values(function(x.values)) if isinstance(x, tf.SparseTensor) else function(x)
