@@ -1,11 +1,12 @@
 """Whole steps on GPUs, real or stand-ins, through TensorFlow's own placement."""
 
+import contextlib
 import signal
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import cases
+from support import cases, keyed
 from support.backends import ON_STANDIN
 from support.processes import python
 from support.reference import MANY_STEPS, assert_close
@@ -101,3 +102,22 @@ def test_two_replicas_equal_one_cpu(two_gpus, make):
         assert [copy.device[-5:] for copy in var.values] == ["GPU:0", "GPU:1"]
         for copy in var.values:
             assert_close(copy, wanted, MANY_STEPS[tf.float32])
+
+
+@pytest.mark.parametrize("version", keyed.KERASES)
+@pytest.mark.parametrize("evict", ["lfu", None])
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_keyed_table_on_a_gpu_with_its_map_on_the_cpu(version, evict, replicas, request):
+    def fit():
+        options = {"capacity": 12 if evict else 99, "evict": evict}
+        return keyed.model_of(version, lambda ours: ours.Adagrad(0.1, use_ema=True), **options)
+
+    with tf.device("CPU:0"):
+        alone, expected = fit()
+        keyed.train(alone, 0, 12)
+    with request.getfixturevalue("two_gpus").scope() if replicas == 2 else contextlib.nullcontext():
+        model, table = fit()
+    keyed.train(model, 0, 12)
+    assert "GPU" in table.keyed_table().shards[0].device and "CPU" in table.keyed_table().map.device
+    np.testing.assert_array_equal(table.items().ids, expected.items().ids)
+    assert_close(table.items().vectors, expected.items().vectors, MANY_STEPS[tf.float32])

@@ -13,7 +13,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from tf_ops import keras2, legacy, nn, optimizers, train
+from support import keyed
+from tf_ops import keras2, layers, legacy, nn, optimizers, train
 from tf_ops.python.compat.private_tf_calls import our_op_in
 
 STEPS, BATCH = 4, 8
@@ -132,6 +133,56 @@ def fit(strategy, callbacks=()):
     return {"fit": model.weights[0].numpy(), "epochs": history.epoch}
 
 
+def keyed_model(strategy, version="tf_keras", capacity=12, **options):
+    with strategy.scope():
+        return keyed.model_of(version, lambda ours: ours.Adagrad(0.1), capacity, **options)
+
+
+def keyed_workers(strategy):
+    """Keras 2 in `fit`, and Keras 3 in a loop. Each worker would draw other first vectors."""
+    options = {"embeddings_initializer": "uniform", "min_count": 2}
+    model, table = keyed_model(strategy, **options)
+    keyed.train(model, 0, 12)
+    with strategy.scope():
+        other = layers.DynamicEmbedding(12, keyed.WIDTH, **options)
+        other.build(None)
+        optimizer = optimizers.Adam(lazy=True)
+        optimizer.build([other.rows])
+
+    def step(ids, _):
+        with tf.GradientTape() as tape:
+            vectors = other(ids)
+        optimizer.apply([tape.gradient(vectors, other.rows)], [other.rows])
+
+    run = tf.function(lambda batch: strategy.run(step, batch))
+    for batch in strategy.experimental_distribute_dataset(keyed.stream(0, 12)):
+        run(batch)
+    names = "records", "index", "sightings", "rows"
+    both = {"keras2": table, "keras3": other}
+    return {f"{k}_{name}": getattr(x, name).numpy() for k, x in both.items() for name in names}
+
+
+def keyed_shards(strategy, folder):
+    """A table of 41 rows trains, grows, and trains on. Another evicts."""
+
+    def train(model, start, end):
+        model.fit(keyed.stream(start, end).repeat(), steps_per_epoch=end - start, verbose=0)
+
+    (small, first), (large, table) = (keyed_model(strategy, capacity=n) for n in (40, 90))
+    train(small, 0, 6)
+    small.save_weights(str(folder / "keyed.weights.h5"))
+    large.load_weights(str(folder / "keyed.weights.h5"))
+    train(large, 6, 26)
+    evicting, tight = keyed_model(strategy, capacity=30)
+    train(evicting, 0, 40)
+    return {
+        "rows": first.keyed_table().map.contents(None).rows,
+        "devices": [var.device for var in (*table.keyed_table().shards, table.records)],
+        "items": np.array(sorted((i, *x) for i, x in keyed.as_dict(table.items()).items())),
+        "stats": [tight.stats()[name] for name in ("held", "refused", "step", "evicted")],
+    }
+
+
 def main(scenario, folder):
     cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     if scenario != "parameter_server":
@@ -143,9 +194,9 @@ def main(scenario, folder):
         tf.distribute.Server(cluster.cluster_spec(), cluster.task_type, cluster.task_id).join()
     backup = tf_keras.callbacks.BackupAndRestore(str(folder / "backup"))
     if scenario == "parameter_server":
-        results = custom_loops(strategy)
+        results = custom_loops(strategy) | keyed_shards(strategy, folder)
     elif scenario == "multi_worker":
-        results = custom_loops(strategy) | fit(strategy)
+        results = custom_loops(strategy) | fit(strategy) | keyed_workers(strategy)
     else:
         dies = scenario == "killed" and cluster.task_id == 0
         results = fit(strategy, [backup, Kill()][: 1 + dies])

@@ -12,7 +12,7 @@ import tensorflow_recommenders as tfrs
 import tf_keras
 
 from support.reference import MANY_STEPS, assert_close
-from tf_ops import keras2
+from tf_ops import accelerate, keras2
 
 
 class Retrieval(tfrs.Model):
@@ -67,6 +67,23 @@ def train(module, strategy):
     return [each.numpy() for each in model.trainable_weights]
 
 
+def train_on_raw_ids(strategy):
+    """The model passes no `training` to its layers."""
+    with strategy.scope():
+        model = Retrieval()
+        model.users, model.items = (keras2.layers.DynamicEmbedding(99, 8) for _ in range(2))
+        model.compile(optimizer=tf_keras.optimizers.Adagrad(0.3))
+        accelerate(model)
+    users = 2**40 * np.arange(16)
+    dataset = tf.data.Dataset.from_tensors((users, users + 1)).repeat()
+    losses = model.fit(dataset, epochs=4, steps_per_epoch=8, verbose=0).history["loss"]
+    assert losses[-1] < losses[0] / 2, losses
+    model.evaluate(
+        tf.data.Dataset.from_tensors((users + 2, users + 3)).repeat(), steps=1, verbose=0
+    )
+    assert (model.items.stats()["held"], model.items.stats()["step"]) == (16, 32)
+
+
 SERVERS = []
 if __name__ == "__main__":
     chosen = (
@@ -74,3 +91,4 @@ if __name__ == "__main__":
     )
     for ours, stock in zip(train(keras2, chosen), train(tf_keras.optimizers, chosen), strict=True):
         assert_close(ours, stock, MANY_STEPS[tf.float32])
+    train_on_raw_ids(chosen)
