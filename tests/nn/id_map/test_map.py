@@ -75,7 +75,7 @@ class Reference:
 
     def end_step(self):
         self.step += 1
-        if self.step - self.era[0] >= 16 and self.admitted - self.era[1] >= self.capacity / 2:
+        if self.step - self.era[0] >= 16 and self.admitted - self.era[1] >= 3 * self.capacity:
             self.era = (self.step, self.admitted)
             self.uses = {id_: (count // 2, last) for id_, (count, last) in self.uses.items()}
         for id_, (_, last) in list(self.uses.items()):

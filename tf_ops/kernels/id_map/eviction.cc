@@ -5,7 +5,7 @@
 namespace tf_ops::id_map {
 namespace {
 
-constexpr int64_t kChunk = 64, kSample = 4096, kShare = 8, kQueue = kSample / kShare, kAhead = 16;
+constexpr int64_t kChunk = 64, kSample = 4096, kShare = 5, kQueue = kSample / kShare, kAhead = 16;
 
 using Ranked = std::vector<std::pair<uint64_t, uint32_t>>;  // Keys, and their rows.
 
@@ -63,7 +63,7 @@ std::pair<int64_t, int64_t> Victims::NextChunk() {
 bool Victims::Refill(int64_t wanted) {
   next_ = 0;
   queue_.clear();
-  int64_t patience = 3 * kSample / 2 / kChunk;  // Then the threshold is too low for these rows.
+  int64_t patience = 2 * kSample / kChunk;  // Then the threshold is too low for these rows.
   for (; chunks_left_ > 0 && int64_t(queue_.size()) < std::min(wanted, kQueue); --chunks_left_) {
     if (--patience == 0) chunks_left_ = 1;
     const auto [begin, end] = NextChunk();
@@ -77,22 +77,25 @@ bool Victims::Refill(int64_t wanted) {
 }
 
 void Victims::Sample(int64_t wanted) {
-  Ranked sample;
-  sample.reserve(kSample + kChunk);
-  for (chunks_left_ = chunks_; chunks_left_ > 0 && sample.size() < kSample; --chunks_left_) {
+  std::vector<uint64_t> keys(kSample + kChunk);
+  Rows rows(keys.size());
+  int64_t size = 0;
+  for (chunks_left_ = chunks_; chunks_left_ > 0 && size < kSample; --chunks_left_) {
     for (auto [row, end] = NextChunk(); row < end; ++row) {
-      const uint64_t key = ranking_.Key(row);
-      if (key != Ranking::kSpared) sample.emplace_back(key, row);
+      rows[size] = row;
+      keys[size] = ranking_.Key(row);
+      size += keys[size] != Ranking::kSpared;
     }
   }
-  const int64_t size = sample.size();
-  const auto end = sample.begin() + std::min(wanted, chunks_left_ == 0 ? size : size / kShare);
-  std::nth_element(sample.begin(), end, sample.end());
-  std::sort(sample.begin(), end);
-  for (auto each = sample.begin(); each != end; ++each) {
-    queue_.push_back(each->second);
-    threshold_ = each->first;
-  }
+  if (size == 0) return;
+  const bool is_whole = chunks_left_ == 0;
+  const auto last = keys.begin() + std::min(wanted, is_whole ? size : size / kShare) - 1;
+  std::nth_element(keys.begin(), last, keys.begin() + size);
+  threshold_ = *last;
+  const auto is_low = [&](uint32_t row) { return ranking_.Key(row) <= threshold_; };
+  std::copy_if(rows.begin(), rows.begin() + size, std::back_inserter(queue_), is_low);
+  const auto is_lower = [&](uint32_t a, uint32_t b) { return ranking_.Key(a) < ranking_.Key(b); };
+  if (is_whole) std::stable_sort(queue_.begin(), queue_.end(), is_lower);
 }
 
 void EvictByAge(const Arrays& map, const Policy& policy) {

@@ -45,7 +45,7 @@ class Ranking {
 // The rows to evict, one at a time, at a cost that does not grow with the capacity.
 //
 // It ranks a sample of about 4,096 rows, so a map of that size is ranked exactly. If the sample's
-// lowest eighth is not enough, further rows follow that rank as low.
+// lowest fifth is not enough, further rows follow that rank as low.
 class Victims {
  public:
   Victims(const Arrays& map, const Policy& policy);

@@ -5,15 +5,15 @@
 namespace tf_ops::id_map {
 namespace {
 
-// Counts halve once the map has admitted half its capacity. A small map does that in a few steps,
-// and would forget which ids are frequent.
-constexpr int64_t kShortestEra = 16;
+// Counts halve once the map has admitted so many times its capacity. Two to four gave the best
+// models in `python -m tf_ops quality`. A tiny map gets there in a few steps, which is too soon.
+constexpr int64_t kTurnovers = 3, kShortestEra = 16;
 
 void Tick(const Arrays& map) {
   Counters& counters = *map.counters;
   ++counters.step;
   if (counters.step - counters.era_step < kShortestEra) return;
-  if (counters.admitted - counters.era_admitted < (map.capacity() + 1) / 2) return;
+  if (counters.admitted - counters.era_admitted < kTurnovers * map.capacity()) return;
   ++counters.era;
   counters.era_step = counters.step;
   counters.era_admitted = counters.admitted;
@@ -85,13 +85,17 @@ void EndStep(const Arrays& map, const Policy& policy, const Update& update) {
     if (record.state() == State::kNew) stained.push_back(update.changed[i]);
     if (record.has_id() && record.step() < step) record.UseIn(step);
   }
+  int64_t done = 0;
   for (int64_t i = 0; i < update.reset.size; ++i) {
+    Prefetch(&map.records[update.reset[std::min(i + kAhead, update.reset.size - 1)]]);
     Record& record = map.records[update.reset[i]];
     if (!record.is_newcomer()) continue;
+    ++done;
     record.SetState(State::kHeld);
     record.UseIn(step);
   }
   for (const uint32_t row : stained) map.records[row].SetState(State::kNew);
+  if (done == counters.newcomers && stained.empty()) counters.newcomers = 0;
   TidyNewcomers(map);
   counters.phase = kBetweenSteps;
   counters.updated = step;

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tf_ops.python.optim import step
 from tf_ops.python.optim.engine import penalty, rows, turns
 from tf_ops.python.optim.engine.accumulation import Accumulation
 from tf_ops.python.optim.engine.call import Call
@@ -30,7 +29,7 @@ class NewIds:
         variables: Variables,
     ) -> None:
         self._call, self._wrappers = call, wrappers
-        self._grads, self._variables = grads, variables
+        self._grads = {id(var): grad for var, grad in zip(variables, grads, strict=True)}
         self._tables = keyed.tables_of(variables)
         for table in self._tables:
             table.why_not_reset = rows.why_not_resettable(call, table.shards[0])
@@ -43,15 +42,14 @@ class NewIds:
     def around_update(self, accumulation: Accumulation) -> Iterator[list[Write]]:
         """The caller adds the update's writes to the list.
 
-        The tables hear last that their rows are reset. So after a failure they ask for it again.
+        The reset need not wait for the gradients, as no lookup sees what it changes. The tables
+        hear last that it is done, so after a failure they ask for it again.
         """
         writes: list[Write] = []
         found = [table.new_rows() for table in self._tables]
-        parts = [part for _, own in found for part in own]
-        with step.checked(self._grads, self._variables) if parts else contextlib.nullcontext():
-            for part in parts:
-                with accumulation.forgetting(self._call, part.shard, part.rows):
-                    writes += self._reset(part)
+        for part in (part for _, own in found for part in own):
+            with accumulation.forgetting(self._call, part.shard, part.rows):
+                writes += self._reset(part)
         yield writes
         with tf.control_dependencies(writes):
             for table, (reset, _) in zip(self._tables, found, strict=True):
@@ -71,8 +69,7 @@ class NewIds:
         return writes
 
     def _report(self, table: keyed.Keyed, reset: tf.Tensor) -> None:
-        given = {id(var): grad for var, grad in zip(self._variables, self._grads, strict=True)}
-        pairs = [(shard, given.get(id(shard))) for shard in table.shards]
+        pairs = [(shard, self._grads.get(id(shard))) for shard in table.shards]
         changed = [
             gradients.split(local_values(grad)[0])[1] if grad is not None else None
             for _, grad in pairs
