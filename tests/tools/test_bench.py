@@ -2,12 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 from support.processes import python
 from support.sampling import covering
 
 from tf_ops.python.runtime.errors import UsageError
-from tf_ops.python.tools.bench import chart, quality
+from tf_ops.python.tools.bench import chart, keyed_quality, quality
 from tf_ops.python.tools.bench.run import all_rows
 
 NAMES = [row.name for row in all_rows()]
@@ -52,7 +53,24 @@ def test_quality_reads_histories_and_prints_every_mode(tmp_path, capsys, monkeyp
     monkeypatch.setattr(
         quality, "train", lambda _, decay, l2, mode, seed: (aucs[mode] if decay or l2 else 0.5, 1)
     )
+    monkeypatch.setattr(keyed_quality, "run", lambda auc: None)
     quality.run(tmp_path / "users")
     assert capsys.readouterr().out.count("80% of the gain, target 70%: met") == 2
     with pytest.raises(UsageError, match="Cannot read"):
         quality.run(tmp_path / "missing")
+
+
+def test_hashed_table_takes_as_many_bytes_as_the_keyed_one():
+    def size(make):
+        table = make(1000)
+        table(np.array([1]))
+        return sum(x.numpy().nbytes * (3 if x.trainable else 1) for x in table.weights)
+
+    assert 0 <= size(keyed_quality.keyed()) - size(keyed_quality.hashed) < 3 * 4 * 16  # One row.
+
+
+@pytest.mark.full_only
+def test_keyed_table_beats_hashing_on_the_drifting_stream():
+    tables = keyed_quality.keyed(), keyed_quality.hashed, keyed_quality.keyed(None)
+    evicting, hashed, full = (keyed_quality.loss_on_a_stream(make, 0) for make in tables)
+    assert evicting < min(hashed, full)

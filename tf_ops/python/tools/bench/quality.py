@@ -1,4 +1,4 @@
-"""`python -m tf_ops quality`: how much of regularization's gain the lazy updates keep."""
+"""`python -m tf_ops quality`: what lazy updates and raw ids do to a model's held-out quality."""
 
 import statistics
 import time
@@ -9,6 +9,8 @@ import numpy as np
 
 import tf_ops
 from tf_ops.python.runtime.errors import UsageError
+from tf_ops.python.tools.bench import keyed_quality
+from tf_ops.python.tools.bench.keyed_quality import MakeTable
 from tf_ops.python.tools.bench.sizes import size
 
 EPOCHS, SEEDS, BATCH, NEGATIVES, TARGET = size(20, 1), size(3, 1), 1024, 20, 0.7
@@ -35,11 +37,13 @@ class Histories:
         self.training, self.held_out = pairs[~is_last], pairs[is_last]
 
 
-def ranker(data: Histories, decay: float | None, l2: float) -> keras.Model:
+def ranker(
+    data: Histories, decay: float | None, l2: float, make: MakeTable | None = None
+) -> keras.Model:
     """Its output is how much more a user likes one item than another."""
-    ids, penalty = keras.Input([3], dtype="int32"), keras.regularizers.L2(l2) if l2 else None
+    ids, penalty = keras.Input([3], dtype="int64"), keras.regularizers.L2(l2) if l2 else None
     users, items = (
-        keras.layers.Embedding(rows, 16, embeddings_regularizer=penalty)
+        make(rows) if make else keras.layers.Embedding(rows, 16, embeddings_regularizer=penalty)
         for rows in (data.users, data.items)
     )
     margin = keras.ops.sum(users(ids[:, 0]) * (items(ids[:, 1]) - items(ids[:, 2])), 1)
@@ -50,15 +54,20 @@ def ranker(data: Histories, decay: float | None, l2: float) -> keras.Model:
 
 
 def train(
-    data: Histories, decay: float | None, l2: float, mode: str, seed: int
+    data: Histories,
+    decay: float | None,
+    l2: float,
+    mode: str,
+    seed: int,
+    make: MakeTable | None = None,
 ) -> tuple[float, float]:
     """The held-out AUC against random items, and the seconds of a step."""
     keras.utils.set_random_seed(seed)
-    model, random = ranker(data, decay, l2), np.random.default_rng(seed)
+    model, random = ranker(data, decay, l2, make), np.random.default_rng(seed)
     tf_ops.accelerate(model, lazy=MODES[mode])  # type: ignore[arg-type]
 
     def with_negatives(pairs: np.ndarray) -> np.ndarray:
-        return np.c_[pairs, random.integers(0, data.items, len(pairs))].astype("int32")
+        return np.c_[pairs, random.integers(0, data.items, len(pairs))]
 
     times = []
     for _ in range(EPOCHS):
@@ -95,3 +104,4 @@ def run(file: Path) -> None:
                 verdict = f", target {TARGET:.0%}: {'met' if share >= TARGET else 'MISSED'}"
                 print(f"  {share:.0%} of the gain{verdict if mode == 'lazy' else ''}", end="")
     print()
+    keyed_quality.run(lambda make, seed: train(data, 0.2, 0.0, "lazy", seed, make)[0])

@@ -17,6 +17,7 @@ from tf_ops.python.tools.bench import (
     accelerate_rows,
     embedding_rows,
     fit_rows,
+    keyed_rows,
     loss_rows,
     op_rows,
     optimizer_rows,
@@ -34,6 +35,7 @@ def all_rows() -> list[Row]:
         *fit_rows.rows(),
         *accelerate_rows.rows(),
         *embedding_rows.rows(),
+        *keyed_rows.rows(),
         *op_rows.rows(),
     ]
 
