@@ -15,6 +15,7 @@ from tf_ops.python.convert.optimizers import is_keras_2
 from tf_ops.python.convert.report import Report, listed
 from tf_ops.python.convert.tables import TABLES, Tables, is_lazy
 from tf_ops.python.nn.head.layers import REFUSAL, CannotFuse
+from tf_ops.python.nn.id_map.layer import Dynamic
 from tf_ops.python.optim.engine.settings import Lazy, checked_lazy
 from tf_ops.python.runtime import copy_on_read, devices
 
@@ -175,7 +176,8 @@ def _report_settings(model: keras.Model, tables: Tables, report: Report) -> None
     embeddings = [x for x in tables.layers() if isinstance(x, tables.stock.layers.Embedding)]
     untied = [each for each in embeddings if tables.is_table(each) and each.trainable]
     members = in_place.members_of(model)
-    if untied and not any(map(is_lazy, members)):
+    is_keyed = any(isinstance(each, Dynamic) and each.trainable for each in tables.layers())
+    if (untied or is_keyed) and not any(map(is_lazy, members)):
         note = (
             "Momentum, decay, L2, averages and constraints visit every row of a table in each step."
         )

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_ops.nn import IdMap
 from tf_ops.optimizers import Adam
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf_calls import our_op_in
@@ -55,7 +56,7 @@ def uses(public: Any) -> Uses:
     return found
 
 
-def _runs(public: Any) -> Iterable[tuple[str, Callable[[], None]]]:
+def _runs(public: Any) -> Iterable[tuple[str, Callable[[], object]]]:
     if not hasattr(public, "apply_gradients"):
         return [("", _call(public))]
     if inspect.isclass(public):
@@ -99,7 +100,7 @@ def _step(optimizer: Any) -> Callable[[], None]:
     return run
 
 
-def _call(public: Any) -> Callable[[], None]:
+def _call(public: Any) -> Callable[[], object]:
     var = tf.Variable([[1.0, 2.0]])
     labels = [[0.0, 1.0]] if public.__name__.startswith(("softmax", "Categorical")) else [0]
     samples = {"labels": labels, "kernel": tf.eye(2), "indices": [0], "updates": 1.0}
@@ -108,7 +109,10 @@ def _call(public: Any) -> Callable[[], None]:
     if keras.Layer in getattr(public, "__mro__", ()):
         layer = public(1, 2)
         layer.build()
-        var = layer.embeddings
+        (var,) = layer.trainable_weights
+    elif public is IdMap:
+        id_map = IdMap(1)
+        return lambda: (id_map(ids, training=True), id_map.end_step(lambda _: None))
 
     def run() -> None:
         with tf.GradientTape() as tape:
