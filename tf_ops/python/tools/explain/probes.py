@@ -112,12 +112,14 @@ def _call(public: Any) -> Callable[[], object]:
         (var,) = layer.trainable_weights
     elif public is IdMap:
         id_map = IdMap(1)
-        return lambda: (id_map(ids, training=True), id_map.end_step(lambda _: None))
 
     def run() -> None:
         with tf.GradientTape() as tape:
             if isinstance(var, keras.Variable):
                 result = layer(ids)
+            elif public is IdMap:
+                id_map(ids, training=True)
+                return id_map.end_step(lambda _: None)
             elif public.__name__[0].isupper():
                 result = public(from_logits=True)(labels, var)
             else:
