@@ -27,6 +27,7 @@ def tensorflow_objects():
     from tensorflow.python.distribute import distribute_lib
     from tensorflow.python.training import optimizer
 
+    yield from (private_tf.cond_v2, private_tf.while_v2)
     yield from (optimizer, distribute_lib, tf.function(lambda: None))
     for cls in private_tf.PREPARED:
         takes = {"MomentumOptimizer": [0.9], "AdagradDAOptimizer": [tf.Variable(0, dtype="int64")]}

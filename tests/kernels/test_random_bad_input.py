@@ -92,7 +92,8 @@ def valid_call_of_a_map(name):
         "IdMapFind": {"ids": IDS},
         "IdMapAdmit": {"ids": IDS, "rows": IDS},
         "IdMapMarkWritten": {"rows": IDS},
-        "IdMapEndStep": {"reset": IDS, "changed": IDS},
+        "IdMapEndStep": {"reset": IDS, "changed": IDS, "stamp": ones(1, dtype="int64")},
+        "IdMapNewcomers": {"stamp": ones(1, dtype="int64")},
     }
     variables = {key: array.view(Var) for key, array in empty.items()}
     attributes = {"keep": 0} if name == "IdMapEvict" else {}
@@ -102,6 +103,8 @@ def valid_call_of_a_map(name):
 def is_valid_anyway(name, argument, bad):
     """A map takes any ids, any guesses of their rows, and lists of rows of any length."""
     is_any = name == "IdMapFind" or (bad.shape == IDS.shape and name.startswith("IdMap"))
+    if argument == "sightings":
+        return bad.shape == (8, 8)
     if argument == "newcomers":  # None of them is in use.
         return bad.shape == IDS.shape
     if argument == "ids" or (name, argument) == ("IdMapAdmit", "rows"):

@@ -229,3 +229,12 @@ def test_float_ids_are_refused_and_narrow_ones_warn(version):
 def test_bad_arguments(arguments, words):
     with pytest.raises(ValueError, match=words):
         tf_ops.layers.DynamicEmbedding(**{"capacity": 3, "output_dim": WIDTH} | arguments).stats()
+
+
+@either_keras
+def test_float_data_behind_an_integer_input_is_refused_where_it_merges(version):
+    model, table = model_of(version)
+    model.fit(np.float64([[1, 2**24 - 1]]), np.ones(1), verbose=0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Pass the data as int64"):
+        model.fit(np.float64([[10**9, 10**9 + 1]]), np.ones(1), verbose=0)
+    assert table.items().ids.tolist() == [1, 2**24 - 1]

@@ -350,3 +350,61 @@ def test_keras_2_optimizer_under_loss_scaling():
     train(model, 0, 6)
     train(plain, 0, 6)
     np.testing.assert_equal(table.items(), expected.items())
+
+
+@either_keras
+def test_weights_that_go_back_without_the_optimizer(version):
+    """As `EarlyStopping(restore_best_weights=True)` takes them."""
+    model, table = model_of(version, lambda ours: ours.Adagrad(0.1), capacity=2)
+
+    def fit(ids, target):
+        model.fit(np.array([ids] * 3), np.full([3, 1], target), 1, verbose=0)
+
+    fit([1, 2], 1.0)
+    best = model.get_weights()
+    fit([3, 4], 1000.0)
+    model.set_weights(best)
+    fit([1, 2], 1.0)
+    fit([1, 2], 1.0)
+    (sums,) = (x.numpy() for x in model.optimizer.variables if x.shape == table.rows.shape)
+    assert sums[1:].max() < 10  # Those of the other ids are above 100,000.
+    with pytest.raises(ValueError, match="back from step 6 to step 3"):
+        table.items(since=6)
+    assert len(table.items(since=3).ids) == len(table.items(since=7).ids) == 2
+
+
+@either_keras
+def test_weights_that_go_back_with_the_optimizer_resume_exactly(version, tmp_path):
+    model, _ = model_of(version, capacity=8)
+    train(model, 0, 5)
+    model.save_weights(str(tmp_path / "a.weights.h5"))
+    train(model, 5, 12)
+    expected = state_of(model)
+    model.load_weights(str(tmp_path / "a.weights.h5"))
+    train(model, 5, 12)
+    np.testing.assert_equal(state_of(model), expected)
+
+
+@either_keras
+def test_stock_averages_are_refused(version):
+    stock = KERASES[version][0]
+    model, _ = model_of(version, lambda _: stock.optimizers.Adam(use_ema=True), evict=None)
+    with pytest.raises(ValueError, match=r"Adam averages the rows of table.*accelerate"):
+        train(model, 0, 1)
+
+
+def test_steps_of_a_stock_optimizer_count_inside_a_loop():
+    model, table = model_of("tf_keras", capacity=99, evict=None)
+    model.compile(tf_keras.optimizers.SGD(), "mse", steps_per_execution=4)
+    train(model, 0, 10)
+    assert table.stats()["step"] == 10
+
+
+def test_changes_include_a_stock_update_without_admission():
+    table = new_table(9, evict=None)
+    step(table, optimizers.SGD(), [1, 2])
+    server = Server(table)
+    with tf.GradientTape() as tape:
+        vectors = table(np.array([1]), training=False)
+    keras.optimizers.SGD().apply([tape.gradient(vectors, table.rows)], [table.rows])
+    assert 1 in server.update(table).ids

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from support import keyed_resume
 from support.keyed import KERASES, WIDTH, as_dict, model_of, state_of, train
 from support.processes import ROOT, python
@@ -169,3 +170,20 @@ def test_trained_export_serves_strings_without_tf_ops(tmp_path):
     python(ROOT / "tests/support/serve.py", tmp_path)
     for name, values in expected.items():
         assert_close(np.load(tmp_path / f"result_export_{name}.npy"), values, ONE_STEP[tf.float32])
+
+
+def test_subclassed_keras_2_model_loads_whole(tmp_path):
+    class Model(tf_keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.table = tf_ops.keras2.layers.DynamicEmbedding(4, 1, padding_id=0)
+
+        def call(self, ids):
+            return self.table(ids)
+
+    model, ids = Model(), np.array([[2**40], [3]])
+    model.compile(tf_ops.keras2.SGD(), "mse")
+    model.fit(ids, np.ones([2, 1, 1]), epochs=2, verbose=0)
+    model.save(tmp_path / "a.keras")
+    loaded = tf_keras.models.load_model(tmp_path / "a.keras", {"Model": Model})
+    np.testing.assert_array_equal(loaded(ids), model(ids))

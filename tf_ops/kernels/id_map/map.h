@@ -28,7 +28,7 @@ struct Policy {
 struct Update {
   Span<const int64_t> reset, changed;  // Rows.
   bool sweeps = false;
-  int64_t lag = 0;
+  int64_t lag = 0, stamp = 0;
 };
 
 using Rows = std::vector<uint32_t>;
@@ -43,6 +43,7 @@ void Admit(const Arrays& map, const Policy& policy, Span<const int64_t> ids, con
 
 // steps.cc
 Rows Newcomers(const Arrays& map, bool unwritten_only);
+Rows RowsWithIds(const Arrays& map);
 void MarkWritten(const Arrays& map, Span<const int64_t> rows);
 void BeginStep(const Arrays& map, const Policy& policy);
 void CountStep(const Arrays& map);

@@ -42,6 +42,13 @@ Rows Newcomers(const Arrays& map, bool unwritten_only) {
                                                                                         : other;
 }
 
+Rows RowsWithIds(const Arrays& map) {
+  Rows rows;
+  for (int64_t row = 1; row < map.records.size; ++row)
+    if (map.records[row].has_id()) rows.push_back(row);
+  return rows;
+}
+
 void MarkWritten(const Arrays& map, Span<const int64_t> rows) {
   for (int64_t i = 0; i < rows.size; ++i) {
     Record& record = map.records[rows[i]];
@@ -99,6 +106,7 @@ void EndStep(const Arrays& map, const Policy& policy, const Update& update) {
   TidyNewcomers(map);
   counters.phase = kBetweenSteps;
   counters.updated = step;
+  counters.stamp = update.stamp;
   counters.lag = std::max(counters.lag, update.lag);
   if (update.sweeps) counters.swept = step;
   EvictByAge(map, policy);

@@ -17,10 +17,12 @@ from tensorflow.python.distribute import distribute_lib, sharded_variable
 from tensorflow.python.eager import forwardprop, forwardprop_util, record
 from tensorflow.python.framework import auto_control_deps_utils, op_def_registry
 from tensorflow.python.ops import (
+    cond_v2,
     gradients_util,
     resource_variable_ops,
     state_ops,
     variables,
+    while_v2,
 )
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
@@ -179,10 +181,10 @@ def in_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
 
 
-def in_control_flow() -> bool:
-    """Whether this is traced as the body of a loop or a branch."""
+def is_deriving_control_flow() -> bool:
+    """Whether this is traced as the gradient of a loop's body or of a branch."""
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    return getattr(graph, "is_control_flow_graph", False)
+    return isinstance(graph, while_v2._WhileBodyGradFuncGraph | cond_v2._CondGradFuncGraph)
 
 
 def at_its_bound(x: tf.Tensor) -> tf.Tensor:

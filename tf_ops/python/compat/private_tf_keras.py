@@ -272,3 +272,8 @@ def store_optimizer_as_it_is(model: Any) -> None:
     config = model._compile_config.config
     if isinstance(config["optimizer"], str | dict):
         config["optimizer"] = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+
+
+def is_building_by_a_call() -> bool:
+    """Whether `Model.build` is calling a subclassed model on placeholders, which are floats."""
+    return getattr(tf.compat.v1.get_default_graph(), "name", None) == "build_graph"

@@ -13,6 +13,7 @@ from tf_ops.python.runtime.nesting import within
 from tf_ops.python.runtime.types import Write
 
 _LINK = "tf_ops_keyed_table"
+_AVERAGING = ("Lookahead", "MovingAverage", "SWA", "ScheduleFreeAdamW")
 
 
 class NewRows(NamedTuple):
@@ -43,12 +44,17 @@ class Keyed(abc.ABC):
             setattr(shard, _LINK, self)
 
     @abc.abstractmethod
-    def new_rows(self) -> tuple[tf.Tensor, list[NewRows]]:
-        """Those of the whole table, and of each shard."""
+    def new_rows(self, stamp: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[NewRows]]:
+        """Those of the whole table, and of each shard. `stamp` holds the optimizer's counter."""
 
     @abc.abstractmethod
     def end_step(
-        self, reset: tf.Tensor, changed: Sequence[tf.Tensor | None], sweeps: bool, lag: int
+        self,
+        reset: tf.Tensor,
+        changed: Sequence[tf.Tensor | None],
+        stamp: Sequence[tf.Tensor],
+        sweeps: bool,
+        lag: int,
     ) -> Write:
         """As the op IdMapEndStep, with any rows that have changed in each shard."""
 
@@ -89,6 +95,22 @@ def check_can_reset(name: str, optimizer: object, by_callback: bool = False) -> 
         cls = type(every[-1])
         package = "legacy" if "legacy" in cls.__module__ else cls.__module__.partition(".")[0]
         raise refusal(name, f"The {package} {cls.__name__} cannot.", by_callback)
+
+
+def check_keeps_no_copy(name: str, optimizer: object) -> None:
+    """For a table that does not evict. An average of a row must start at its id's first vector."""
+    every = list(within(optimizer))
+    copying = [
+        each
+        for each in every
+        if getattr(each, "use_ema", False) or type(each).__name__ in _AVERAGING
+    ]
+    if copying and not any(hasattr(each, "engine") for each in every):
+        raise ValueError(
+            f"{type(copying[0]).__name__} averages the rows of {name}, and would mix a new id's "
+            "vector with the zeros that its row held before. Call `tf_ops.accelerate(model)` after "
+            "`compile`, or use the optimizer's twin from tf_ops.optimizers or tf_ops.keras2."
+        )
 
 
 def refusal(name: str, problem: str, by_callback: bool = False) -> ValueError:

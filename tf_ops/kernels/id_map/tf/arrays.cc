@@ -37,27 +37,6 @@ absl::Status CheckVector(const Tensor& tensor, int i, int64_t size) {
                  size, "].");
 }
 
-// What the process remembers of a map, for as long as the variable of its counters lives.
-struct Known {
-  explicit Known(tensorflow::Var* variable) : counters(variable) {}
-
-  const tensorflow::core::WeakPtr<tensorflow::Var> counters;
-  std::mutex mutex;  // Readers of the map come at the same time.
-  Buffers checked = {};
-  cpu::HugePageMover pages;
-};
-
-Known& KnownOf(tensorflow::Var* counters) {
-  static auto& maps = *new std::map<tensorflow::Var*, Known>;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  const auto found = maps.find(counters);
-  if (found != maps.end() && found->second.counters.GetNewRef()) return found->second;
-  for (auto each = maps.begin(); each != maps.end();)
-    each = each->second.counters.GetNewRef() ? std::next(each) : maps.erase(each);
-  return maps.try_emplace(counters, counters).first->second;
-}
-
 }  // namespace
 
 Span<const int64_t> Values(const Tensor& tensor) {
@@ -96,7 +75,45 @@ absl::StatusOr<Arrays> View(const std::function<const Tensor&(int)>& tensor) {
   return map;
 }
 
+// What the process remembers of a map, for as long as the variable of its counters lives.
+struct LockedMap::Known {
+  explicit Known(tensorflow::Var* variable) : counters(variable) {}
+
+  const tensorflow::core::WeakPtr<tensorflow::Var> counters;
+  std::mutex mutex;  // Readers of the map come at the same time.
+  Buffers checked = {};
+  cpu::HugePageMover pages;
+  Counters last = {};
+  Rewinds rewinds;
+
+  void See(const Counters& now) {
+    if (now.step < last.step) {
+      rewinds.after = rewinds.until == 0 ? now.step : std::min(rewinds.after, now.step);
+      rewinds.until = std::max(rewinds.until, last.step);
+      rewinds.has_undone_evictions |= now.evicted != last.evicted;
+    }
+    last = now;
+  }
+};
+
+LockedMap::Known& LockedMap::KnownOf(tensorflow::Var* counters) {
+  static auto& maps = *new std::map<tensorflow::Var*, Known>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const auto found = maps.find(counters);
+  if (found != maps.end() && found->second.counters.GetNewRef()) return found->second;
+  for (auto each = maps.begin(); each != maps.end();)
+    each = each->second.counters.GetNewRef() ? std::next(each) : maps.erase(each);
+  return maps.try_emplace(counters, counters).first->second;
+}
+
 LockedMap::LockedMap(tensorflow::OpKernelContext* context) : variables_(context, kNames, kDtypes) {}
+
+LockedMap::~LockedMap() {
+  if (written_) known_->last = *written_;
+}
+
+Rewinds& LockedMap::rewinds() const { return known_->rewinds; }
 
 absl::StatusOr<Arrays> LockedMap::Open(LockedVariables::Mode mode, Device& device) {
   const auto tensor = [&](int i) -> const Tensor& { return variables_.input(i); };
@@ -108,10 +125,14 @@ absl::StatusOr<Arrays> LockedMap::Open(LockedVariables::Mode mode, Device& devic
   TF_RETURN_IF_ERROR(variables_.Lock(mode));
   const auto map = View(tensor);
   TF_RETURN_IF_ERROR(map.status());
-  Known& known = KnownOf(variables_.resource(0));
+  Known& known = *(known_ = &KnownOf(variables_.resource(0)));
   const std::lock_guard lock(known.mutex);
   known.checked == buffers() ? CheckCounters(*map) : Check(*map);
-  if (mode == LockedVariables::kWrite) TF_RETURN_IF_ERROR(variables_.MakeWritable(device));
+  known.See(*map->counters);
+  if (mode == LockedVariables::kWrite) {
+    TF_RETURN_IF_ERROR(variables_.MakeWritable(device));
+    written_ = static_cast<const Counters*>(tensor(0).data());
+  }
   known.checked = buffers();
   for (const int i : {1, 2, 3}) known.pages.Visit(i, tensor(i).data(), tensor(i).TotalBytes());
   return View(tensor);

@@ -19,6 +19,12 @@ absl::StatusOr<Span<Record>> ViewRecords(const tensorflow::Tensor& records);
 // It checks the shapes. tensor(i) is the i-th array.
 absl::StatusOr<Arrays> View(const std::function<const tensorflow::Tensor&(int)>& tensor);
 
+// What a restore has taken back, in this process. The map's own variables cannot know that.
+struct Rewinds {
+  int64_t after = 0, until = 0;       // These steps may have happened twice.
+  bool has_undone_evictions = false;  // Since the last update.
+};
+
 // A map's variables under their locks.
 //
 // A checkpoint or an assignment can put anything into them, and gives them a new buffer. So the
@@ -27,11 +33,21 @@ class LockedMap {
  public:
   explicit LockedMap(tensorflow::OpKernelContext* context);
 
+  ~LockedMap();
+
   // Throws Spoiled.
   absl::StatusOr<Arrays> Open(LockedVariables::Mode mode, Device& device);
 
+  // Once it is open. Only a writer may change them.
+  Rewinds& rewinds() const;
+
  private:
+  struct Known;
+  static Known& KnownOf(tensorflow::Var* counters);
+
   LockedVariables variables_;
+  Known* known_ = nullptr;
+  const Counters* written_ = nullptr;
 };
 
 }  // namespace tf_ops::id_map

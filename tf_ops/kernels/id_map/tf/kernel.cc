@@ -54,7 +54,8 @@ struct Call {
   OpKernelContext* context;
   const Attrs& attrs;
   cpu::Pool pool;
-  Arrays map;  // For an op that takes a map's variables.
+  Arrays map;  // These two are for an op that takes a map's variables.
+  Rewinds* rewinds;
 
   // The inputs after those variables.
   const Tensor& Input(int i) const { return context->input(kArrays + i); }
@@ -92,8 +93,19 @@ absl::Status RunAdmit(const Call& call) {
   return absl::OkStatus();
 }
 
+// Empty if it is not known.
+absl::StatusOr<Span<const int64_t>> Stamp(const Tensor& stamp) {
+  if (stamp.dims() == 1 && stamp.NumElements() <= 1) return Values(stamp);
+  return Invalid("stamp has shape ", stamp.shape().DebugString(), ", but must have [0] or [1].");
+}
+
 absl::Status RunNewcomers(const Call& call) {
-  const Rows found = Newcomers(call.map, call.attrs.unwritten_only);
+  const auto stamp = Stamp(call.Input(0));
+  TF_RETURN_IF_ERROR(stamp.status());
+  const bool are_all = call.rewinds->has_undone_evictions && stamp->size == 1 &&
+                       (*stamp)[0] != call.map.counters->stamp;
+  const Rows found =
+      are_all ? RowsWithIds(call.map) : Newcomers(call.map, call.attrs.unwritten_only);
   const auto is_new = [&](uint32_t row) { return call.map.records[row].state() == State::kNew; };
   const int64_t size = found.size(), count = std::count_if(found.begin(), found.end(), is_new);
   int64_t *rows, *unwritten, *ids;
@@ -123,7 +135,11 @@ absl::Status RunCountStep(const Call& call) {
 absl::Status RunEndStep(const Call& call) {
   TF_RETURN_IF_ERROR(CheckRows("reset", call.Input(0), call.map.records.size));
   TF_RETURN_IF_ERROR(CheckRows("changed", call.Input(1), call.map.records.size));
+  const auto stamp = Stamp(call.Input(2));
+  TF_RETURN_IF_ERROR(stamp.status());
+  call.rewinds->has_undone_evictions = false;
   Update update = call.attrs.update;
+  if (stamp->size == 1) update.stamp = std::clamp<int64_t>((*stamp)[0], 0, kLastStep) + 1;
   update.reset = Values(call.Input(0));
   update.changed = Values(call.Input(1));
   EndStep(call.map, call.attrs.policy, update);
@@ -132,6 +148,14 @@ absl::Status RunEndStep(const Call& call) {
 
 absl::Status RunEvict(const Call& call) {
   EvictNow(call.map, call.attrs.policy, call.attrs.keep);
+  return absl::OkStatus();
+}
+
+absl::Status RunRewinds(const Call& call) {
+  int64_t* steps;
+  TF_RETURN_IF_ERROR(Allocate(call, 0, {2}, &steps));
+  steps[0] = call.rewinds->after;
+  steps[1] = call.rewinds->until;
   return absl::OkStatus();
 }
 
@@ -167,7 +191,8 @@ class MapKernel : public Kernel {
       LockedMap locked(context);
       const auto map = locked.Open(
           kAccess == kWrites ? LockedVariables::kWrite : LockedVariables::kRead, device);
-      return map.ok() ? kRun({context, attrs_, device.Threads(), *map}) : map.status();
+      return map.ok() ? kRun({context, attrs_, device.Threads(), *map, &locked.rewinds()})
+                      : map.status();
     } catch (const Spoiled& spoiled) {
       return Invalid("the map from ids to rows is spoiled: ", spoiled.what,
                      ". Load it from a sound file.");
@@ -186,6 +211,7 @@ class MapKernel : public Kernel {
   Register<MapKernel<RunCountStep, kWrites>>("TfOps>IdMapCountStep", never);
   Register<MapKernel<RunEndStep, kWrites>>("TfOps>IdMapEndStep", never);
   Register<MapKernel<RunEvict, kWrites>>("TfOps>IdMapEvict", never);
+  Register<MapKernel<RunRewinds, kReads>>("TfOps>IdMapRewinds", never);
   Register<MapKernel<RunCheck, kNoVariables>>("TfOps>IdMapCheck", never);
   Register<MapKernel<RunBuildIndex, kNoVariables>>("TfOps>IdMapBuildIndex", never);
   return true;

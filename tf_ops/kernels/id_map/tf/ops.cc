@@ -72,6 +72,7 @@ refused: How often one has after it.
 
 TF_OPS_REGISTER_OP("TfOps>IdMapNewcomers")
     .TF_OPS_ID_MAP_INPUTS("resource")
+    .Input("stamp: int64")
     .Attr("unwritten_only: bool = false")
     .Output("rows: int64")
     .Output("unwritten_rows: int64")
@@ -80,6 +81,8 @@ TF_OPS_REGISTER_OP("TfOps>IdMapNewcomers")
     .Doc(R"(
 Lists the rows that have got a new id and must be reset, in ascending order. It changes nothing.
 
+stamp: The optimizer's step counter as a vector, or an empty vector. If a restore has undone
+  evictions in the map but not in the optimizer, any row may have another id's state, so all are listed.
 unwritten_only: Leaves the others out of `rows` too.
 unwritten_rows: Those of them that do not have their first vector yet.
 unwritten_ids: The ids of those.
@@ -104,6 +107,7 @@ TF_OPS_REGISTER_OP("TfOps>IdMapEndStep")
     .TF_OPS_ID_MAP_INPUTS("resource")
     .Input("reset: int64")
     .Input("changed: int64")
+    .Input("stamp: int64")
     .Attr("sweeps: bool = false")
     .Attr("lag: int >= 0 = 0")
     .Attr("max_age: int >= 0 = 0")
@@ -114,6 +118,7 @@ Notes what an optimizer has done, and counts its step unless IdMapCountStep has.
 
 reset: The newcomers whose weights and state were reset before the update.
 changed: The rows that had a gradient.
+stamp: What IdMapNewcomers got in this step.
 sweeps: Whether other rows may have changed too.
 lag: By how many steps the update of those rows may come later.
 max_age: Unless it is 0, ids are evicted that were last used more than so many steps ago. A large
@@ -131,6 +136,14 @@ TF_OPS_REGISTER_OP("TfOps>IdMapEvict")
 Evicts all ids older than `max_age`, and then the least used until `keep` are left.
 
 It spares the same rows as IdMapAdmit.
+)");
+
+TF_OPS_REGISTER_OP("TfOps>IdMapRewinds")
+    .TF_OPS_ID_MAP_INPUTS("resource")
+    .Output("steps: int64")
+    .SetShapeFn(AllVectors)
+    .Doc(R"(
+Gives the earliest step that a restore in this process has gone back to, and the last that one has undone.
 )");
 
 TF_OPS_REGISTER_OP("TfOps>IdMapCheck")

@@ -7,6 +7,8 @@ import tensorflow as tf
 from tf_ops.python.runtime.types import AnyTensor, TensorLike
 
 _FINGERPRINTS = 2**63 - 1
+_KEEP_VALUES = {"Cast", "ExpandDims", "Identity", "Reshape", "Squeeze", "StridedSlice"}
+_EXACT_BELOW = {tf.float16: 2**11, tf.bfloat16: 2**8, tf.float32: 2**24, tf.float64: 2**53}
 
 
 def check_dtype(dtype: tf.DType, padding_id: int | str | bytes | None = None) -> None:
@@ -40,3 +42,25 @@ def on_values(function: Callable[[tf.Tensor], tf.Tensor], x: AnyTensor) -> AnyTe
     if isinstance(x, tf.RaggedTensor):
         return x.with_flat_values(function(x.flat_values))
     return x.with_values(function(x.values)) if isinstance(x, tf.SparseTensor) else function(x)
+
+
+def unless_merged(ids: tf.Tensor) -> tf.Tensor:
+    """The same ids, after a check of any floats that a graph has cast them from.
+
+    Keras casts data to the dtype of its `Input`, and float64 to float32 before that.
+    """
+    source = ids
+    while not tf.executing_eagerly() and tf.is_symbolic_tensor(source):
+        if source.op.type not in _KEEP_VALUES:
+            break
+        source = source.op.inputs[0]
+        if source.dtype.is_floating:
+            exact = _EXACT_BELOW[source.dtype]
+            largest = tf.reduce_max(tf.abs(ids))
+            problem = (
+                f"The ids were {source.dtype.name} before Keras cast them, which merges ids from "
+                f"{exact:,} on. Pass the data as int64. The largest id is"
+            )
+            with tf.control_dependencies([tf.Assert(largest < exact, [problem, largest])]):
+                return tf.identity(ids)
+    return ids

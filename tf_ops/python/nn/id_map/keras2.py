@@ -10,7 +10,7 @@ from tf_ops.python.runtime.types import AnyTensor, Shape
 # isort: split
 import tf_keras
 
-from tf_ops.python.compat import private_keras
+from tf_ops.python.compat import private_keras, private_tf_keras
 from tf_ops.python.nn.id_map.layer import Dynamic
 
 
@@ -41,12 +41,18 @@ class DynamicEmbedding(Dynamic, tf_keras.layers.Layer):
     def call(
         self, inputs: AnyTensor, weights: AnyTensor | None = None, training: bool | None = None
     ) -> AnyTensor:
+        if private_tf_keras.is_building_by_a_call():
+            return self._for_its_shape(inputs, weights)
         return self._look_up(inputs, weights, training)
 
     def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:
         spec = getattr(inputs, "type_spec", None) or tf.type_spec_from_value(inputs)
         is_dense = isinstance(spec, tf.TensorSpec)
-        return self._mask_of(inputs, tf.not_equal, tf.reduce_any) if is_dense else None
+        return (
+            self._mask_of(inputs, tf.not_equal, tf.reduce_any)
+            if is_dense and not spec.dtype.is_floating
+            else None
+        )
 
     def compute_output_shape(self, input_shape: Shape) -> tf.TensorShape:
         return tf.TensorShape(self._output_shape(input_shape))

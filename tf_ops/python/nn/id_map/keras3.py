@@ -72,15 +72,14 @@ class DynamicEmbedding(Dynamic, keras.layers.Layer):
         if not private_keras.is_stateless():
             return self._look_up(inputs, weights, training)
         if private_keras.is_symbolic():  # Under a strategy, Keras averages the ids for this call.
-            rows = ids.on_values(lambda each: tf.zeros(tf.shape(each), tf.int64), inputs)
-        elif training and self.trainable:
+            return self._for_its_shape(inputs, weights)
+        if training and self.trainable:
             raise ValueError(
                 f"{self.name} admits ids in place, so `stateless_call` cannot train it."
             )
-        else:
-            arrays = {name: tf.convert_to_tensor(getattr(self, name)) for name in layout.NAMES}
-            find = functools.partial(by_stock.find, padding_id=self._options.padding, **arrays)
-            rows = ids.on_values(lambda each: find(ids=ids.as_integers(each)), inputs)
+        arrays = {name: tf.convert_to_tensor(getattr(self, name)) for name in layout.NAMES}
+        find = functools.partial(by_stock.find, padding_id=self._options.padding, **arrays)
+        rows = ids.on_values(lambda each: find(ids=ids.as_integers(each)), inputs)
         return self._vectors_in(Table(self.rows, autocast=False), rows, weights)
 
     def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:

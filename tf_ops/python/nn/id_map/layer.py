@@ -144,11 +144,13 @@ class Dynamic(KnowsItsCapacity):
             training = table.is_watched()
         if not self.trainable or private_tf.is_saving():
             training = False
+        if self.trainable and training is False and table.is_watched():
+            table.map.may_change_unseen = True
         ids = raw_ids.on_values(raw_ids.as_integers, ids)
 
         def train(values: tf.Tensor) -> tf.Tensor:
             self._check_optimizer()
-            return table.find_and_admit(values)
+            return table.find_and_admit(raw_ids.unless_merged(values))
 
         def rows_of(values: tf.Tensor) -> tf.Tensor:
             if tf.is_tensor(training):
@@ -158,11 +160,17 @@ class Dynamic(KnowsItsCapacity):
         result = self._vectors_in(table.table(), raw_ids.on_values(rows_of, ids), weights)
         return table.counting_the_step(result) if tf.is_tensor(training) or training else result
 
+    def _for_its_shape(self, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
+        """For a call in which Keras only builds a model, perhaps on floats."""
+        rows = raw_ids.on_values(lambda each: tf.zeros(tf.shape(each), tf.int64), ids)
+        return self._vectors_in(Table(self.rows, autocast=False), rows, weights)
+
     def _check_optimizer(self) -> None:
         """In `fit`. Otherwise the table's constraint raises, but eagerly only after one update."""
-        model = private_keras.model_in_training() if self._keyed.reuses_rows else None
+        model = private_keras.model_in_training()
         if model is not None:
-            keyed.check_can_reset(self.name, model.optimizer)
+            check = keyed.check_can_reset if self._keyed.reuses_rows else keyed.check_keeps_no_copy
+            check(self.name, model.optimizer)
 
     def _vectors_in(self, table: Table, rows: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
         padding = layout.PADDING_ROW if self._options.padding else None

@@ -17,6 +17,7 @@ from tf_ops.python.runtime.types import Write
 
 Initializer = Callable[..., tf.Tensor]
 MakeVariable = Callable[[str, tuple[int, ...], Initializer], tf.Variable]  # Of a name and a shape.
+Stamp = Sequence[tf.Tensor]  # An optimizer's step counter, if there is one.
 
 _GRACE = 4  # Steps for each worker, for which a row is spared under parameter servers.
 
@@ -32,6 +33,9 @@ class Contents(NamedTuple):
 class Map:
     """A process has one copy of it, on a CPU, however many replicas it runs.
 
+    Attributes:
+        may_change_unseen: Whether a tape has watched a lookup that no op of ours will follow.
+
     Args:
         name: That of its owner, for messages.
         shards: Those of its table.
@@ -46,7 +50,7 @@ class Map:
         shards: int = 1,
         any_optimizer: bool = False,
     ) -> None:
-        self.name, self.options = name, options
+        self.name, self.options, self.may_change_unseen = name, options, False
         self._shards, self._any_optimizer = shards, any_optimizer
         self._shapes = layout.shapes(options.capacity, options.min_count)
         self._grace = _GRACE * distribute.asynchronous_workers()
@@ -135,9 +139,11 @@ class Map:
 
     # Steps.
 
-    def newcomers(self, unwritten_only: bool = False) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def newcomers(
+        self, stamp: Stamp = (), unwritten_only: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The rows to reset, those of them that lack their first vector, and the ids of those."""
-        return self._run(gen_nn_ops.id_map_newcomers, unwritten_only=unwritten_only)
+        return self._run(gen_nn_ops.id_map_newcomers, _int64(stamp), unwritten_only=unwritten_only)
 
     def mark_written(self, rows: tf.Tensor) -> Write:
         return self._run(gen_nn_ops.id_map_mark_written, rows)
@@ -146,10 +152,24 @@ class Map:
         return self._run(gen_nn_ops.id_map_count_step)
 
     def end_step(
-        self, reset: tf.Tensor, changed: tf.Tensor, sweeps: bool = False, lag: int = 0
+        self,
+        reset: tf.Tensor,
+        changed: tf.Tensor,
+        stamp: Stamp = (),
+        sweeps: bool = False,
+        lag: int = 0,
     ) -> Write:
+        self.may_change_unseen = False
         ages = {"max_age": self.options.max_age or 0, "grace": self._grace}
-        return self._run(gen_nn_ops.id_map_end_step, reset, changed, sweeps=sweeps, lag=lag, **ages)
+        return self._run(
+            gen_nn_ops.id_map_end_step,
+            reset,
+            changed,
+            _int64(stamp),
+            sweeps=sweeps,
+            lag=lag,
+            **ages,
+        )
 
     def evict(self, keep: int | None, max_age: int | None) -> Write:
         return self._run(
@@ -163,7 +183,7 @@ class Map:
     # What it holds.
 
     def counters(self) -> layout.Counters:
-        self.find(tf.zeros([0], tf.int64))  # It raises if the map is spoiled.
+        self._run(gen_nn_ops.id_map_rewinds)  # Any op raises if the map is spoiled.
         return layout.Counters.of(self.variables["counters"].numpy())
 
     def stats(self) -> dict[str, int]:
@@ -183,7 +203,14 @@ class Map:
                 f"reaches back to step {counters.forgotten:,}. Replace the server's table by "
                 "`items()`, and ask for changes more often."
             )
-        is_unreported = self._any_optimizer and counters.phase != 0
+        after, until = self._run(gen_nn_ops.id_map_rewinds).numpy()
+        if after < since <= until:
+            raise ValueError(
+                f"A restore has taken {self.name} back from step {until:,} to step {after:,}, so "
+                f"it cannot know what a server holds that has seen step {since:,}. Replace the "
+                f"server's table by `items()`, until it has passed step {until:,} again."
+            )
+        is_unreported = self._any_optimizer and (counters.phase != 0 or self.may_change_unseen)
         is_all = since <= counters.lag or since <= counters.swept or is_unreported
         ids, rows = layout.held(records, -1 if is_all else since - counters.lag)
         gone = layout.deleted(self.variables["deletions"].numpy(), since)
@@ -235,6 +262,10 @@ class KnowsItsCapacity(private_tf.Labelled):
                 "and load that into the larger one."
             )
         return {}
+
+
+def _int64(stamp: Stamp) -> tf.Tensor:
+    return tf.cast(tf.convert_to_tensor(stamp, dtype_hint=tf.int64), tf.int64)
 
 
 def _initial(value: np.ndarray | None, shape: Sequence[int], dtype: object = None) -> tf.Tensor:

@@ -48,26 +48,29 @@ class KeyedTable(keyed.Keyed):
         return rows
 
     def _write(self) -> None:
-        rows, parts = self.new_rows(unwritten_only=True)
+        rows, parts = self.new_rows((), unwritten_only=True)
         with tf.control_dependencies([write for part in parts for write in part.write_vectors()]):
             self.map.mark_written(rows)
 
     def counting_the_step(self, result: AnyTensor) -> AnyTensor:
         """The same result. Its backward pass counts the step, which an optimizer may then skip."""
         leaves_it = self.map.is_asynchronous and self.reuses_rows  # Else workers would count twice.
-        if leaves_it or not self.is_watched() or private_tf.in_control_flow():
+        if leaves_it or not self.is_watched():
             return result
 
         def gradient(upstream: Gradient) -> list[Gradient]:
-            with tf.control_dependencies(tf.nest.flatten(upstream, expand_composites=True)[:1]):
-                self.map.count_step()
+            if not private_tf.is_deriving_control_flow():  # That cannot take further variables.
+                with tf.control_dependencies(tf.nest.flatten(upstream, expand_composites=True)[:1]):
+                    self.map.count_step()
             return [upstream]
 
         passing = functools.partial(private_tf.call_with_gradient, lambda x: (x, gradient))
         return raw_ids.on_values(passing, result)
 
-    def new_rows(self, unwritten_only: bool = False) -> tuple[tf.Tensor, list[keyed.NewRows]]:
-        rows, unwritten, ids = self.map.newcomers(unwritten_only)
+    def new_rows(
+        self, stamp: Sequence[tf.Tensor], unwritten_only: bool = False
+    ) -> tuple[tf.Tensor, list[keyed.NewRows]]:
+        rows, unwritten, ids = self.map.newcomers(stamp, unwritten_only)
         parts = []
         for shard, bounds in zip(self.shards, itertools.pairwise(self._starts), strict=True):
             own, *new = rows, unwritten, ids
@@ -82,11 +85,16 @@ class KeyedTable(keyed.Keyed):
         return [_write_first_vectors(x, rows, ids, samples) for x in distribute.copies_of(shard)]
 
     def end_step(
-        self, reset: tf.Tensor, changed: Sequence[tf.Tensor | None], sweeps: bool, lag: int
+        self,
+        reset: tf.Tensor,
+        changed: Sequence[tf.Tensor | None],
+        stamp: Sequence[tf.Tensor],
+        sweeps: bool,
+        lag: int,
     ) -> Write:
         pairs = zip(changed, self._starts, strict=False)
         rows = [tf.cast(each, tf.int64) + start for each, start in pairs if each is not None]
-        return self.map.end_step(reset, tf.concat(rows or [reset[:0]], 0), sweeps, lag)
+        return self.map.end_step(reset, tf.concat(rows or [reset[:0]], 0), stamp, sweeps, lag)
 
 
 def _between(bounds: tuple[int, int], rows: tf.Tensor, *others: tf.Tensor) -> list[tf.Tensor]:

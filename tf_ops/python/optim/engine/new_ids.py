@@ -46,14 +46,15 @@ class NewIds:
         hear last that it is done, so after a failure they ask for it again.
         """
         writes: list[Write] = []
-        found = [table.new_rows() for table in self._tables]
+        stamp = [tf.identity(self._call.settings.calls)] if self._tables else []
+        found = [table.new_rows(stamp) for table in self._tables]
         for part in (part for _, own in found for part in own):
             with accumulation.forgetting(self._call, part.shard, part.rows):
                 writes += self._reset(part)
         yield writes
         with tf.control_dependencies(writes):
             for table, (reset, _) in zip(self._tables, found, strict=True):
-                self._report(table, reset)
+                self._report(table, reset, stamp)
 
     def _reset(self, part: keyed.NewRows) -> list[Write]:
         """Averages start at the weights that the rows have once the first vectors are in."""
@@ -68,14 +69,16 @@ class NewIds:
             writes += [] if isinstance(first, Start) else rows.fill(array, part.rows, first)
         return writes
 
-    def _report(self, table: keyed.Keyed, reset: tf.Tensor) -> None:
+    def _report(self, table: keyed.Keyed, reset: tf.Tensor, stamp: list[tf.Tensor]) -> None:
         pairs = [(shard, self._grads.get(id(shard))) for shard in table.shards]
         changed = [
             gradients.split(local_values(grad)[0])[1] if grad is not None else None
             for _, grad in pairs
         ]
         sweeps = any(self._sweeps(shard, grad) for shard, grad in pairs if grad is not None)
-        table.end_step(reset, changed, sweeps, (self._call.settings.accumulation_steps or 1) - 1)
+        table.end_step(
+            reset, changed, stamp, sweeps, (self._call.settings.accumulation_steps or 1) - 1
+        )
 
     def _sweeps(self, var: tf.Variable, grad: Gradient) -> bool:
         """Whether rows outside the batch may change, in this step or when averages are put in."""
