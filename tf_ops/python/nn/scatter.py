@@ -10,6 +10,7 @@ from tf_ops.python.compat import private_tf, private_tf_calls
 from tf_ops.python.compat.private_tf_calls import Input
 from tf_ops.python.nn.portable import Portable
 from tf_ops.python.runtime import devices, warn
+from tf_ops.python.runtime.dtypes import as_ids
 from tf_ops.python.runtime.types import TensorLike
 
 tf.no_gradient("TfOps>ScatterAdd")
@@ -59,7 +60,7 @@ def scatter_add(
             ref, scatter_add, args=(indices, updates), kwargs={"name": name}
         )
     updates = tf.convert_to_tensor(updates, ref.dtype)
-    indices = tf.convert_to_tensor(indices, dtype_hint=tf.int64)
+    indices = as_ids(indices)
     updates, indices = devices.padded(updates, indices, ref.device)
     with tf.control_dependencies(private_tf.pending_write(ref)):
         op = devices.run(

@@ -1,6 +1,7 @@
 """Which dtype computes what."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -21,3 +22,8 @@ def takes(var: tf.DType, grad: tf.DType) -> bool:
 def float64(value: Scalar | Sequence[float]) -> tf.Tensor:
     """Unlike `tf.cast`, this does not round a Python float to float32 on the way."""
     return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float64), tf.float64)
+
+
+def as_ids(values: Any) -> tf.Tensor:
+    """Python's integers become int64. An array keeps its dtype: a hint would cut its floats."""
+    return tf.convert_to_tensor(values, dtype_hint=None if hasattr(values, "dtype") else tf.int64)

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
+from tf_ops.python.runtime.dtypes import as_ids
 from tf_ops.python.runtime.types import AnyTensor, Config, Write
 
 COMBINERS = ("mean", "sqrtn", "sum")
@@ -95,7 +96,7 @@ def check_combiner(combiner: str) -> None:
 
 
 def integers(ids: AnyTensor) -> tf.Tensor:
-    ids = tf.convert_to_tensor(ids, dtype_hint=tf.int64)
+    ids = as_ids(ids)
     if not ids.dtype.is_integer:
         raise TypeError(f"Ids must be integers, but have dtype {ids.dtype.name}.")
     return ids if ids.dtype == tf.int32 else tf.cast(ids, tf.int64)

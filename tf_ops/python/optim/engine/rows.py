@@ -14,7 +14,7 @@ from tf_ops.python.optim.engine.variables import AnyVariable
 from tf_ops.python.optim.rule import Rule
 from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.distribute import copies_of
-from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.dtypes import as_ids, compute_dtype
 from tf_ops.python.runtime.types import TensorLike, Write
 
 
@@ -46,7 +46,7 @@ def check_resettable(
 
 def as_slices(var: tf.Variable, ids: TensorLike, values: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
     """A vector of ids, and a row for each that is rounded as the variable will hold it."""
-    ids = tf.convert_to_tensor(ids, dtype_hint=tf.int64)
+    ids = as_ids(ids)
     if not ids.dtype.is_integer or ids.shape.rank not in (1, None):
         raise ValueError(
             f"`rows` must be a vector of integers, but is {ids.dtype.name} of shape {ids.shape}."
