@@ -7,8 +7,9 @@ import keras
 import tensorflow as tf
 
 from tf_ops.python.compat import private_keras
+from tf_ops.python.nn import raw_ids
 from tf_ops.python.nn.embedding.table import Table
-from tf_ops.python.nn.id_map import by_stock, ids, layout
+from tf_ops.python.nn.id_map import by_stock, layout
 from tf_ops.python.nn.id_map.layer import Dynamic
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.types import AnyTensor, Shape
@@ -79,7 +80,7 @@ class DynamicEmbedding(Dynamic, keras.layers.Layer):
             )
         arrays = {name: tf.convert_to_tensor(getattr(self, name)) for name in layout.NAMES}
         find = functools.partial(by_stock.find, padding_id=self._options.padding, **arrays)
-        rows = ids.on_values(lambda each: find(ids=ids.as_integers(each)), inputs)
+        rows = raw_ids.on_values(lambda each: find(ids=raw_ids.as_integers(each)), inputs)
         return self._vectors_in(Table(self.rows, autocast=False), rows, weights)
 
     def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
 from tf_ops.python.compat import private_keras, private_tf
+from tf_ops.python.nn import raw_ids
 from tf_ops.python.nn.embedding.bags import Bags, check_combiner, weights_like
 from tf_ops.python.nn.embedding.pooling import Pooler
 from tf_ops.python.nn.embedding.table import Table, shards_of
-from tf_ops.python.nn.id_map import ids as raw_ids
 from tf_ops.python.nn.id_map import layout, options
 from tf_ops.python.nn.id_map.map import Initializer, KnowsItsCapacity, Map
 from tf_ops.python.nn.id_map.table import KeyedTable

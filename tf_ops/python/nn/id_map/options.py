@@ -8,7 +8,7 @@ import numpy as np
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.id_map import layout
-from tf_ops.python.nn.id_map.ids import as_integers
+from tf_ops.python.nn.raw_ids import as_integers
 from tf_ops.python.runtime.types import TensorLike
 
 _OLDEST = 2**39  # The map counts 2**40 steps.

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
-from tf_ops.python.nn.id_map import ids as raw_ids
+from tf_ops.python.nn import raw_ids
 from tf_ops.python.nn.id_map import options
 from tf_ops.python.nn.id_map.map import Contents, Initializer, KnowsItsCapacity, Map
 from tf_ops.python.runtime import distribute

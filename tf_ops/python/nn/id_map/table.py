@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops, gen_training_ops
 from tf_ops.python.compat import private_tf
+from tf_ops.python.nn import raw_ids
 from tf_ops.python.nn.embedding.table import Table
-from tf_ops.python.nn.id_map import ids as raw_ids
 from tf_ops.python.nn.id_map.map import Map
 from tf_ops.python.runtime import devices, distribute, keyed
 from tf_ops.python.runtime.types import AnyTensor, Config, Gradient, Variables, Write

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tf_ops.python.runtime.dtypes import as_ids
 from tf_ops.python.runtime.types import AnyTensor, TensorLike
 
 _FINGERPRINTS = 2**63 - 1
@@ -25,7 +26,7 @@ def check_dtype(dtype: tf.DType, padding_id: int | str | bytes | None = None) ->
 def as_tensor(ids: AnyTensor) -> AnyTensor:
     if isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
         return ids
-    return tf.convert_to_tensor(ids, dtype_hint=tf.int64)
+    return as_ids(ids)
 
 
 def as_integers(ids: TensorLike) -> tf.Tensor:
