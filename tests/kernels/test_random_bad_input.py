@@ -52,6 +52,10 @@ def valid_call(name):
         "SparseSoftmaxCrossEntropyWithLogits": {"features": ones(2, ROWS), "labels": IDS},
         "SparseToBags": {"indices": np.int64([[1, 0], [0, 2]]), "values": np.int32([3, 1])}
         | {"dense_shape": np.int64([2, 3])},
+        "ProductCrossEntropy": dict.fromkeys(["queries", "positives"], slices)
+        | dict.fromkeys(["positive_bias", "slack", "upstream"], ones(2))
+        | {"candidates": ones(ROWS, WIDTH), "bias": ones(ROWS), "candidate_keys": np.arange(ROWS)}
+        | {"query_keys": IDS[:, None]},
         "SquaredNorms": {"grad": [ones(2)], "indices": [IDS], "scale": ones(dtype="float64")},
         "ResourceFactorMoment": {"row": var(ROWS), "column": var(WIDTH), "moment": var(ROWS, WIDTH)}
         | {"grad": slices, "scalars": ones(4, dtype="float64"), "indices": [IDS]},
@@ -66,7 +70,9 @@ def valid_call(name):
         dtype = {"T": tf.float32} if name == "ResourceEmbeddingBag" else {}
         return inputs, {"ragged": True, "weighted": True, **dtype}
     if name in own:
-        return own[name], {"rows": [ROWS]} if name == "SquaredNorms" else {}
+        wanted = ["ranks", "queries", "candidates", "bias"]
+        attributes = {"SquaredNorms": {"rows": [ROWS]}, "ProductCrossEntropy": {"wanted": wanted}}
+        return own[name], attributes.get(name, {})
     names = [argument for argument, _ in private_tf.op_inputs(f"TfOps>{name}")]
     resource = private_tf.op_inputs(f"TfOps>Resource{name.removeprefix('Resource')}")
     grad = slices if "indices" in names else ones(ROWS, WIDTH)

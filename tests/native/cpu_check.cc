@@ -2,6 +2,7 @@
 // run under ThreadSanitizer and on an emulated processor.
 #include <algorithm>
 #include <cstdio>
+#include <numeric>
 #include <random>
 #include <thread>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "tf_ops/kernels/core/rounding.h"
 #include "tf_ops/kernels/cpu/codec.h"
 #include "tf_ops/kernels/cross_entropy/job.h"
+#include "tf_ops/kernels/cross_entropy/products/job.h"
 #include "tf_ops/kernels/embedding/job.h"
 #include "tf_ops/kernels/id_map/map.h"
 #include "tf_ops/kernels/id_map/new_rows.h"
@@ -231,6 +233,43 @@ void CheckCrossEntropy(int64_t rows, int64_t classes) {
   Compare("loss gradient", grad, wanted_grad);
 }
 
+// Each query's positive is the candidate at its own position.
+void CheckProducts() {
+  constexpr int64_t kQueries = 210, kCandidates = 500;
+  Floats queries = Random(kQueries * kWidth, -1, 1),
+         candidates = Random(kCandidates * kWidth, -1, 1);
+  Floats upstream(kQueries, 1), loss(kQueries), by_positive(kQueries),
+      by_queries = queries, by_candidates = candidates, wanted_loss(kQueries),
+      wanted_by_queries(queries.size()), wanted_by_candidates(candidates.size());
+  std::vector<int64_t> keys(kQueries);
+  for (int64_t i = 0; i < kQueries; ++i) {
+    const float* const query = &queries[i * kWidth];
+    std::vector<double> exps(kCandidates);
+    for (int64_t j = 0; j < kCandidates; ++j)
+      exps[j] = std::exp(std::inner_product(query, query + kWidth, &candidates[j * kWidth], 0.0));
+    const double sum = std::accumulate(exps.begin(), exps.end(), 0.0);
+    wanted_loss[keys[i] = i] = std::log(sum / exps[i]);
+    for (int64_t k = 0; k < kCandidates * kWidth; ++k) {
+      const int64_t j = k / kWidth, d = k % kWidth;
+      wanted_by_queries[i * kWidth + d] += (exps[j] / sum - (i == j)) * candidates[k];
+      wanted_by_candidates[k] += i == j ? 0 : exps[j] / sum * query[d];
+    }
+  }
+  ProductJob job = {kQueries, kCandidates, kWidth, {queries.data()}, {candidates.data()}};
+  job.positives = {candidates.data()};
+  job.upstream = {upstream.data()};
+  job.query_keys = keys.data();
+  job.keys_per_query = 1;
+  job.loss = {loss.data()};
+  job.by_positive = {by_positive.data()};
+  job.by_queries = {by_queries.data()};
+  job.by_candidates = {by_candidates.data()};
+  job.Run(pool);
+  Compare("loss of products", loss, wanted_loss);
+  Compare("by queries", by_queries, wanted_by_queries);
+  Compare("by candidates", by_candidates, wanted_by_candidates);
+}
+
 // Steps that fill a map and then evict. Each id must find the row that has its record.
 void CheckIdMap() {
   using namespace id_map;
@@ -279,6 +318,7 @@ int main() {
   CheckRules(slices, rules::All());
   CheckSums(slices);
   CheckBags(slices);
+  CheckProducts();
   CheckIdMap();
   CheckProgram(slices);
   CheckRounding(slices);

@@ -25,13 +25,13 @@ def kernel_of(name, device):
 @pytest.mark.parametrize("name", OPS)
 def test_registrations(name):
     takes_refs = name.startswith(("Apply", "SparseApply", "ScatterAdd"))
-    is_on_host, is_of_a_map = name == "SparseToBags", name.startswith("IdMap")
+    is_on_host, is_cpu_only = name == "SparseToBags", name.startswith(("IdMap", "Product"))
     assert kernel_of(name, "CPU") is not None
     for device in ("XLA_CPU_JIT", "XLA_GPU_JIT"):
-        lacks_xla = takes_refs or "ResourceSparse" in name or is_on_host or is_of_a_map
+        lacks_xla = takes_refs or "ResourceSparse" in name or is_on_host or is_cpu_only
         assert (kernel_of(name, device) is None) == lacks_xla
     gpu = kernel_of(name, "GPU")
-    assert (gpu is not None) == (library.HAS_CUDA and not takes_refs and not is_of_a_map)
+    assert (gpu is not None) == (library.HAS_CUDA and not takes_refs and not is_cpu_only)
     if gpu is not None and is_on_host:
         assert len(gpu.host_memory_arg) == 6
     elif gpu is not None:  # Anything else in host memory would make the step wait for the device.

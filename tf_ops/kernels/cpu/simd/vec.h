@@ -75,6 +75,10 @@ class Vec {
   TF_OPS_INLINE friend Mask operator>=(Vec a, Vec b) { return {a.raw_ >= b.raw_}; }
   TF_OPS_INLINE friend Mask operator==(Vec a, Vec b) { return {a.raw_ == b.raw_}; }
   TF_OPS_INLINE friend Vec Select(Mask m, Vec a, Vec b) { return Of(m.lanes ? a.raw_ : b.raw_); }
+  // a * b + c. It rounds once where the instruction set can, whatever the compiler would choose.
+  TF_OPS_INLINE friend Vec MultiplyAdd(Vec a, Vec b, Vec c) {
+    return Of(Eigen::internal::pmadd<Packet>(a.raw_, b.raw_, c.raw_));
+  }
   TF_OPS_INLINE friend Vec Sqrt(Vec a) { return Of(Eigen::internal::psqrt<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Abs(Vec a) { return Of(Eigen::internal::pabs<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Exp(Vec a) { return Of(Eigen::internal::pexp<Packet>(a.raw_)); }
