@@ -1,6 +1,7 @@
 """A model with a fused head against the same model without."""
 
 import copy
+import functools
 import gc
 import pickle
 import weakref
@@ -21,6 +22,7 @@ from support.heads import (
 from support.reference import ONE_STEP, assert_close
 
 import tf_ops
+from tf_ops.python.nn.head import head
 
 LENGTH = 6
 step_or_fit = pytest.mark.parametrize(
@@ -306,7 +308,12 @@ def quantized():
             "`CategoricalCrossentropy`",
         ),
         (sequential, {"loss": cross_entropy(reduction=None)}, "no reduction"),
-        (sequential, {"metrics": [keras.metrics.SparseTopKCategoricalAccuracy()]}, "`SparseTopK"),
+        (sequential, {"metrics": [keras.metrics.TopKCategoricalAccuracy()]}, "`TopKCategorical"),
+        (
+            sequential,
+            {"metrics": ["sparse_categorical_crossentropy"]},
+            "metric `sparse_cat.* has from_logits=False",
+        ),
         (sequential, {"weighted_metrics": ["accuracy", "mae"]}, "the metric `mae`"),
     ],
 )
@@ -390,3 +397,60 @@ def test_undoing_leaves_no_trace_and_a_deep_copy_is_fused():
     tf_ops.fuse_head(model, enable=False)
     assert [set(vars(each)) for each in (model, model.layers[0])] == before
     assert formed_logits(copy.deepcopy(model), (x, y))
+
+
+def with_every_metric(make, from_logits=True, ignore_class=None):
+    """Models cannot share metrics, so this makes `compile` give each its own."""
+
+    def metrics(prefix):
+        options = {"from_logits": from_logits, "ignore_class": ignore_class}
+        return [
+            keras.metrics.SparseCategoricalAccuracy(f"{prefix}accuracy"),
+            keras.metrics.SparseTopKCategoricalAccuracy(9, f"{prefix}top_9"),
+            keras.metrics.SparseCategoricalCrossentropy(f"{prefix}surprise", **options),
+        ]
+
+    def build():
+        model = make()
+        own = {"metrics": [*metrics(""), "sparse_top_k_categorical_accuracy"]}
+        model.compile = functools.partial(model.compile, **own, weighted_metrics=metrics("w_"))
+        return model
+
+    return build
+
+
+WITH_METRICS = {
+    "masked": (MODELS["masked"], {}),
+    "capped": (MODELS["untied, capped"], {}),
+    "softmax": (
+        lambda: sequential(activation="softmax"),
+        {"loss": "sparse_categorical_crossentropy"},
+    ),
+    "ignoring": (sequential, {"loss": cross_entropy(ignore_class=1)}),
+    "smoothing": (sequential, {"loss": cross_entropy(label_smoothing=0.2)}),
+}
+
+
+@step_or_fit
+@pytest.mark.parametrize("name", WITH_METRICS)
+@pytest.mark.parametrize("way", ["chunks", "tiles"])
+def test_top_k_and_cross_entropy_as_metrics(assert_alike, name, way, monkeypatch):
+    if way == "tiles":
+        monkeypatch.setattr(head, "_SMALL_KERNEL", 0)
+    make, settings = WITH_METRICS[name]
+    make = with_every_metric(make, name != "softmax", {"ignoring": 2, "masked": 0}.get(name))
+    assert_alike(make, *tokens(), **settings)
+
+
+@pytest.mark.parametrize("way", ["chunks", "tiles"])
+def test_collapsed_head_is_in_no_top_k(way, monkeypatch):
+    """Keras's own metric would give 1. Its product rounds equal columns unequally, unless zero."""
+    monkeypatch.setattr(head, "_SMALL_KERNEL", 0 if way == "tiles" else 2**16)
+    metrics = ["accuracy", keras.metrics.SparseTopKCategoricalAccuracy(CLASSES - 1)]
+    model = compiled(
+        lambda: sequential(kernel_initializer="ones" if way == "tiles" else "zeros"),
+        metrics=metrics,
+    )
+    x, y, _ = tokens()
+    _, accuracy, top_k = tf_ops.fuse_head(model).test_on_batch(x, y)
+    assert (accuracy, top_k) == (np.float32(np.mean(y == 0)), 0)

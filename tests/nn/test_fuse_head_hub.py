@@ -1,12 +1,15 @@
 """keras-hub's causal language models, tiny and with random weights."""
 
+import functools
+
 import numpy as np
 import pytest
 from support.heads import CLASSES, assert_trains_alike, compiled, formed_logits
 
 import tf_ops
 
-models = pytest.importorskip("keras_hub", reason="`make hub-check` installs it").models
+keras_hub = pytest.importorskip("keras_hub", reason="`make hub-check` installs it")
+models = keras_hub.models
 SIZES = {"vocabulary_size": CLASSES, "num_layers": 2, "hidden_dim": 16, "intermediate_dim": 32}
 
 
@@ -49,3 +52,14 @@ def test_forms_no_logits_and_generates_as_before(make, random):
     assert not formed_logits(tf_ops.fuse_head(model), data)
     model.generate_function = None
     np.testing.assert_array_equal(model.generate(data[0], stop_token_ids=None)["token_ids"], before)
+
+
+@pytest.mark.parametrize("mask_token_id", [None, 0, 30])
+@pytest.mark.parametrize("kind", ["metrics", "weighted_metrics"])
+def test_perplexity(mask_token_id, kind, random):
+    def make():
+        model, metric = gpt2(), keras_hub.metrics.Perplexity(True, mask_token_id)
+        model.compile = functools.partial(model.compile, **{kind: [metric]})
+        return model
+
+    assert_trains_alike(make, *text(random), rate=0.02)

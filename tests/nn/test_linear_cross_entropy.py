@@ -390,3 +390,37 @@ def test_forward_mode_beside_a_tape_that_watches_only_the_kernel(reduction, rand
     )
     for found, expected in zip(ours, derivatives(plain), strict=True):
         assert_close(found, expected, ONE_STEP[tf.float64])
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.sampled
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("reduction", [None, "mean"])
+@pytest.mark.parametrize("kept", [0, 0.05, 0.8, None])
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64])
+def test_narrow_kernel_goes_in_tiles_and_equals_chunks(transposed, reduction, kept, dtype, random):
+    """With few examples that are kept, the graph takes chunks. One that is dropped may hold NaN."""
+    shapes = [(203, 21), (3301, 21) if transposed else (21, 3301), (3301,)]
+    inputs = [sample(shape, random, dtype) / 2 for shape in shapes]
+    logits = tf.matmul(*inputs[:2], transpose_b=transposed) + inputs[2]
+    labels = np.where(random.random(203) < 0.5, np.argmax(logits, 1), random.integers(0, 9, 203))
+    if kept is not None:
+        labels[random.random(203) >= kept] = -100
+        inputs[0] = tf.where(labels[:, None] < 0, tf.cast(np.nan, dtype), inputs[0])
+    options = {"transpose_kernel": transposed, "reduction": reduction, "return_accuracy": True}
+    options["ignore_index"] = None if kept is None else -100
+
+    def run(chunk_size, labels, *inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            found = nn.linear_cross_entropy(
+                *inputs[:2], labels, inputs[2], chunk_size=chunk_size, **options
+            )
+        return *found, *tape.gradient(found[0], inputs)
+
+    traced = tf.function(run).get_concrete_function(None, tf.constant(labels), *inputs)
+    assert "ProductCrossEntropy" in str(traced.graph.as_graph_def())
+    for actual, expected in zip(
+        traced(None, labels, *inputs), run(64, labels, *inputs), strict=True
+    ):
+        assert_close(actual, expected, ONE_STEP[dtype])

@@ -396,6 +396,20 @@ def function_of(given: Any) -> Any:
     return given.fn if type(given) is losses.LossFunctionWrapper and not given._fn_kwargs else given
 
 
+def function_of_metric(metric: Any) -> tuple[Any, dict[str, Any]]:
+    """What one of Keras's own means is the mean of, and with which arguments. Else the metric."""
+    is_wrapper = isinstance(metric, keras.metrics.MeanMetricWrapper)
+    is_stock = is_wrapper and type(metric).__module__.startswith("keras.")
+    return (metric._fn, metric._fn_kwargs) if is_stock else (metric, {})
+
+
+def built_metrics(model: keras.Model, y: Any, y_pred: Any) -> list[keras.Metric]:
+    """Those that `compile` got, as objects. Keras makes them for the first batch."""
+    if not model._compile_metrics.built:
+        model._compile_metrics.build(y, y_pred)
+    return model._compile_metrics.metrics
+
+
 def regularized(layer: keras.Layer) -> list[tuple[keras.Variable, Any]]:
     """Each of the layer's own variables that has a regularizer, with that."""
     own = [*layer._trainable_variables, *layer._non_trainable_variables]

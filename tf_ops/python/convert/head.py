@@ -22,14 +22,15 @@ _METHODS = ("compute_loss", "compute_metrics")
 def fuse_head(model: keras.Model, *, enable: bool = True) -> keras.Model:
     """Makes `fit` and `evaluate` compute the last layer and the loss together, in chunks.
 
-    The loss, the accuracy and the gradients stay the same. `predict`, `generate`, saving and export
+    The loss, the metrics and the gradients stay the same. `predict`, `generate`, saving and export
     do not change, so call this again on a model that you load. It outlasts `compile` and a deep
     copy.
 
     Args:
         model: A compiled Keras 3 model with one output, which comes from a `Dense` layer, linear or
             softmax, or from a `ReversibleEmbedding` called with `reverse=True`. Its loss is a
-            sparse categorical cross-entropy, and its metrics, if any, are the accuracy.
+            sparse categorical cross-entropy. Its metrics may be the accuracy, the top-k accuracy,
+            the cross-entropy and keras-hub's perplexity.
         enable: False undoes it.
 
     Returns:
@@ -131,9 +132,13 @@ class FusedHead:
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         head = _deferred_in(y_pred)
-        if head is not None and head.scores is not None:
-            y, y_pred = head.scores
-        return keras.Model.compute_metrics(self._model, x, y, y_pred, sample_weight)
+
+        def as_stock(y: Any, y_pred: Any) -> Any:
+            return keras.Model.compute_metrics(self._model, x, y, y_pred, sample_weight)
+
+        if head is None or head.scores is None:
+            return as_stock(y, y_pred)
+        return head.scores.update(self._model, as_stock)
 
     def _check(self, layer: keras.Layer | None) -> None:
         objective = Objective.of(self._model)

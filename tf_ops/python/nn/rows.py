@@ -16,3 +16,17 @@ def zero_unless(flags: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     kept = tf.where(beside(flags, rows), rows, tf.zeros([], rows.dtype))
     kept.set_shape(rows.shape)
     return kept
+
+
+def padded_with(fillers: tf.Tensor, lists: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+    """A matrix with a row for each filler. Ragged rows are filled up with theirs."""
+    if lists.shape.rank not in (2, None) or not lists.shape[:1].is_compatible_with(fillers.shape):
+        raise ValueError(
+            f"`exclude` must have a list for each of the {fillers.shape[0]} examples, but has "
+            f"shape {lists.shape}."
+        )
+    if not isinstance(lists, tf.RaggedTensor):
+        return tf.ensure_shape(lists, [None, None])
+    dense = lists.to_tensor()
+    is_given = tf.sequence_mask(lists.row_lengths(), tf.shape(dense)[1])
+    return tf.where(is_given, dense, fillers[:, None])

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tf_ops.python.nn.cross_entropy import ops
 from tf_ops.python.nn.cross_entropy.options import LossOptions
-from tf_ops.python.runtime.dtypes import compute_dtype
+from tf_ops.python.runtime.dtypes import as_ids, compute_dtype
 from tf_ops.python.runtime.types import Scalar, TensorLike
 
 
@@ -107,7 +107,7 @@ def _loss(logits: tf.Tensor, labels: tf.Tensor, options: LossOptions) -> tf.Tens
 
 
 def integer_labels(labels: TensorLike) -> tf.Tensor:
-    labels = tf.convert_to_tensor(labels, dtype_hint=tf.int64)
+    labels = as_ids(labels)
     if not labels.dtype.is_integer:
         raise TypeError(f"`labels` must be integers, but have dtype {labels.dtype.name}.")
     return labels if labels.dtype == tf.int32 else tf.cast(labels, tf.int64)

@@ -67,6 +67,11 @@ class LossOptions:
         """Whether it has an option that the first version of the ops lacks."""
         return any(each.shape.num_elements() != 0 for each in (self.soft_cap, self.z_loss))
 
+    @property
+    def are_all_off(self) -> bool:
+        vectors = self.class_weights, self.label_smoothing, self.soft_cap, self.z_loss
+        return not self.ignore_index and all(each.shape.num_elements() == 0 for each in vectors)
+
     def arguments(self, is_v2: bool) -> Config:
         return {k: v for k, v in vars(self).items() if is_v2 or k not in ("soft_cap", "z_loss")}
 

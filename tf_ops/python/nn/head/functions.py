@@ -1,15 +1,18 @@
-"""The output layer and the loss as one function."""
+"""The output layer with the loss, or with the label's rank, as one function."""
 
+from collections.abc import Collection
 from typing import Any
 
 import tensorflow as tf
 
+from tf_ops.python.nn import raw_ids
+from tf_ops.python.nn.chunks import Size, sizes_of
 from tf_ops.python.nn.cross_entropy.functions import integer_labels
 from tf_ops.python.nn.cross_entropy.options import LossOptions
-from tf_ops.python.nn.head.chunks import Size, sizes_of
 from tf_ops.python.nn.head.head import Head
+from tf_ops.python.nn.rows import padded_with
 from tf_ops.python.runtime.dtypes import compute_dtype
-from tf_ops.python.runtime.types import Scalar, TensorLike
+from tf_ops.python.runtime.types import AnyTensor, Scalar, TensorLike
 
 
 def linear_cross_entropy(
@@ -48,7 +51,8 @@ def linear_cross_entropy(
         label_smoothing: Likewise.
         class_weights: Likewise.
         chunk_size: Examples at a time. By default 21 million logits' worth, up to 2,048; or
-            half the kernel's width, if that is more. A batch not much larger stays whole.
+            half the kernel's width, if that is more. A batch not much larger stays whole. On a CPU,
+            a narrow kernel without further options needs no chunks, unless this is given.
         name: A name for the ops.
         reduction: None for each example's weighted loss, "sum" for their sum, or "mean" for that
             sum over the sum of the weights. Ignored examples have no weight. With none, it is 0.
@@ -77,9 +81,8 @@ def linear_cross_entropy(
             soft_cap=soft_cap,
             z_loss=z_loss,
         )
-        head = make_head(
-            features, kernel, bias, labels, keep, transpose_kernel, options, chunk_size
-        )
+        given = features, kernel, bias, labels, keep, transpose_kernel, options
+        head = make_head(*given, chunk_size, ["hit"] if return_accuracy else [])
         shares = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
 
         def like_labels(x: tf.Tensor) -> tf.Tensor:
@@ -88,16 +91,81 @@ def linear_cross_entropy(
             return x
 
         if reduction is None:
-            loss, predicted = head.losses()
+            loss, scores = head.losses()
             loss = like_labels(loss if sample_weight is None else loss * weights)
         else:
             scale = None if features.dtype == tf.float16 else 1
-            loss, predicted = head.total(shares if reduction == "mean" else weights, scale)
+            loss, scores = head.total(shares if reduction == "mean" else weights, scale)
         if not return_accuracy:
             return loss
-        is_right = tf.equal(predicted, tf.cast(head.labels, tf.int64)) & tf.not_equal(weights, 0)
-        hits = tf.cast(is_right, loss.dtype)
+        hits = tf.cast(scores["hit"], loss.dtype)
         return loss, like_labels(hits) if reduction is None else tf.reduce_sum(hits * shares)
+
+
+def label_rank(
+    features: TensorLike,
+    kernel: TensorLike,
+    labels: TensorLike,
+    bias: TensorLike | None = None,
+    *,
+    transpose_kernel: bool = False,
+    exclude: AnyTensor | None = None,
+    name: str | None = None,
+) -> tf.Tensor:
+    """For each example, how many other logits are not below its label's.
+
+    The logits are `features @ kernel + bias`, and it never holds all of them.
+    A label is among the best k if its rank is below k. Ties count
+    against it, and a NaN is below every number, so a model that has collapsed never looks perfect.
+
+    Args:
+        features: Of shape `[..., width]`.
+        kernel: Of shape `[width, classes]`.
+        labels: Integers, of shape `[...]`.
+        bias: Of shape `[classes]`, or None.
+        transpose_kernel: Whether the kernel is `[classes, width]`, as an embedding table is.
+        exclude: For each example the classes that do not count, such as the items that a user has
+            seen. They are ragged, or padded with -1. The label may be among them.
+        name: A name for the ops.
+
+    Returns:
+        Integers in the shape of the labels, which are 0 for the best.
+    """
+    with tf.name_scope(name or "label_rank"):
+        features, labels = tf.convert_to_tensor(features), integer_labels(labels)
+        given = (
+            features,
+            kernel,
+            bias,
+            labels,
+            None,
+            transpose_kernel,
+            LossOptions.of(features.dtype),
+        )
+        head = make_head(*given, function="label_rank")
+        if exclude is not None:
+            exclude = padded_with(tf.cast(head.labels, tf.int64), _a_list_for_each(exclude))
+        ranks = tf.reshape(head.ranks(exclude), tf.shape(labels))
+        ranks.set_shape(labels.shape)
+        return ranks
+
+
+def _a_list_for_each(classes: AnyTensor) -> tf.Tensor | tf.RaggedTensor:
+    """With the axes of the examples joined."""
+    classes = raw_ids.as_tensor(classes)
+    if not classes.dtype.is_integer or classes.shape.rank == 0:
+        raise ValueError(
+            f"`exclude` must hold lists of integers, not {classes.dtype.name} of {classes.shape}."
+        )
+    classes = tf.cast(classes, tf.int64)
+    if isinstance(classes, tf.RaggedTensor):
+        return classes.merge_dims(0, -2) if (classes.shape.rank or 2) > 2 else classes
+    shape = tf.shape(classes)
+    return (
+        classes
+        if classes.shape.rank == 2
+        else tf.reshape(classes, [tf.reduce_prod(shape[:-1]), shape[-1]])
+    )
 
 
 def make_head(
@@ -109,6 +177,8 @@ def make_head(
     transposed: bool,
     options: LossOptions,
     chunk_size: int | None = None,
+    scores: Collection[str] = (),
+    function: str = "linear_cross_entropy",
 ) -> Head:
     """Checks the arguments, and flattens the examples. `keep` is flat already."""
     kernel = _as(kernel, features.dtype)
@@ -129,10 +199,10 @@ def make_head(
                 f"{shape} need {tf.TensorShape(wanted)}."
             )
     width, classes = sizes_of(inputs["kernel"])[::order]
-    with tf.control_dependencies(_check(features, labels, width, classes, keep)):
+    with tf.control_dependencies(_check(function, features, labels, width, classes, keep)):
         inputs["features"] = tf.reshape(features, [-1, width])
         labels = tf.reshape(labels, [-1])
-    return Head(inputs, labels, keep, transposed, options, chunk_size)
+    return Head(inputs, labels, keep, transposed, options, chunk_size, scores)
 
 
 def _weights(
@@ -171,7 +241,12 @@ def _of_rank(x: tf.Tensor, rank: int) -> tf.Tensor:
 
 
 def _check(
-    features: tf.Tensor, labels: tf.Tensor, width: Size, classes: Size, keep: tf.Tensor | None
+    function: str,
+    features: tf.Tensor,
+    labels: tf.Tensor,
+    width: Size,
+    classes: Size,
+    keep: tf.Tensor | None,
 ) -> list[Any]:
     """What the op would report by positions within a chunk, or could not see."""
     flat = tf.reshape(labels, [-1])
@@ -181,7 +256,7 @@ def _check(
     flags, values = (tf.pad(x, [[0, 1]]) for x in (tf.cast(bad, tf.int32), flat))
     first = tf.argmax(flags)
     message = [
-        "linear_cross_entropy: this label is outside",
+        f"{function}: this label is outside",
         *([f"[0, {classes}):"] if isinstance(classes, int) else ["this many classes:", classes]),
         tf.gather(values, first),
         "at the flat position",

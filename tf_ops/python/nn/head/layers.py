@@ -41,7 +41,7 @@ class DeferredLogits:
     ) -> None:
         self.features, self.kernel, self.bias = features, kernel, bias
         self.transposed, self.soft_cap = transposed, soft_cap
-        self.scores: tuple[tf.Tensor, tf.Tensor] | None = None
+        self.scores: Any = None
         self.is_used = False
 
 

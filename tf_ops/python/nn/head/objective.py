@@ -1,4 +1,4 @@
-"""A compiled model's loss and accuracy, from a head whose logits were not formed."""
+"""A compiled model's loss, and what its metrics need, from a head that formed no logits."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from tf_ops.python.nn.cross_entropy.options import LossOptions
 from tf_ops.python.nn.head.functions import make_head
 from tf_ops.python.nn.head.head import Head
 from tf_ops.python.nn.head.layers import DeferredLogits, name_of, refusal
+from tf_ops.python.nn.head.metrics import Kind, Scores
 from tf_ops.python.runtime import twins
 
 
@@ -21,39 +22,38 @@ class Objective:
     Attributes:
         loss: A sparse cross-entropy.
         loss_weight: What it is multiplied by.
-        has_accuracy: Whether there is any metric.
-        weighs_accuracy: Whether all metrics take the sample weights.
+        metrics: The name of each, and what it needs.
+        weighs_metrics: Whether all metrics take the sample weights.
     """
 
     loss: keras.Loss
     loss_weight: Any
-    has_accuracy: bool
-    weighs_accuracy: bool
+    metrics: list[tuple[str, Kind]]
+    weighs_metrics: bool
 
     @classmethod
     def of(cls, model: keras.Model) -> "Objective":
         given, weights, plain, weighted = map(_leaves, private_keras.compiled_objective(model))
         if len(given) != 1:
             raise refusal(f"it was compiled with {len(given)} losses, and not one.")
-        for metric in plain + weighted:
-            if not _is_accuracy(metric):
-                raise refusal(f"the metric `{name_of(metric)}` is not sparse categorical accuracy.")
-        return cls(
-            _sparse_cross_entropy(given[0]), (weights or [1])[0], bool(plain + weighted), not plain
-        )
+        metrics = [(name_of(metric), Kind.of(metric)) for metric in plain + weighted]
+        return cls(_sparse_cross_entropy(given[0]), (weights or [1])[0], metrics, not plain)
 
     def check_fits(self, head: keras.Layer, gives_probabilities: bool) -> None:
-        if self.loss.get_config()["from_logits"] == gives_probabilities:
-            kind = "probabilities" if gives_probabilities else "logits"
-            raise refusal(
-                f"the head `{head.name}` gives {kind}, but the loss `{self.loss.name}` has "
-                f"from_logits={gives_probabilities}."
-            )
+        users = [(f"loss `{self.loss.name}`", self.loss.get_config()["from_logits"])]
+        users += [(f"metric `{name}`", kind.takes_logits) for name, kind in self.metrics]
+        for user, takes_logits in users:
+            if takes_logits == gives_probabilities:
+                kind = "probabilities" if gives_probabilities else "logits"
+                raise refusal(
+                    f"the head `{head.name}` gives {kind}, but the {user} has "
+                    f"from_logits={gives_probabilities}."
+                )
 
     def evaluate(
         self, head: DeferredLogits, y: Any, sample_weight: Any, scale: Any
-    ) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor] | None]:
-        """The loss, and a `y` and `y_pred` of two classes that have the model's accuracy."""
+    ) -> tuple[tf.Tensor, Scores | None]:
+        """The loss, and what any metrics need."""
         config, rank = private_keras.cross_entropy_config(self.loss), head.features.shape.rank
         if config["axis"] not in (-1, rank - 1):
             raise refusal(
@@ -70,9 +70,18 @@ class Objective:
             soft_cap=head.soft_cap,
         )
 
+        needed = sorted({kind.score for _, kind in self.metrics})
+
         def sweep(labels: tf.Tensor, keep: tf.Tensor | None) -> Head:
             return make_head(
-                head.features, head.kernel, head.bias, labels, keep, head.transposed, options
+                head.features,
+                head.kernel,
+                head.bias,
+                labels,
+                keep,
+                head.transposed,
+                options,
+                scores=needed,
             )
 
         counts, ignored = mask, config["ignore_class"]
@@ -84,15 +93,22 @@ class Objective:
             )
         weights = self._weights(labels, sample_weight, counts, options.z_loss.dtype)
         keep = None if counts is None and sample_weight is None else tf.not_equal(weights, 0)
-        weights *= tf.cast(self.loss_weight, weights.dtype)  # It may be 0, and the accuracy not.
-        loss, predicted = sweep(labels, keep).total(weights, tf.cast(scale, weights.dtype))
-        if not self.has_accuracy:
+        weights *= tf.cast(self.loss_weight, weights.dtype)  # It may be 0, and the metrics not.
+        loss, found = sweep(labels, keep).total(weights, tf.cast(scale, weights.dtype))
+        if not needed:
             return loss, None
+        exists = (labels >= 0) & (
+            labels < tf.shape(head.kernel, tf.int64)[0 if head.transposed else 1]
+        )
         if keep is not None and (ignored is not None or sample_weight is not None):
-            # Keras's accuracy knows nothing of `ignore_class`, and perhaps nothing of the weights.
-            rest = self._scored(labels, sample_weight, mask) & ~keep
-            predicted += sweep(tf.zeros_like(labels), rest).predicted()
-        return loss, _two_classes(y, labels, predicted, mask)
+            # Keras's metrics know nothing of the loss's `ignore_class`, and perhaps of the weights.
+            rest = sweep(labels, self._scored(exists, sample_weight, mask) & ~keep).scores_alone()
+            found = {name: found[name] + rest[name] for name in needed}
+        values = {
+            k: tf.ensure_shape(tf.reshape(x, tf.shape(labels)), labels.shape)
+            for k, x in found.items()
+        }
+        return loss, Scores(y, labels, values, exists, mask)
 
     def _weights(
         self, labels: tf.Tensor, sample_weight: Any, mask: Any, dtype: tf.DType
@@ -104,29 +120,17 @@ class Objective:
             total = private_keras.reduce_losses(each, sample_weight, mask, self.loss.reduction)
         return tf.reshape(tape.gradient(total, each), [-1])
 
-    def _scored(self, labels: tf.Tensor, sample_weight: Any, mask: Any) -> tf.Tensor:
-        """Flags for the examples whose predicted class may change a metric."""
-        flags = labels >= 0
+    def _scored(self, flags: tf.Tensor, sample_weight: Any, mask: Any) -> tf.Tensor:
+        """Of the examples that are flagged, those whose scores may change a metric."""
         if mask is not None:
             flags &= mask
         if (
-            self.weighs_accuracy
+            self.weighs_metrics
             and sample_weight is not None
-            and len(sample_weight.shape) == labels.shape.rank
+            and len(sample_weight.shape) == flags.shape.rank
         ):
             flags &= tf.cast(sample_weight, tf.bool)
         return tf.reshape(flags, [-1])
-
-
-def _two_classes(
-    y: tf.Tensor, labels: tf.Tensor, predicted: tf.Tensor, mask: Any
-) -> tuple[tf.Tensor, tf.Tensor]:
-    predicted = tf.ensure_shape(tf.reshape(predicted, tf.shape(labels)), labels.shape)
-    hits = tf.cast(tf.equal(predicted, labels), tf.float32)
-    scores = tf.stack([1 - hits, hits], -1)
-    if mask is not None:
-        private_keras.set_mask(scores, mask)
-    return tf.ones_like(y), scores
 
 
 def _sparse_cross_entropy(given: Any) -> keras.Loss:
@@ -142,13 +146,6 @@ def _sparse_cross_entropy(given: Any) -> keras.Loss:
     if loss.reduction in (None, "none"):
         raise refusal(f"the loss `{loss.name}` has no reduction.")
     return loss
-
-
-def _is_accuracy(metric: Any) -> bool:
-    if isinstance(metric, str):
-        return metric.lower().replace("_", "") in ("acc", "accuracy", "sparsecategoricalaccuracy")
-    is_function = metric is keras.metrics.sparse_categorical_accuracy
-    return is_function or type(metric) is keras.metrics.SparseCategoricalAccuracy
 
 
 def _leaves(structure: Any) -> list[Any]:

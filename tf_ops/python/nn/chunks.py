@@ -13,9 +13,24 @@ Take = Callable[[tf.Tensor], tf.Tensor]
 Tensors = dict[str, tf.Tensor]
 Size: TypeAlias = int | tf.Tensor  # A tensor if it is not known while tracing.
 
+_CHUNK_LOGITS = 20 << 20
+_MIN_CHUNK = 128
+_MAX_CHUNK = 2048  # Over more rows, the float32 sums within a product drift too far.
+
 
 def sizes_of(x: tf.Tensor) -> list[Size]:
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
+
+
+def chunk_size(width: Size, classes: Size) -> Size:
+    """How many examples' logits to form at a time.
+
+    Each chunk costs a few passes over the kernel, so it must not be small beside that.
+    """
+    is_known = isinstance(width, int) and isinstance(classes, int)
+    larger, smaller = (max, min) if is_known else (tf.maximum, tf.minimum)
+    size = smaller(_CHUNK_LOGITS // larger(classes, 1), _MAX_CHUNK)
+    return larger(_MIN_CHUNK, larger(size, width // 2)) // 32 * 32
 
 
 class Spec(NamedTuple):
