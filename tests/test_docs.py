@@ -36,7 +36,7 @@ def test_page(page, tmp_path, monkeypatch):
 
 def test_reference_has_every_public_name():
     text = (ROOT / "docs/api.md").read_text()
-    namespaces = "optimizers keras2 legacy train nn losses layers callbacks".split()
+    namespaces = "optimizers keras2 legacy train nn losses layers metrics callbacks".split()
     modules = [tf_ops, *(getattr(tf_ops, name) for name in namespaces)]
     names = {name for module in modules for name in module.__all__}
     assert {name for name in names if not re.search(rf"[`.]{name}[`(]", text)} == set()

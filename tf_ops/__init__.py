@@ -14,7 +14,7 @@ from tf_ops.python.runtime import namespaces as _namespaces
 from tf_ops.python.runtime import old_paths as _old_paths
 
 if TYPE_CHECKING:
-    from tf_ops import callbacks, layers, losses, nn, optimizers, state_ops, train
+    from tf_ops import callbacks, layers, losses, metrics, nn, optimizers, state_ops, train
     from tf_ops import keras2 as keras2
     from tf_ops import legacy as legacy
     from tf_ops.python.convert.head import fuse_head
@@ -33,6 +33,7 @@ __all__ = [
     "fuse_head",
     "layers",
     "losses",
+    "metrics",
     "nn",
     "optimizers",
     "raw_ops",
@@ -42,7 +43,7 @@ __all__ = [
     "train",
 ]
 
-_NAMESPACES = "callbacks keras2 layers legacy losses nn optimizers state_ops train".split()
+_NAMESPACES = "callbacks keras2 layers legacy losses metrics nn optimizers state_ops train".split()
 _FUNCTIONS = {
     "accelerate": "python.convert.model",
     "compare": "python.tools.compare",

@@ -82,6 +82,8 @@ def test_table_has_every_public_name():
     """Optimizers and rules have a table of their own, in support/cases.py."""
     others = {"callbacks", "optimizers", "raw_ops", "train", "rule", "compare", "explain"}
     others |= {"losses.get", "losses.deserialize", "scatter_add"}  # They lead to names that it has.
+    # These give one number for a batch. tests/nn/retrieval runs them in each context.
+    others |= {"metrics", "layers.Retrieval", "keras2.layers.Retrieval"}
     names = set()
     for name in {*tf_ops.__all__, "keras2.layers"} - others:
         try:

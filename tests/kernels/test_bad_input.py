@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tf_ops
 from tf_ops import raw_ops
 
 Invalid = tf.errors.InvalidArgumentError
@@ -135,3 +136,18 @@ def test_list_op_checks_everything_before_its_first_write(state, changes, messag
 def test_missing_hyperparameter(state):
     with pytest.raises(Invalid, match='needs the hyperparameter "lr"'):
         apply_rule(state[:1], rule="plain_rmsprop", slots=[state[1].handle], grad=[])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, ids: tf_ops.nn.embedding_bag(table, ids[None]),
+        lambda table, ids: tf_ops.nn.sparse_softmax_cross_entropy_with_logits(ids, table),
+        lambda table, ids: tf_ops.nn.label_rank(table, table, ids),
+        lambda table, ids: tf_ops.nn.IdMap(3)(ids),
+        lambda table, ids: tf_ops.scatter_add(table, ids, tf.ones([2, 2])),
+    ],
+)
+def test_numpy_floats_are_not_cut_to_ids(call):
+    with pytest.raises((TypeError, ValueError, tf.errors.OpError), match=r"float64|double"):
+        call(tf.Variable(tf.eye(2)), np.array([0.5, 1.5]))

@@ -19,6 +19,8 @@ MAIN_TESTS = [
     "tests/nn/test_cross_entropy.py::test_loss_and_gradient_follow_the_formula",
 ]
 OTHER_LOOPS = [
+    "tests/nn/retrieval/test_retrieval_losses.py::test_in_batch_loss_equals_the_formula",
+    "tests/nn/retrieval/test_ranks.py::test_label_rank_equals_numpy",
     "tests/nn/test_embedding.py::test_drawn_bags_equal_numpy",
     "tests/optim/custom/test_custom_rules.py::test_random_expressions_agree_with_tensorflow",
     "tests/optim/keras3/test_compact_state.py::test_rounding_is_unbiased",

@@ -113,12 +113,45 @@ def soft_loss(table, x, ids):
     return -np.take_along_axis(log_softmax(table, x), ids, 1).mean(1)
 
 
+def loss_against_all(table, x, ids):
+    """The label's class competes with itself too."""
+    return np.logaddexp(hard_loss(table, x, ids), 0)
+
+
+def rank_times_logit(table, x, ids):
+    """A rank has no gradient, so it scales something that has."""
+    own = np.sum(x * table[ids[:, 0]], 1)
+    return own * (x @ table.T > own[:, None] + 1e-9).sum(1)
+
+
 def scattered(table, x, ids):
     return table + np.eye(ROWS)[ids[:, 0]].T @ x
 
 
 def logits(table, x):
     return tf.matmul(x, table, transpose_b=True)
+
+
+def first_rows(table, ids):
+    return nn.embedding_bag(table, ids[:, :1])
+
+
+def in_batch(table, x, ids):
+    """The examples' own candidates share an id, so that no example's loss depends on another's."""
+    keys = tf.concat([tf.zeros_like(ids[:, 0]) - 1, tf.range(ROWS)], 0)
+    return nn.in_batch_softmax_loss(x, tf.concat([first_rows(table, ids), table], 0), keys)
+
+
+def sampled(table, x, ids):
+    everything = tf.range(ROWS), tf.ones_like(x[:, :1]), tf.ones([ROWS])
+    return nn.sampled_softmax_loss(
+        table, tf.zeros([ROWS]), ids[:, :1], x, ROWS, ROWS, 1, everything
+    )
+
+
+def ranked(table, x, ids):
+    ranks = nn.label_rank(x, table, ids[:, 0], transpose_kernel=True)
+    return tf.reduce_sum(x * first_rows(table, ids), 1) * tf.cast(ranks, tf.float32)
 
 
 def soft_labels(ids):
@@ -169,6 +202,9 @@ CASES = {
             x, table, ids[:, 0], transpose_kernel=True, chunk_size=3
         ),
     ),
+    "nn.in_batch_softmax_loss": Case(loss_against_all, in_batch),
+    "nn.sampled_softmax_loss": Case(hard_loss, sampled),
+    "nn.label_rank": Case(rank_times_logit, ranked),
     "nn.softmax_cross_entropy_with_logits": Case(
         soft_loss,
         lambda table, x, ids: nn.softmax_cross_entropy_with_logits(

@@ -57,3 +57,11 @@ for _ in range(4):
     optimizer.apply([tape.gradient(vectors, keyed.rows)], [keyed.rows])
 assert keyed.stats()["evicted"]
 show("raw ids", [*keyed.weights, *optimizer.variables])
+
+towers = [sample((rows, 40), random) for rows in (700, 1500)]
+with tf.GradientTape() as tape:
+    tape.watch(towers)
+    loss = nn.in_batch_softmax_loss(
+        *towers, random.zipf(1.5, 1500), random.random(1500), 3, 1, "sum"
+    )
+show("in-batch softmax", [loss, *tape.gradient(loss, towers)])

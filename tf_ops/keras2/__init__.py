@@ -2,6 +2,7 @@
 
 from tf_ops import legacy as legacy
 from tf_ops.keras2 import layers as layers
+from tf_ops.keras2 import metrics as metrics
 from tf_ops.python.convert.keras2 import deserialize, get
 from tf_ops.python.optim.engine.groups import Group
 from tf_ops.python.optim.keras2.standalone import RowwiseAdagrad

@@ -60,6 +60,16 @@ def with_gathered(use: Callable[[tf.Tensor], None], vector: tf.Tensor) -> None:
     tf.distribute.get_replica_context().merge_call(join, args=(tf.identity(vector),))
 
 
+def joined_from_own(x: tf.Tensor) -> tf.Tensor:
+    """The rows of all replicas, beginning with this one's. Their numbers may differ."""
+    if not is_one_of_several_replicas():
+        return x
+    replica = tf.distribute.get_replica_context()
+    counts, every = (replica.all_gather(each, 0) for each in (tf.shape(x, tf.int64)[:1], x))
+    before = tf.reduce_sum(counts[: replica.replica_id_in_sync_group])
+    return tf.ensure_shape(tf.concat([every[before:], every[:before]], 0), [None, *x.shape[1:]])
+
+
 def asynchronous_workers() -> int:
     """How many step without waiting for each other, under the strategy in scope."""
     strategy = tf.distribute.get_strategy()

@@ -19,7 +19,8 @@ CLASSES = {
         LossScaleOptimizer Muon Nadam RMSprop RectifiedAdam RowwiseAdagrad SGD ScheduleFreeAdamW
         AdEMAMix AdaBelief Adan LARS Lookahead NovoGrad Prodigy SWA StableAdamW Yogi
     """.split(),
-    "tf_ops.layers": ["DynamicEmbedding", "EmbedReduce"],
+    "tf_ops.layers": ["DynamicEmbedding", "EmbedReduce", "Retrieval"],
+    "tf_ops.metrics": ["FactorizedTopK"],
     "tf_ops.losses": ["CategoricalCrossentropy", "SparseCategoricalCrossentropy"],
 }
 

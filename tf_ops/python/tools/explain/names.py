@@ -20,6 +20,7 @@ _HINTS = {
     "optimizers": "optimizers",
     "losses": "losses",
     "layers": "layers|keras_rs",
+    "metrics": "metrics",
     "nn": r"\bnn\b",
     "state_ops": r"state_ops|^(tf|tf_ops|tf\.compat\.v1)\.$",
     "rule": "rule",
@@ -45,7 +46,7 @@ class Subject:
 
 def subjects() -> list[Subject]:
     """Those that a bare name is more likely to mean come first."""
-    namespaces = ["nn", "state_ops", "optimizers", "losses", "layers", "train"]
+    namespaces = ["nn", "state_ops", "optimizers", "losses", "layers", "metrics", "train"]
     namespaces += ["legacy", "keras2"] if importlib.util.find_spec("tf_keras") else []
     found = [
         Subject(space, name) for space in namespaces for name in getattr(tf_ops, space).__all__

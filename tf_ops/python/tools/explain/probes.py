@@ -9,7 +9,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_ops.nn import IdMap
+from tf_ops.layers import Retrieval
+from tf_ops.metrics import FactorizedTopK
+from tf_ops.nn import IdMap, label_rank
 from tf_ops.optimizers import Adam
 from tf_ops.python.compat import private_tf
 from tf_ops.python.compat.private_tf_calls import our_op_in
@@ -105,7 +107,15 @@ def _call(public: Any) -> Callable[[], object]:
     labels = [[0.0, 1.0]] if public.__name__.startswith(("softmax", "Categorical")) else [0]
     samples = {"labels": labels, "kernel": tf.eye(2), "indices": [0], "updates": 1.0}
     ids = tf.ragged.constant([[0]])
+    samples |= {"weights": tf.eye(2), "biases": tf.zeros([2]), "num_sampled": 1, "num_classes": 2}
     samples |= {"ids": ids, "sp_ids": ids, "sparse_ids": ids, "sp_weights": None}
+    if public is Retrieval:
+        return lambda: public()(var, var)
+    if public is label_rank:
+        return lambda: public(var, tf.eye(2), [0])
+    if public is FactorizedTopK:
+        metric = public(var)
+        return lambda: metric.update_state(var, var)
     if keras.Layer in getattr(public, "__mro__", ()):
         layer = public(1, 2)
         layer.build()
