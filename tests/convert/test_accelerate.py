@@ -304,9 +304,7 @@ def test_loss_is_ours_and_the_head_is_fused_where_it_gains(classes, is_fused):
     assert runs(ours, "CrossEntropy", examples) or is_fused
     assert forms(ours, [8, classes], examples) != is_fused
     assert (entry(report, "loss").changed, entry(report, "head").changed) == (True, is_fused)
-    ours.compile(
-        "sgd", "sparse_categorical_crossentropy", metrics=["sparse_top_k_categorical_accuracy"]
-    )
+    ours.compile("sgd", "sparse_categorical_crossentropy", metrics=[lambda _, scores: scores[:, 0]])
     assert forms(ours, [8, classes], examples)  # It does not raise, as `fuse_head` would.
 
 

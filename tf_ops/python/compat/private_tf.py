@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.distribute import distribute_lib, sharded_variable
 from tensorflow.python.eager import forwardprop, forwardprop_util, record
@@ -175,6 +176,13 @@ def call_users_code(function: Callable[..., Any], /, *args: object, **kwargs: ob
         context = autograph.control_status_ctx()
         function = autograph.tf_convert(function, context, convert_by_default=False)
     return function(*args, **kwargs)
+
+
+def call_with_autograph(function: Callable[..., Any], /, *args: object) -> Any:
+    """For a library's code that needs it, called from where it is off."""
+    return tf.__internal__.autograph.tf_convert(
+        function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    )(*args)
 
 
 def in_xla() -> bool:

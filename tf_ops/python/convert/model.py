@@ -13,6 +13,7 @@ from tf_ops.python.convert.head import HEAD, FusedHead
 from tf_ops.python.convert.lookups import Lookups
 from tf_ops.python.convert.optimizers import is_keras_2
 from tf_ops.python.convert.report import Report, listed
+from tf_ops.python.convert.retrieval import RETRIEVAL, Tasks
 from tf_ops.python.convert.tables import TABLES, Tables, is_lazy
 from tf_ops.python.nn.head.layers import REFUSAL, CannotFuse
 from tf_ops.python.nn.id_map.layer import Dynamic
@@ -63,6 +64,7 @@ def accelerate(model: keras.Model, lazy: Lazy = False) -> Report:
         _report_settings(model, tables, report)
         if is_keras_2(model):
             tables.private.store_optimizer_as_it_is(model)
+            Tasks(model).report(report)
         else:
             _end_copy_on_read(model, report)
             _convert_losses(model, report)
@@ -74,6 +76,8 @@ def wrap_steps(
     model: keras.Model, report: Report, repeat: Callable[[keras.Model], object] | None = None
 ) -> None:
     steps.wrap(model, TABLES, Tables(model, repeat))
+    if is_keras_2(model):
+        steps.wrap(model, RETRIEVAL, Tasks(model))
     present = steps.wrappings_of(model).get(HEAD)
     if is_keras_2(model) or (isinstance(present, FusedHead) and present.fewest_classes is None):
         return
