@@ -8,7 +8,7 @@ from support.processes import python
 from support.sampling import covering
 
 from tf_ops.python.runtime.errors import UsageError
-from tf_ops.python.tools.bench import chart, keyed_quality, quality
+from tf_ops.python.tools.bench import chart, keyed_quality, quality, retrieval_quality
 from tf_ops.python.tools.bench.run import all_rows
 
 NAMES = [row.name for row in all_rows()]
@@ -54,6 +54,7 @@ def test_quality_reads_histories_and_prints_every_mode(tmp_path, capsys, monkeyp
         quality, "train", lambda _, decay, l2, mode, seed: (aucs[mode] if decay or l2 else 0.5, 1)
     )
     monkeypatch.setattr(keyed_quality, "run", lambda auc: None)
+    monkeypatch.setattr(retrieval_quality, "run", lambda *pairs: None)
     quality.run(tmp_path / "users")
     assert capsys.readouterr().out.count("80% of the gain, target 70%: met") == 2
     with pytest.raises(UsageError, match="Cannot read"):

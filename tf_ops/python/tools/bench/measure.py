@@ -51,7 +51,7 @@ def measure(row: Row, seconds: float) -> Result:
     )
     peaks = {
         name: memory.unpooled_peak_bytes(row.name, name)
-        if row.memory_share
+        if row.memory_share or row.memory_apart
         else memory.extra_peak_bytes(step)
         for name, step in steps.items()
     }

@@ -1,4 +1,4 @@
-"""`python -m tf_ops quality`: what lazy updates and raw ids do to a model's held-out quality."""
+"""`python -m tf_ops quality`: the held-out quality of lazy updates, raw ids and retrieval."""
 
 import statistics
 import time
@@ -9,7 +9,7 @@ import numpy as np
 
 import tf_ops
 from tf_ops.python.runtime.errors import UsageError
-from tf_ops.python.tools.bench import keyed_quality
+from tf_ops.python.tools.bench import keyed_quality, retrieval_quality
 from tf_ops.python.tools.bench.keyed_quality import MakeTable
 from tf_ops.python.tools.bench.sizes import size
 
@@ -105,3 +105,4 @@ def run(file: Path) -> None:
                 print(f"  {share:.0%} of the gain{verdict if mode == 'lazy' else ''}", end="")
     print()
     keyed_quality.run(lambda make, seed: train(data, 0.2, 0.0, "lazy", seed, make)[0])
+    retrieval_quality.run(data.training, data.held_out)

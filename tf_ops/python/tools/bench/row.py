@@ -20,6 +20,7 @@ class Row:
     brief: One of many like rows, which get a tenth of the time each.
     memory_share: How much of each peer's extra peak memory ours may take.
     memory_limit: How many bytes of extra peak memory ours may take.
+    memory_apart: Whether that is measured in a new process, as a share always is.
     traffic: The bytes that our step must move to and from memory, in all its passes.
     bandwidth_share: How much of the memory's bandwidth that must come to.
     """
@@ -30,6 +31,7 @@ class Row:
     brief: bool = False
     memory_share: float | None = None
     memory_limit: float | None = None
+    memory_apart: bool = False
     traffic: float | None = None
     bandwidth_share: float | None = None
     first_targets: dict[str, float] = field(default_factory=dict)

@@ -21,6 +21,7 @@ from tf_ops.python.tools.bench import (
     loss_rows,
     op_rows,
     optimizer_rows,
+    retrieval_rows,
     torch_peers,
 )
 from tf_ops.python.tools.bench import chart as charts
@@ -36,6 +37,7 @@ def all_rows() -> list[Row]:
         *accelerate_rows.rows(),
         *embedding_rows.rows(),
         *keyed_rows.rows(),
+        *retrieval_rows.rows(),
         *op_rows.rows(),
     ]
 

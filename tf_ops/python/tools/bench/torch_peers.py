@@ -72,3 +72,60 @@ def fbgemm(batches: np.ndarray, rows: int, width: int, optimizer_name: str) -> d
     upstream = 0.02 * torch.randn(batch, tables * width)
     ids = itertools.cycle([torch.tensor(each.ravel()) for each in batches])
     return {FBGEMM: lambda: layer(next(ids), offsets).backward(upstream)}
+
+
+def in_batch(
+    queries: tf.Tensor, candidates: tf.Tensor, ids: tf.Tensor, shares: tf.Tensor, temperature: float
+) -> dict[str, Step]:
+    if not INSTALLED:
+        return {}
+    torch, vectors = _torch(), [_copy(x).requires_grad_() for x in (queries, candidates)]
+    items, bias, labels = _copy(ids), -_copy(shares).log(), torch.arange(len(ids))
+
+    def step() -> object:
+        is_hit = (items[:, None] == items).fill_diagonal_(False)
+        scores = torch.addmm(bias, vectors[0] / temperature, vectors[1].T).masked_fill_(
+            is_hit, -1e30
+        )
+        loss = torch.nn.functional.cross_entropy(scores, labels, reduction="sum")
+        return torch.autograd.grad(loss, vectors)
+
+    return {NAME: step}
+
+
+def sampled(table: tf.Tensor, labels: np.ndarray, inputs: tf.Tensor, count: int) -> dict[str, Step]:
+    """It draws its classes with repeats, which is less work than TensorFlow's sampler does."""
+    if not INSTALLED:
+        return {}
+    torch, classes = _torch(), len(table)
+    given = [_copy(x).requires_grad_() for x in (table, tf.zeros([classes, 1]), inputs)]
+    (weights, biases, x), true = given, torch.tensor(labels[:, 0])
+
+    def step() -> object:
+        drawn = (classes + 1) ** torch.rand(count) - 1
+        ids = torch.cat([true, drawn.long().clamp(max=classes - 1)])
+        expected = torch.log1p(1 / (ids + 1)) * count / np.log(classes + 1)
+        rows, bias = (torch.nn.functional.embedding(ids, t, sparse=True) for t in (weights, biases))
+        own, others = rows.split([len(true), count])
+        own_bias, bias = (bias[:, 0] - expected.log()).split([len(true), count])
+        logits = torch.addmm(bias, x, others.T).masked_fill_(
+            true[:, None] == ids[len(true) :], -1e30
+        )
+        loss = torch.nn.functional.softplus(logits.logsumexp(1) - (x * own).sum(1) - own_bias)
+        return torch.autograd.grad(loss.mean(), given)
+
+    return {NAME: step}
+
+
+def recall(queries: tf.Tensor, catalogue: tf.Tensor, ids: tf.Tensor) -> dict[str, Step]:
+    """It counts the scores that are not below the true one, in blocks that fit the cache."""
+    if not INSTALLED:
+        return {}
+    x, items, true = map(_copy, (queries, catalogue, ids))
+
+    def step() -> object:
+        own = (x * items[true]).sum(1, keepdim=True)
+        ranks = sum((x @ block.T).ge_(own).sum(1) for block in items.split(512))
+        return (ranks <= 10).float().mean()
+
+    return {NAME: step}

@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--chart", type=Path, metavar="FILE", help="draw the headline rows")
     command.set_defaults(run=bench.run)
 
-    command = commands.add_parser("quality", help="test lazy updates and raw ids on held-out data")
+    command = commands.add_parser("quality", help="measure models' quality on held-out data")
     command.add_argument("file", type=Path, metavar="FILE", help="on each line a user, then items")
     command.set_defaults(run=quality.run)
     return parser
