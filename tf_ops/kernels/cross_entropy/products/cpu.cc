@@ -15,6 +15,7 @@ namespace tf_ops::cpu {
 namespace {
 
 constexpr int64_t kTileColumns = 240;  // A panel of them fills half of the first-level cache.
+constexpr int64_t kTileStep = 12;      // The product takes so many rows at once, or half of that.
 constexpr int64_t kMostTasks = 64, kWidestPanel = 32;
 constexpr int64_t kStripRows = 192, kStripLogits = 8 << 20;  // With gradients.
 constexpr int64_t kStripRowsWithout = 512, kStripTilesWithout = 1 << 20;
@@ -83,13 +84,13 @@ class Products {
 
   int64_t FirstTile(int64_t task) const { return task * tiles_ / tasks_; }
   int64_t Columns(int64_t tile) const {
-    return std::min(kTileColumns, job_.columns - tile * kTileColumns);
+    return std::min(tile_columns_, job_.columns - tile * tile_columns_);
   }
   int64_t RowsFrom(int64_t row) const { return std::min(lanes_, count_ - row); }
   const T* Candidates(int64_t tile) const {
-    return job_.candidates.As<T>() + tile * kTileColumns * width_;
+    return job_.candidates.As<T>() + tile * tile_columns_ * width_;
   }
-  T* Logits(int64_t tile) const { return logits_ + tile * kTileColumns * stride_; }
+  T* Logits(int64_t tile) const { return logits_ + tile * tile_columns_ * stride_; }
 
   // The panel of a matrix's rows from `row` on, transposed. Lanes beyond the last row are zero.
   void Transpose(Array matrix, int64_t row, T* to) const {
@@ -130,7 +131,7 @@ class Products {
 
   void Forward(int64_t tile) {
     alignas(64) T own_logits[kTileColumns * kWidestPanel];
-    const int64_t column = tile * kTileColumns, columns = Columns(tile);
+    const int64_t column = tile * tile_columns_, columns = Columns(tile);
     const auto begin = std::lower_bound(pairs_.begin(), pairs_.end(), Pair{column, 0});
     const auto end = std::lower_bound(begin, pairs_.end(), Pair{column + columns, 0});
     for (int64_t row = 0, at = tile * strip_rows_; row < count_; row += lanes_, at += lanes_) {
@@ -191,7 +192,7 @@ class Products {
   }
 
   void Backward(int64_t task, int64_t tile) {
-    const int64_t column = tile * kTileColumns, columns = Columns(tile);
+    const int64_t column = tile * tile_columns_, columns = Columns(tile);
     T* const grads = Logits(tile);
     for (int64_t j = 0; j < columns; ++j) {
       const T sum = loops_.scale(grads + j * stride_, factors_ + tile * strip_rows_, count_);
@@ -244,6 +245,9 @@ class Products {
   const bool is_padded_ = job_.by_candidates.data && padded_width_ != width_;
   const int64_t tiles_ = DivideUp(job_.columns, kTileColumns),
                 tasks_ = std::min(tiles_, kMostTasks);
+  // About equal, so that the threads end together.
+  const int64_t tile_columns_ =
+      DivideUp(job_.columns, Max<int64_t>(tiles_, 1) * kTileStep) * kTileStep;
   const int64_t strip_rows_ = StripRows();
   // An odd number of cache lines, so that a panel's rows spread over the whole cache.
   const int64_t stride_ = strip_rows_ + 64 / sizeof(T);
