@@ -3,7 +3,7 @@
 
 extern "C" {
 
-void StandinLaunch(void (*run)(const void*, int64_t), const void* kernel, size_t bytes,
+void StandinLaunch(int work, void (*run)(const void*, int64_t), const void* kernel, size_t bytes,
                    int64_t blocks, const char* constants, const char* constants_end);
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
@@ -14,7 +14,7 @@ __attribute__((visibility("default"))) void standin_hand_host_memory_to_a_loop()
 }
 }
 
-void tf_ops::gpu::Simulate(void (*run)(const void*, int64_t), const void* kernel, size_t bytes,
-                           int64_t blocks) {
-  StandinLaunch(run, kernel, bytes, blocks, __ehdr_start, _end);
+void tf_ops::gpu::Simulate(Work work, void (*run)(const void*, int64_t), const void* kernel,
+                           size_t bytes, int64_t blocks) {
+  StandinLaunch(int(work), run, kernel, bytes, blocks, __ehdr_start, _end);
 }

@@ -36,6 +36,8 @@ void Check(const char* address) {
 
 }  // namespace
 
+std::atomic<int64_t> counts[kCounts];
+
 // TensorFlow asks for a few large regions, and keeps them.
 void* Allocate(size_t bytes) {
   const std::lock_guard lock(mutex);
@@ -58,10 +60,15 @@ Access::~Access() {
 
 }  // namespace standin
 
+// Returns one of the counts, and sets it to zero.
+extern "C" int64_t standin_take_count(int index) { return standin::counts[index].exchange(0); }
+
 // `constants` is the image of the library that holds the loops.
-extern "C" void StandinLaunch(void (*run)(const void*, int64_t), const char* kernel, size_t bytes,
-                              int64_t blocks, const char* constants, const char* constants_end) {
+extern "C" void StandinLaunch(int work, void (*run)(const void*, int64_t), const char* kernel,
+                              size_t bytes, int64_t blocks, const char* constants,
+                              const char* constants_end) {
   using namespace standin;
+  ++counts[work];
   const Access access;
   const Launch own = {kernel, kernel + bytes, static_cast<char*>(__builtin_frame_address(0)),
                       constants, constants_end};

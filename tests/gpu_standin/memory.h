@@ -2,11 +2,17 @@
 // except during a launch or a transfer.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 namespace standin {
 
 inline constexpr size_t kBytes = size_t{4} << 30;  // Of each device.
+
+// How often the devices were asked for each of gpu::Work, and for TensorFlow's own transfers.
+enum { kToHost = 5, kToDevice, kCounts };
+extern std::atomic<int64_t> counts[kCounts];
 
 void* Allocate(size_t bytes);
 

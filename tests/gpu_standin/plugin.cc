@@ -35,9 +35,11 @@ void SetMemory(SP_StreamExecutor& e) {
     return true;
   };
   e.memcpy_dtoh = [](Device, SP_Stream, void* to, ConstMemory from, uint64_t bytes, TF_Status*) {
+    ++standin::counts[standin::kToHost];
     Transfer(to, from->opaque, bytes);
   };
   e.memcpy_htod = [](Device, SP_Stream, Memory to, const void* from, uint64_t bytes, TF_Status*) {
+    ++standin::counts[standin::kToDevice];
     Transfer(to->opaque, from, bytes);
   };
   e.memcpy_dtod = [](Device, SP_Stream, Memory to, ConstMemory from, uint64_t bytes, TF_Status*) {

@@ -12,7 +12,7 @@
 #ifndef ON_GPU
 #include "tf_ops/kernels/gpu/grid.h"
 
-void tf_ops::gpu::Simulate(void (*run)(const void*, int64_t), const void* kernel, size_t,
+void tf_ops::gpu::Simulate(Work, void (*run)(const void*, int64_t), const void* kernel, size_t,
                            int64_t blocks) {
   run(kernel, blocks);
 }

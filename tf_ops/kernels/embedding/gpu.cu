@@ -94,7 +94,7 @@ void Accumulate(int64_t* numbers, int64_t count, const Device& device) {
   Check(cub::DeviceScan::InclusiveSum(device.allocate(bytes), bytes, numbers, numbers, count,
                                       stream));
 #else
-  ForEach(device, 1, [=](int64_t) {
+  SimulateLibrary(Work::kScan, [=] {
     for (int64_t i = 1; i < count; ++i) numbers[i] += numbers[i - 1];
   });
 #endif

@@ -2,13 +2,15 @@
 
 namespace tf_ops::gpu {
 
-void Copy(void* to, const void* from, int64_t bytes, const Device& device) {
+void Copy(void* to, const void* from, int64_t bytes, [[maybe_unused]] const Device& device) {
 #ifdef __CUDACC__
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice,
                         static_cast<cudaStream_t>(device.stream)));
 #else
-  ForEach(device, bytes,
-          [=](int64_t i) { static_cast<char*>(to)[i] = static_cast<const char*>(from)[i]; });
+  SimulateLibrary(Work::kCopy, [=] {
+    for (int64_t i = 0; i < bytes; ++i)
+      static_cast<char*>(to)[i] = static_cast<const char*>(from)[i];
+  });
 #endif
 }
 
@@ -23,12 +25,10 @@ int64_t Fetch(const int64_t* number, [[maybe_unused]] const Device& device) {
   struct Transfer {
     const int64_t* from;
     mutable int64_t value;
-    void operator()(int64_t, int thread) const {
-      if (thread == 0) value = *from;
-    }
+    void operator()() const { value = *from; }
   };
   const Transfer transfer = {number, 0};
-  Launch(device, 1, transfer);
+  SimulateLibrary(Work::kWait, transfer);
   value = transfer.value;
 #endif
   return value;

@@ -54,9 +54,19 @@ __global__ void __launch_bounds__(kThreads) RunReduction(const __grid_constant__
 
 #else
 
+// What a stream is asked for. On a card, CUB's sort and scan are several launches each.
+enum class Work { kLaunch, kSort, kScan, kCopy, kWait };
+
 // Calls run(kernel, blocks). The tests define it, so as to know when code runs "on the device".
-void Simulate(void (*run)(const void* kernel, int64_t blocks), const void* kernel, size_t bytes,
-              int64_t blocks);
+void Simulate(Work work, void (*run)(const void* kernel, int64_t blocks), const void* kernel,
+              size_t bytes, int64_t blocks);
+
+// Calls body() once, in place of work that CUDA or CUB would do.
+template <typename Body>
+void SimulateLibrary(Work work, const Body& body) {
+  const auto run = [](const void* given, int64_t) { (*static_cast<const Body*>(given))(); };
+  Simulate(work, run, &body, sizeof(body), 1);
+}
 
 template <typename Kernel>
 void SimulateThreads(const void* kernel, int64_t blocks) {
@@ -87,7 +97,7 @@ void Launch([[maybe_unused]] const Device& device, int64_t blocks, const Kernel&
   RunThreads<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
   Check(cudaGetLastError());
 #else
-  Simulate(SimulateThreads<Kernel>, &kernel, sizeof(kernel), blocks);
+  Simulate(Work::kLaunch, SimulateThreads<Kernel>, &kernel, sizeof(kernel), blocks);
 #endif
 }
 
@@ -100,7 +110,7 @@ void LaunchReduction([[maybe_unused]] const Device& device, int64_t blocks, cons
   RunReduction<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
   Check(cudaGetLastError());
 #else
-  Simulate(SimulateReduction<Kernel>, &kernel, sizeof(kernel), blocks);
+  Simulate(Work::kLaunch, SimulateReduction<Kernel>, &kernel, sizeof(kernel), blocks);
 #endif
 }
 

@@ -32,7 +32,7 @@ const uint64_t* Sort(uint64_t* keys, int64_t count, [[maybe_unused]] int begin, 
                                        stream));
   return buffers.Current();
 #else
-  ForEach(device, 1, [=](int64_t) {
+  SimulateLibrary(Work::kSort, [=] {
     // The bits below `begin` hold the keys' positions, so this sort is stable.
     const uint64_t mask = (uint64_t{1} << end) - 1;
     std::sort(keys, keys + count, [=](uint64_t a, uint64_t b) { return (a & mask) < (b & mask); });
