@@ -19,7 +19,7 @@ NATIVE := gpu-check gpu-simulate thread-check arm-check
 cuda_toolkit = @set -f; wanted=$$($(if $(1),TF_OPS_CUDA=$(1)) $(BIN)/python build_support/cuda.py requirements) \
   && { test -z "$$wanted" || $(PIP) $$wanted; }
 
-.PHONY: build demo test test-full fallback-check stress install-check wheel bench peer-check lint format clean $(NATIVE)
+.PHONY: build demo test test-full fallback-check stress install-check wheel bench peer-check gpu-counts lint format clean $(NATIVE)
 
 build: $(VENV)/installed
 	$(call cuda_toolkit)
@@ -70,6 +70,13 @@ peer-check: build $(VENV)/tools
 
 $(NATIVE):
 	@$(QUIET_MAKE) -f tests/native/native.mk $@
+
+# The tools go into a folder of their own, since they need not be of nvcc's version.
+CUDA_TOOLS := $(abspath build/cuda-tools)
+gpu-counts: build
+	test -d $(CUDA_TOOLS) || $(PIP) --target $(CUDA_TOOLS) nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm
+	PATH=$$(echo $(CUDA_TOOLS)/nvidia/*/bin):$$PATH $(BIN)/python tests/native/gpu_counts.py \
+	  $$(find tf_ops/kernels -name '*.cu' -printf 'build/native/%p.o ')
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check .

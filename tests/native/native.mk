@@ -6,10 +6,11 @@ CHECK := $(firstword $(MAKECMDGOALS))
 BUILD := build/$(CHECK)
 include build_support/compile.mk
 
-# The CPU loops need Eigen. Without TensorFlow, set EIGEN to a folder that holds Eigen/Core.
-EIGEN ?= $(firstword $(wildcard .venv/lib/*/site-packages/tensorflow/include /usr/include/eigen3))
-ifeq ($(EIGEN),)
-$(error Eigen was not found. Run `make build`, or pass EIGEN=<folder that holds Eigen/Core>)
+# The CPU loops need an Eigen that is newer than 3.4, such as the one in TensorFlow's package.
+EIGEN ?= $(firstword $(wildcard .venv/lib/*/site-packages/tensorflow/include))
+ifeq ($(wildcard $(EIGEN)/Eigen/Version),)
+$(error Eigen 3.4 is too old, and no later one was found. Run `make build`, or copy the folder \
+  include/Eigen from TensorFlow's Python package, and pass EIGEN=<the folder that holds the copy>)
 endif
 CUDA_INCLUDE = $(shell $(NVCC) --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^.. TOP=//p')/include
 
@@ -38,12 +39,13 @@ $(call compile_rule,.cu.o,.cu,COMPILE_CUDA)
 .PHONY: gpu-check gpu-simulate thread-check arm-check
 
 gpu-check: $(BUILD)/gpu_check $(BUILD)/gpu_speed
-	$(RUNNER) $(BUILD)/gpu_check
-	$(BUILD)/gpu_speed
-	$(PYTHON) tests/native/torch_peer.py
+	$(RUNNER) $(BUILD)/gpu_check real
+	$(PYTHON) tests/native/gpu_report.py $(BUILD)/gpu_speed
 
-gpu-simulate: $(BUILD)/gpu_check
-	$<
+# The benchmark runs too, on tiny sizes, so that it is known to work before it meets a card.
+gpu-simulate: $(BUILD)/gpu_check $(BUILD)/gpu_speed
+	$< $$(nm $< | grep -c ' _ZN6tf_ops3gpu15SimulateThreads')
+	$(PYTHON) tests/native/gpu_report.py $(BUILD)/gpu_speed tiny > $(BUILD)/report.txt
 
 thread-check: $(BUILD)/cpu_check
 	TSAN_OPTIONS=halt_on_error=1 setarch -R $<
@@ -52,7 +54,10 @@ arm-check: $(BUILD)/cpu_check
 	qemu-aarch64 -L /usr/aarch64-linux-gnu $<
 
 ON_GPU := $(filter gpu-%,$(CHECK))
-LOOPS := $(patsubst %,$(BUILD)/%.o,$(if $(ON_GPU),$(CUDA_SOURCES)) $(SIMD_SOURCES) $(CPU_SOURCES))
-$(addprefix $(BUILD)/,cpu_check gpu_check gpu_speed): $(BUILD)/%: \
-  $(call in_order,$(LOOPS)) $(BUILD)/tests/native/%.cc.o
+SOURCES := $(if $(ON_GPU),$(CUDA_SOURCES)) $(SIMD_SOURCES) $(CPU_SOURCES)
+MAINS := $(if $(ON_GPU),$(wildcard tests/native/gpu_check/*.cc) tests/native/gpu_speed.cc,tests/native/cpu_check.cc)
+OBJECTS := $(call in_order,$(patsubst %,$(BUILD)/%.o,$(SOURCES) $(MAINS)))
+$(foreach program,cpu_check gpu_check gpu_speed,$(eval $(BUILD)/$(program): \
+  $(filter-out $(BUILD)/tests/%,$(OBJECTS)) $(filter $(BUILD)/tests/native/$(program)%,$(OBJECTS))))
+$(addprefix $(BUILD)/,cpu_check gpu_check gpu_speed):
 	$(LINK_PROGRAM) $^ -o $@ -lpthread

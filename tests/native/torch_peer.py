@@ -1,24 +1,99 @@
-"""PyTorch's fused AdamW on the sizes of gpu_speed.cc, where PyTorch is installed."""
+"""PyTorch's nearest work to each row of gpu_speed.cc, by the row's name."""
 
-import importlib.util
+import re
 import statistics
+import time
 
-if importlib.util.find_spec("torch") is None:
-    print("PyTorch is not installed.")
-else:
-    import torch
+import torch
+from torch.nn import functional
 
-    sizes = [30522, 512, 2, *49 * [768], *24 * [3072], *12 * [4], *111 * [1]]
-    weights = [torch.full([768 * size], 0.01, device="cuda") for size in sizes]
-    for weight in weights:
-        weight.grad = weight.clone()
-    optimizer, times = torch.optim.AdamW(weights, fused=True), []
-    for _ in range(25):
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        optimizer.step()
-        stop.record()
-        torch.cuda.synchronize()
-        times.append(start.elapsed_time(stop))
-    milliseconds = statistics.median(times)
-    print(f"PyTorch:{28e-6 * 768 * sum(sizes) / milliseconds:7.0f} GB/s, {milliseconds:.3f} ms")
+BERT = [30522, 512, 2, *49 * [768], *24 * [3072], *12 * [4], *111 * [1]]
+
+
+class Peer:
+    def __init__(self, is_tiny):
+        """Tiny sizes run on the CPU."""
+        self._is_tiny = is_tiny
+        torch.set_default_device("cpu" if is_tiny else "cuda")
+
+    def seconds(self, name):
+        """None where PyTorch has nothing like it."""
+        step = self._step(name)
+        if step is None:
+            return None
+        wait, rounds = torch.cpu.synchronize if self._is_tiny else torch.cuda.synchronize, []
+        for _ in range(7):
+            wait()
+            start = time.perf_counter()
+            for _ in range(10):
+                step()
+            wait()
+            rounds.append((time.perf_counter() - start) / 10)
+        return statistics.median(rounds)
+
+    def _size(self, full):
+        return min(full, 8) if self._is_tiny else full
+
+    def _zipf_ids(self, count, rows):
+        return (rows ** torch.rand(count, dtype=torch.float64) - 1).long() * 7919 % rows
+
+    def _step(self, name):
+        work, sizes, *_ = *name.split(", "), ""
+        dtype = getattr(torch, (re.findall(r"b?float\d+|int64", name) or ["float32"])[0])
+        numbers = [self._size(int(each)) for each in re.findall(r"\d+", sizes)]
+        if work in ("AdamW", "AdamW all in bfloat16", "norms"):
+            return self._dense(work, dtype)
+        if work == "lazy Adam" or work.startswith("scatter-add"):
+            return self._sparse(work, dtype)
+        if work.endswith("loss"):
+            return self._loss(*numbers, dtype, 0.01 if work == "smoothed loss" else 0.0)
+        if work == "lookup" or work.endswith("gradient"):
+            return self._lookup(work, *numbers, dtype)
+        return None
+
+    def _dense(self, work, dtype):
+        weights = [torch.full([self._size(768 * each)], 0.01, dtype=dtype) for each in BERT]
+        if work == "norms":
+            return lambda: torch.nn.utils.get_total_norm(weights)
+        for weight in weights:
+            weight.grad = weight.clone()
+        return torch.optim.AdamW(weights, fused=True).step
+
+    def _sparse(self, work, dtype):
+        rows, width, count = map(self._size, (1_000_000, 64, 65_536))
+        table, values = (torch.ones(each, width, dtype=dtype) for each in (rows, count))
+        ids = self._zipf_ids(count, rows)
+        if work != "lazy Adam":
+            return lambda: table.index_add_(0, ids, values)
+        table.grad = torch.sparse_coo_tensor(ids[None], values, table.shape, check_invariants=False)
+        return torch.optim.SparseAdam([table]).step
+
+    def _loss(self, rows, classes, dtype, smoothing):
+        logits = torch.ones(rows, classes, dtype=dtype, requires_grad=True)
+        labels = self._zipf_ids(rows, classes)
+
+        def step():
+            loss = functional.cross_entropy(logits, labels, label_smoothing=smoothing)
+            return torch.autograd.grad(loss, logits)
+
+        return step
+
+    def _lookup(self, work, count, length, rows, dtype):
+        if work != "lookup" and dtype != torch.float32:
+            return None  # Not every version has these gradients in 16 bits.
+        table = torch.ones(
+            rows, self._size(64), dtype=dtype, requires_grad=work.startswith("table")
+        )
+        weights = torch.ones(count * length, dtype=dtype, requires_grad=work.startswith("weights"))
+        ids, offsets = self._zipf_ids(count * length, rows), torch.arange(count) * length
+        options = {"mode": "sum", "sparse": True, "per_sample_weights": weights}
+        if work == "lookup":
+            return lambda: functional.embedding_bag(ids, table, offsets, **options)
+        pooled = functional.embedding_bag(ids, table, offsets, **options)
+        source, upstream = table if table.requires_grad else weights, torch.ones_like(pooled)
+
+        def step():
+            (grad,) = torch.autograd.grad(pooled, source, upstream, retain_graph=True)
+            return grad.coalesce() if grad.is_sparse else grad  # Ours has each row once.
+
+        return step

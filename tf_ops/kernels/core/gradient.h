@@ -16,6 +16,7 @@ struct Gradient {
   Array indices;
   int64_t count = 0;
   bool broadcast = false;  // `values` is one number, for every element of every slice.
+  bool rising = false;  // The indices are known to be int64, distinct, in order and not negative.
 
   TF_OPS_INLINE Array slice(int64_t i) const { return values + (broadcast ? 0 : i * width); }
   TF_OPS_INLINE int64_t size() const { return rows * width; }

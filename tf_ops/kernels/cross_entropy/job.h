@@ -157,14 +157,19 @@ struct CrossEntropyJob {
     return loss.data == nullptr && stats[row].Suffices<T>();
   }
 
-  // Writes the row's stats and class if they are outputs. Returns what its gradient is to use.
+  // What the gradient of a row with these sums is to use.
+  template <typename T>
+  TF_OPS_INLINE Normalizer Normalize(const Sums<T>& sums, double log_sum) const {
+    return {sums.max, log_sum, stats ? sums.mass : 1};
+  }
+
+  // The same, after it has written the row's stats and class if they are outputs.
   template <typename T>
   TF_OPS_INLINE Normalizer Record(int64_t row, const Sums<T>& sums, double log_sum) const {
-    if (stats == nullptr) return {sums.max, log_sum, 1};
-    if (loss.data)
+    if (stats && loss.data)
       stats[row] = Ignored(row) ? RowStats{0, 0} : RowStats{sums.max + log_sum, sums.mass};
     if (predicted) predicted[row] = Ignored(row) ? -1 : sums.best == kNoClass ? 0 : sums.best;
-    return {sums.max, log_sum, sums.mass};
+    return Normalize(sums, log_sum);
   }
 
   template <typename T, typename S>

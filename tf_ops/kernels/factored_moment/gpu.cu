@@ -1,5 +1,6 @@
 #include "tf_ops/kernels/factored_moment/job.h"
 #include "tf_ops/kernels/gpu/source.h"
+#include "tf_ops/kernels/gpu/team.h"
 
 namespace tf_ops::gpu {
 namespace {

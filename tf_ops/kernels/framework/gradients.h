@@ -8,6 +8,7 @@
 #include "tf_ops/kernels/cpu/sorted_slices.h"
 #include "tf_ops/kernels/framework/device.h"
 #include "tf_ops/kernels/framework/errors.h"
+#include "tf_ops/kernels/framework/rising_rows.h"
 
 namespace tf_ops {
 
@@ -29,6 +30,7 @@ inline Gradient ToGradient(int64_t rows, int64_t width, const tensorflow::Tensor
   if (indices != nullptr) {
     grad.indices = ToArray(*indices);
     grad.count = indices->NumElements();
+    grad.rising = IsMarkedAsRising(*indices);
   }
   return grad;
 }

@@ -6,6 +6,7 @@
 
 #include "tf_ops/kernels/core/state.h"
 #include "tf_ops/kernels/gpu/source.h"
+#include "tf_ops/kernels/gpu/team.h"
 
 namespace tf_ops::gpu {
 

@@ -1,4 +1,4 @@
-// The two ways in which a kernel runs. A kernel is a struct with TF_OPS_INLINE members, so the same
+// How a kernel runs. A kernel is a struct with TF_OPS_INLINE members, so the same
 // code can also run on the host: without nvcc, the grid is a pair of loops. That is how the
 // kernels' indexing is tested where there is no GPU.
 #pragma once
@@ -7,14 +7,14 @@
 #include "tf_ops/kernels/gpu/device.h"
 
 #ifdef __CUDACC__
-#include <cub/block/block_reduce.cuh>
 #include <stdexcept>
 #endif
 
 #ifdef __CUDA_ARCH__
-#define TF_OPS_UNROLL _Pragma("unroll")
+#define TF_OPS_PRAGMA(text) _Pragma(#text)
+#define TF_OPS_UNROLL(times) TF_OPS_PRAGMA(unroll times)  // Wholly, without a number.
 #else
-#define TF_OPS_UNROLL
+#define TF_OPS_UNROLL(times)
 #endif
 
 namespace tf_ops::gpu {
@@ -38,18 +38,6 @@ inline void Check(cudaError_t error) {
 template <typename Kernel>
 __global__ void __launch_bounds__(kThreads) RunThreads(const __grid_constant__ Kernel kernel) {
   kernel(blockIdx.x, threadIdx.x);
-}
-
-template <typename Kernel>
-__global__ void __launch_bounds__(kThreads) RunReduction(const __grid_constant__ Kernel kernel) {
-  using Part = decltype(kernel(0, 0));
-  using Reduce = cub::BlockReduce<Part, kThreads>;
-  __shared__ typename Reduce::TempStorage storage;
-  const Part total = Reduce(storage).Reduce(kernel(blockIdx.x, threadIdx.x), [](Part a, Part b) {
-    a.Merge(b);
-    return a;
-  });
-  if (threadIdx.x == 0) kernel.Finish(blockIdx.x, total);
 }
 
 #else
@@ -76,16 +64,6 @@ void SimulateThreads(const void* kernel, int64_t blocks) {
   }
 }
 
-template <typename Kernel>
-void SimulateReduction(const void* given, int64_t blocks) {
-  const Kernel& kernel = *static_cast<const Kernel*>(given);
-  for (int64_t block = blocks - 1; block >= 0; --block) {
-    auto total = kernel(block, 0);
-    for (int thread = 1; thread < kThreads; ++thread) total.Merge(kernel(block, thread));
-    kernel.Finish(block, total);
-  }
-}
-
 #endif
 
 // Calls kernel(block, thread) for every thread of every block.
@@ -98,19 +76,6 @@ void Launch([[maybe_unused]] const Device& device, int64_t blocks, const Kernel&
   Check(cudaGetLastError());
 #else
   Simulate(Work::kLaunch, SimulateThreads<Kernel>, &kernel, sizeof(kernel), blocks);
-#endif
-}
-
-// Merges what a block's threads return, in a fixed order, and calls kernel.Finish(block, total).
-template <typename Kernel>
-void LaunchReduction([[maybe_unused]] const Device& device, int64_t blocks, const Kernel& kernel) {
-  static_assert(sizeof(Kernel) <= 4096, "CUDA's limit on a kernel's arguments");
-  if (blocks == 0) return;
-#ifdef __CUDACC__
-  RunReduction<<<blocks, kThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(kernel);
-  Check(cudaGetLastError());
-#else
-  Simulate(Work::kLaunch, SimulateReduction<Kernel>, &kernel, sizeof(kernel), blocks);
 #endif
 }
 
@@ -129,15 +94,5 @@ template <typename Body>
 void ForEach(const Device& device, int64_t count, const Body& body) {
   Launch(device, CeilDiv(count, kThreads), Each<Body>{count, body});
 }
-
-// What a reduction to one or two sums merges.
-struct Totals {
-  double first = 0, second = 0;
-
-  TF_OPS_INLINE void Merge(const Totals& other) {
-    first += other.first;
-    second += other.second;
-  }
-};
 
 }  // namespace tf_ops::gpu

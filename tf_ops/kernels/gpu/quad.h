@@ -1,23 +1,16 @@
-// Four consecutive elements, which one thread loads and stores at once: 128 bits of float32.
+// Four consecutive elements, which one thread loads and stores at once: 128 bits of float32. They
+// serve kernels that learn their arrays' dtypes only while they run.
 #pragma once
-
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 
 #include <cstring>
 
-#include "tf_ops/kernels/core/array.h"
-#include "tf_ops/kernels/core/long_sums.h"
 #include "tf_ops/kernels/core/rounding.h"
+#include "tf_ops/kernels/gpu/pack.h"
 
 namespace tf_ops::gpu {
 
-inline constexpr int kQuad = 4;
-
 template <typename T>
-struct alignas(sizeof(T) * kQuad < 16 ? sizeof(T) * kQuad : 16) Quad {
-  T lane[kQuad];
-};
+using Quad = Pack<T, kQuad>;
 
 template <typename Stored>
 TF_OPS_INLINE bool IsWholeQuad(const Stored* data, int lanes) {
@@ -32,15 +25,12 @@ TF_OPS_INLINE Quad<T> LoadAs(const Stored* from, int lanes) {
   } else {
     for (int i = 0; i < kQuad; ++i) stored.lane[i] = i < lanes ? from[i] : Stored(0.0f);
   }
-  Quad<T> quad;
-  for (int i = 0; i < kQuad; ++i) quad.lane[i] = T(stored.lane[i]);
-  return quad;
+  return stored.template As<T>();
 }
 
 template <typename T, typename Stored>
 TF_OPS_INLINE void StoreAs(const Quad<T>& quad, Stored* to, int lanes) {
-  Quad<Stored> stored;
-  for (int i = 0; i < kQuad; ++i) stored.lane[i] = Stored(quad.lane[i]);
+  const Quad<Stored> stored = quad.template As<Stored>();
   if (IsWholeQuad(to, lanes)) {
     *reinterpret_cast<Quad<Stored>*>(to) = stored;
   } else {
@@ -85,32 +75,6 @@ template <typename T>
 TF_OPS_INLINE void Store(const Quad<T>& quad, Array to, int lanes) {
   WithStoredType<T>(to, [&](auto* data) { StoreAs(quad, data, lanes); });
 }
-
-// A sum of any number of quads; see long_sums.h.
-template <typename T>
-class QuadSum {
- public:
-  TF_OPS_INLINE void Add(const Quad<T>& term, T factor = 1) {
-    for (int i = 0; i < kQuad; ++i) block_.lane[i] += factor * term.lane[i];
-    if (++count_ % kSumBlock != 0) return;
-    Carry(block_.lane, totals_, kQuad, count_ == kSumBlock);
-    block_ = {};
-  }
-
-  TF_OPS_INLINE int64_t count() const { return count_; }
-
-  // It ends the sum.
-  TF_OPS_INLINE Quad<T> Total(T factor = 1) {
-    if (count_ >= kSumBlock) Carry(block_.lane, totals_, kQuad, false);
-    for (T& lane : block_.lane) lane *= factor;
-    return block_;
-  }
-
- private:
-  Quad<T> block_ = {};
-  double totals_[kQuad] = {};
-  int64_t count_ = 0;
-};
 
 template <typename To, typename From>
 TF_OPS_INLINE To BitCast(From from) {

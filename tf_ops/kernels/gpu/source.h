@@ -4,11 +4,9 @@
 #include "tf_ops/kernels/core/state.h"
 #include "tf_ops/kernels/gpu/grid.h"
 #include "tf_ops/kernels/gpu/quad.h"
+#include "tf_ops/kernels/gpu/search.h"
 
 namespace tf_ops::gpu {
-
-// A popular row has thousands of slices. They are summed this many at a time, side by side.
-inline constexpr int64_t kPiece = 64;
 
 // A quad of a variable, and the slices of the gradient that fall on it.
 struct Place {
@@ -40,23 +38,16 @@ struct Source {
   };
 
   TF_OPS_INLINE int64_t row(int64_t i) const { return keys[i] >> slice_bits; }
+  // Which row of `values` belongs to a key.
   TF_OPS_INLINE int64_t slice(int64_t i) const {
-    return keys[i] & ((uint64_t{1} << slice_bits) - 1);
+    return mode == kInOrder ? keys[i] & ((uint64_t{1} << slice_bits) - 1) : i;
   }
   TF_OPS_INLINE bool BeginsRow(int64_t i) const { return i == 0 || row(i) != row(i - 1); }
 
   // The first key of a row, or -1.
   TF_OPS_INLINE int64_t Find(int64_t wanted) const {
-    int64_t low = 0;
-    for (int64_t high = count; low < high;) {
-      const int64_t middle = (low + high) / 2;
-      if (row(middle) < wanted) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low < count && row(low) == wanted ? low : -1;
+    const int64_t first = Bisect(0, count, [&](int64_t i) { return row(i) >= wanted; });
+    return first < count && row(first) == wanted ? first : -1;
   }
 
   TF_OPS_INLINE int64_t visits() const {
@@ -94,7 +85,7 @@ struct Source {
   template <typename T>
   TF_OPS_INLINE Quad<T> Read(const Place& place, int64_t i) const {
     if (place.first < 0) return {};
-    const int64_t start = (mode == kInOrder ? slice(i) : i) * width + place.column;
+    const int64_t start = slice(i) * width + place.column;
     return LoadOrRepeat<T>(values + (broadcast ? 0 : start), !broadcast, place.lanes);
   }
 

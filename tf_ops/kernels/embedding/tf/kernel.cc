@@ -121,7 +121,7 @@ class EmbeddingKernel : public Kernel {
       case EmbeddingOp::kByTable:
         if (bags.size == 0) bags.count = 0;
         device.Run(TableGradientJob{bags, ToArray(first), [&](int64_t count) {
-                                      return AllocateSlices(context, count, row);
+                                      return AllocateSlices(context, count, row, device.is_gpu());
                                     }});
         break;
     }
@@ -129,15 +129,16 @@ class EmbeddingKernel : public Kernel {
   }
 
   static TableGradientJob::Slices AllocateSlices(OpKernelContext* context, int64_t count,
-                                                 const TensorShape& row) {
+                                                 const TensorShape& row, bool is_gpu) {
     TensorShape shape({count});
-    Tensor *values, *indices;
+    Tensor *values, indices;
     if (!shape.AppendShapeWithStatus(row).ok() ||
         !context->allocate_output(0, shape, &values).ok() ||
-        !context->allocate_output(1, {count}, &indices).ok()) {
+        !context->allocate_temp(tensorflow::DT_INT64, {count}, &indices).ok()) {
       throw std::bad_alloc();
     }
-    return {ToArray(*indices), ToArray(*values)};
+    context->set_output(1, is_gpu ? MarkAsRising(indices) : indices);
+    return {ToArray(indices), ToArray(*values)};
   }
 
   const EmbeddingOp& op_;

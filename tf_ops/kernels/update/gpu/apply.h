@@ -54,7 +54,7 @@ struct RuleKernel {
       here.options = own.options.ForRows(place.first >= 0 || source.turns == 0);
       const Step<Rule, T> step(features, here, CastTo<T>());
       Quad<T> quads[kAverage + 1] = {};
-      TF_OPS_UNROLL
+      TF_OPS_UNROLL()
       for (int s = 0; s <= kAverage; ++s) {
         if (s < kAverage || average)
           quads[s] = LoadState<T>(StateOf(entry, s), place, source.width);
@@ -62,7 +62,7 @@ struct RuleKernel {
       int64_t key = place.first;
       do {
         const Quad<T> grad = source.Read<T>(place, key);
-        TF_OPS_UNROLL
+        TF_OPS_UNROLL()
         for (int lane = 0; lane < kQuad; ++lane) {
           if (!kWrite && lane >= place.lanes) continue;
           T state[kAverage + 1];
@@ -71,7 +71,7 @@ struct RuleKernel {
           for (int s = 0; s <= kAverage; ++s) quads[s].lane[lane] = state[s];
         }
       } while (source.Continues(++key));
-      TF_OPS_UNROLL
+      TF_OPS_UNROLL()
       for (int s = 0; s <= kAverage; ++s) {
         if (kWrite && (s < kAverage ? IsWritten<Rule>(s) : average))
           StoreState(quads[s], StateOf(entry, s), place, s, own.options);

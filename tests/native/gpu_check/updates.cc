@@ -1,60 +1,10 @@
-// Every CUDA loop against the CPU loop. With ON_GPU it runs on a GPU; without, on a simulated grid.
-#include <array>
-#include <string>
-
-#include "tests/native/memory.h"
-#include "tf_ops/kernels/cross_entropy/job.h"
-#include "tf_ops/kernels/embedding/job.h"
+// The optimizers' loops, and the passes before them.
+#include "tests/native/gpu_check/compare.h"
 #include "tf_ops/kernels/factored_moment/job.h"
 #include "tf_ops/kernels/norms/job.h"
-#include "tf_ops/kernels/update/cpu/apply.h"
-
-#ifndef ON_GPU
-#include "tf_ops/kernels/gpu/grid.h"
-
-void tf_ops::gpu::Simulate(Work, void (*run)(const void*, int64_t), const void* kernel, size_t,
-                           int64_t blocks) {
-  run(kernel, blocks);
-}
-#endif
 
 namespace tf_ops {
 namespace {
-
-constexpr Type kFloats[] = {Type::kFloat32, Type::kFloat64, Type::kFloat16, Type::kBFloat16};
-const cpu::Pool pool;
-int passed = 0, failed = 0;
-
-Type Wide(Type type) { return type == Type::kFloat64 ? type : Type::kFloat32; }
-
-// Relative to the largest value. Two 16-bit results may be rounded apart by one unit in the last
-// place.
-void Compare(const std::string& name, Array actual, Array expected, int64_t size, Type precision) {
-  const double tolerance = IsInteger(precision)          ? 0
-                           : precision == Type::kFloat64 ? 1e-12
-                           : precision == Type::kFloat32 ? 1e-5
-                           : precision == Type::kFloat16 ? 0x1p-10
-                                                         : 0x1p-7;
-  const auto at = [](Array array, int64_t i) -> double {
-    if (!IsInteger(array.type)) return cpu::ReadScalar({array + i}, 0);
-    int64_t low_bytes = 0;
-    memcpy(&low_bytes, (array + i).data, SizeOf(array.type));
-    return low_bytes;
-  };
-  double scale = 1;
-  for (int64_t i = 0; i < size; ++i) {
-    if (std::isfinite(at(expected, i))) scale = std::max(scale, std::abs(at(expected, i)));
-  }
-  for (int64_t i = 0; i < size; ++i) {
-    const double a = at(actual, i), b = at(expected, i);
-    if (a == b || std::abs(a - b) <= tolerance * scale || (std::isnan(a) && std::isnan(b)))
-      continue;
-    printf("%s: element %ld is %.9g, but %.9g on the CPU\n", name.c_str(), i, a, b);
-    ++failed;
-    return;
-  }
-  ++passed;
-}
 
 void RunOnDevice(Job job, Arena& arena) {
   for (Scalar& scalar : job.scalars) arena.Upload(scalar.value.data);
@@ -65,9 +15,10 @@ void RunOnDevice(Job job, Arena& arena) {
 
 struct Shape {
   int64_t rows, width, slices;  // With -1 slices the gradient is dense, and with -2 zero.
+  bool rising = false;          // As a lookup's gradient is.
 };
 
-// Returns the gradient for the CPU. That for the GPU has two more slices, which are out of range.
+// Returns the gradient for the CPU. That for the GPU has more slices, which are out of range.
 Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
   Gradient grad;
   grad.rows = shape.rows;
@@ -79,9 +30,13 @@ Gradient MakeGradient(Arena& arena, Shape shape, Type type, Gradient* for_gpu) {
     std::vector<double> indices(shape.slices);
     for (double& index : indices)
       index = arena.random() % 2 ? shape.rows / 2 : arena.random() % shape.rows;
-    if (shape.slices > 1) indices.insert(indices.end(), {-1, double(shape.rows)});
+    for (int64_t i = 0; i < shape.slices && shape.rising; ++i) indices[i] = 2 * i;
+    if (shape.slices > 1) indices.push_back(shape.rows);
+    if (shape.slices > 1 && !shape.rising) indices.push_back(-1);
+    grad.rising = shape.rising;
     grad.kind = Gradient::kSparse;
-    grad.indices = arena.Make(indices, shape.slices % 2 ? Type::kInt32 : Type::kInt64);
+    grad.indices =
+        arena.Make(indices, shape.slices % 2 && !shape.rising ? Type::kInt32 : Type::kInt64);
     grad.count = indices.size();
     grad.values = arena.Random(grad.count * grad.width, type, IsInteger(type) ? -9 : -1,
                                IsInteger(type) ? 9 : 1);
@@ -148,16 +103,17 @@ void CheckUpdate(const RuleInfo& rule, Type type, const std::vector<Shape>& shap
   }
 }
 
-// Transforms quads, blocks and the pieces of a popular row, and more of them than one launch takes.
+// At the edges of quads, blocks and a popular row's pieces, and more of them than one launch takes.
 std::vector<Shape> ManyShapes() {
   std::vector<Shape> shapes = {{0, 0, -1},   {1, 1, -1},     {1, 4097, -1}, {9, 7, -2},
                                {50, 3, 0},   {50, 0, 4},     {50, 5, 1},    {1, 9, 200},
-                               {64, 8, 127}, {300, 18, 900}, {3, 4500, 5}};
+                               {64, 8, 127}, {300, 18, 900}, {3, 4500, 5},  {40, 6, 17, true},
+                               {9, 4, 2100}, {9, 1, 2100}};
   for (int i = 0; i < 50; ++i) shapes.push_back({i % 7, i, -1});
   return shapes;
 }
 
-void CheckUpdates() {
+void CheckRules() {
   for (const RuleInfo& rule : AllRules()) {
     for (const Type type : kFloats) {
       CheckUpdate(rule, type, {{3, 7, -1}, {20, 6, 9}}, AbsentRows::kUpdate, Repeats::kSum);
@@ -185,6 +141,8 @@ void CheckUpdates() {
     CheckUpdate(*FindRule(rule), Type::kFloat32, {{70, 9, -1}, {20, 6, 9}}, AbsentRows::kUpdate,
                 Repeats::kSum, false, true);
   }
+  CheckUpdate(*FindRule("adagrad"), Type::kFloat32, {{20, 6, 4, true}}, AbsentRows::kUpdate,
+              Repeats::kInOrder);
   // CUB sorts so many keys by another algorithm than a few thousand. Half are of one row.
   CheckUpdate(*FindRule("adagrad"), Type::kFloat32, {{90'000, 2, 60'000}}, AbsentRows::kSkip,
               Repeats::kSum);
@@ -193,8 +151,9 @@ void CheckUpdates() {
   }
   for (const Type type : {Type::kFloat32, Type::kInt8, Type::kInt16, Type::kInt32, Type::kInt64}) {
     for (const bool broadcast : {false, true}) {
-      CheckUpdate(*FindRule("add"), type, {{40, 7, 500}}, AbsentRows::kUpdate, Repeats::kInOrder,
-                  broadcast);
+      for (const Shape shape : {Shape{40, 7, 500}, Shape{40, 2, 2500}, Shape{40, 4, 9, true}})
+        CheckUpdate(*FindRule("add"), type, {shape}, AbsentRows::kUpdate, Repeats::kInOrder,
+                    broadcast);
     }
   }
 }
@@ -215,6 +174,32 @@ void CheckRounding(Shape shape) {
   RunOnDevice(device, arena);
   Compare("rounding", ours.state[0].array(), theirs.state[0].array(), ours.grad.size(),
           Type::kInt64);
+}
+
+// The read-only pass of a rule whose step depends on sums over all variables.
+void CheckMeasure(const RuleInfo& rule, Type type) {
+  Arena arena;
+  Job host;
+  host.rule = &rule;
+  host.float64 = type == Type::kFloat64;
+  for (Scalar& scalar : host.scalars) scalar.fallback = 0.5;
+  Job device = host;
+  for (const Shape shape : {Shape{70, 90, -1}, Shape{20, 6, 9}}) {
+    Target &ours = device.targets.emplace_back(), &theirs = host.targets.emplace_back();
+    theirs.grad = MakeGradient(arena, shape, type, &ours.grad);
+    for (int s = 0; s < host.num_state(); ++s) {
+      const Format format = {type, rule.extent(s)};
+      const Array values = arena.Random(CountOf(format, shape), type, s + 0.1, s + 0.9);
+      ours.state[s] = theirs.state[s] = {values.data, format};
+    }
+  }
+  const Array ours = arena.Random(4, Type::kFloat64, 1, 2), theirs = arena.Clone(ours, 4);
+  host.sums = theirs.As<double>();
+  host.Run(pool);
+  device.sums = ours.As<double>();
+  arena.Upload(device.sums);
+  RunOnDevice(device, arena);
+  Compare(rule.name + " sums", ours, theirs, 4, type);
 }
 
 void CheckNorms(Type type) {
@@ -261,148 +246,32 @@ void CheckFactor(Type type, int64_t batch, int64_t rows, int64_t columns, int64_
     Compare("factor", device.*arrays[i], host.*arrays[i], sizes[i], Wide(type));
 }
 
-// One call with no options; the loss and then the gradient; or one call with a cap and a z-loss.
-enum class Form { kStock, kApart, kTogether };
-
-void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, bool sparse, Form form) {
-  const bool stock = form == Form::kStock;
-  Arena arena;
-  const int64_t size = rows * classes;
-  CrossEntropyJob job;
-  job.rows = rows;
-  job.classes = classes;
-  job.float64 = type == Type::kFloat64;
-  job.logits = {arena.Random(size, type, -4, 4), classes};
-  const Array extremes = arena.Make({-INFINITY, NAN}, type);
-  memcpy(job.logits.at(1, classes - 1).data, extremes.data, SizeOf(type));
-  memcpy(job.logits.at(2, 0).data, (extremes + 1).data, SizeOf(type));
-  // A row so far from zero that its stats do not suffice.
-  const Array masked = arena.Make({type == Type::kFloat16 ? -6e4 : -1e30}, type);
-  for (int64_t c = 0; c < classes; ++c) memcpy(job.logits.at(4, c).data, masked.data, SizeOf(type));
-  if (sparse) job.sparse_labels = arena.Random(rows, Type::kInt32, 0, classes - 1);
-  if (!sparse)
-    job.dense_labels = stock ? Matrix{arena.Random(rows, type, 0, 0.02), 1, 0}
-                             : Matrix{arena.Random(size, type, 0, 0.02), classes};
-  if (!stock) {
-    job.ignores = sparse;
-    job.ignore_index = sparse ? job.sparse_labels.Integer(3) : 0;
-    job.class_weights = arena.Random(classes, Wide(type), 0.5, 2);
-    job.smoothing = arena.Make({0.25}, Wide(type));
-  }
-  if (form == Form::kTogether) {
-    job.soft_cap = arena.Make({5}, Wide(type));
-    job.z_loss = arena.Make({0.125}, Wide(type));
-  }
-  const Array upstream = arena.Random(rows, Wide(type), -1, 1);
-  const auto run = [&](auto loop) {
-    CrossEntropyJob own = job;
-    own.logits.values = arena.Clone(job.logits.values, size);  // The gradient replaces them.
-    own.loss = arena.Random(rows, stock ? type : Wide(type), 1, 2);
-    const Array loss = own.loss;
-    if (!stock) {
-      own.stats = static_cast<RowStats*>(arena.Allocate(rows * sizeof(RowStats)));
-      own.upstream = upstream;
-    }
-    const Array predicted = arena.Make(std::vector<double>(rows), Type::kInt64);
-    if (form == Form::kApart) {
-      own.predicted = predicted.As<int64_t>();
-      loop(own);
-      own.loss = {};
-      own.predicted = nullptr;
-    }
-    own.grad = own.logits.values;
-    loop(own);
-    return std::array{loss, own.grad, predicted};
-  };
-  const auto theirs = run([](const CrossEntropyJob& own) { own.Run(pool); });
-  const auto ours = run([&](CrossEntropyJob own) {
-    arena.Upload(own.logits.values.data, own.dense_labels.values.data, own.sparse_labels.data,
-                 own.class_weights.data, own.smoothing.data, own.upstream.data, own.loss.data,
-                 own.stats, own.grad.data, own.soft_cap.data, own.z_loss.data, own.predicted);
-    own.Run(arena.device());
-    arena.Download();
-  });
-  Compare("loss", ours[0], theirs[0], rows, ours[0].type);
-  Compare("loss gradient", ours[1], theirs[1], size, type);
-  Compare("predicted class", ours[2], theirs[2], rows, Type::kInt64);
-}
-
-void CheckBags(Type type, int64_t width, int64_t size, bool ragged) {
-  Arena arena;
-  Bags bags;
-  bags.rows = 3000;
-  bags.width = width;
-  bags.size = size;
-  bags.count = ragged ? 4 : size / 20;
-  bags.combiner = ragged ? Combiner::kSqrtN : Combiner::kMean;
-  bags.has_padding = bags.from_end = ragged;
-  std::vector<double> ids(size);
-  for (double& id : ids) id = arena.random() % 2 ? 7 : int(arena.random() % bags.rows) - 5 * ragged;
-  bags.ids = arena.Make(ids, ragged ? Type::kInt64 : Type::kInt32);
-  if (ragged) bags.splits = arena.Make({0, 3, 3, size / 2.0, double(size)}, Type::kInt32);
-  if (ragged) bags.weights = arena.Random(size, Wide(type), 0.5, 2);
-  const Array table = arena.Random(bags.rows * width, type, -1, 1);
-  const Array upstream = arena.Random(bags.count * width, type, -1, 1);
-
-  const int64_t sizes[] = {bags.count * width, bags.rows, bags.rows * width, size};
-  const Type types[] = {type, Type::kInt64, type, Wide(type)};
-  Array results[2][4];
-  for (const bool on_gpu : {false, true}) {
-    Array* out = results[on_gpu];
-    for (int i = 0; i < 4; ++i) out[i] = arena.Random(sizes[i], types[i], 0, 0);
-    PoolJob lookup = {bags, table, out[0]};
-    TableGradientJob::Slices slices = {out[1], out[2]};
-    WeightGradientJob by_weights = {bags, table, upstream, out[3]};
-    if (on_gpu) {
-      arena.Upload(lookup.bags.ids.data, lookup.bags.splits.data, lookup.bags.weights.data,
-                   lookup.table.data, lookup.pooled.data, slices.rows.data, slices.values.data,
-                   by_weights.table.data, by_weights.upstream.data, by_weights.gradient.data);
-      by_weights.bags = lookup.bags;
-    }
-    const auto run = [&](const auto& job) { on_gpu ? job.Run(arena.device()) : job.Run(pool); };
-    run(lookup);
-    run(TableGradientJob{lookup.bags, by_weights.upstream, [&](int64_t) { return slices; }});
-    run(by_weights);
-    arena.Download();
-  }
-  for (int i = 0; i < 4; ++i)
-    Compare("bags " + std::to_string(i), results[1][i], results[0][i], sizes[i], types[i]);
-}
-
-void CheckCopy() {
-  Arena arena;
-  const Array from = arena.Random(1001, Type::kInt8, -9, 9),
-              to = arena.Random(1001, Type::kInt8, 1, 2);
-  void *source = from.data, *destination = to.data;
-  arena.Upload(source, destination);
-  gpu::Copy(destination, source, 1001, arena.device());
-  arena.Download();
-  Compare("copy", to, from, 1001, Type::kInt8);
+void CheckRealSizes() {
+  const Shape dense = {30'522, 768, -1}, sparse = {1'000'000, 64, 65'536};
+  CheckUpdate(*FindRule("adam"), Type::kFloat32, {dense}, AbsentRows::kUpdate, Repeats::kSum, false,
+              true);
+  CheckUpdate(*FindRule("lamb"), Type::kBFloat16, {dense}, AbsentRows::kUpdate, Repeats::kSum);
+  CheckUpdate(*FindRule("adagrad"), Type::kFloat16, {sparse}, AbsentRows::kSkip, Repeats::kSum);
+  CheckFactor(Type::kBFloat16, 1, 4096, 4096, -1);
 }
 
 }  // namespace
-}  // namespace tf_ops
 
-int main() {
-  using namespace tf_ops;
-  CheckCopy();
-  CheckUpdates();
+void CheckUpdates(bool real_sizes) {
+  CheckRules();
   for (const int64_t slices : {-1, 200}) CheckRounding({300, 19, slices});
+  for (const RuleInfo& rule : AllRules()) {
+    if (rule.passes.empty()) continue;
+    for (const Type type : {Type::kFloat32, Type::kFloat64}) CheckMeasure(rule, type);
+  }
   for (const Type type : kFloats) {
     CheckNorms(type);
-    for (const bool ragged : {false, true}) {
-      CheckBags(type, 19, 400, ragged);
-      CheckBags(type, 4, 6000, ragged);
-    }
     for (const int64_t slices : {-1, 9}) {
       CheckFactor(type, 1, 600, 5, slices);
       CheckFactor(type, 3, 4, 300, slices);
     }
-    for (const int64_t classes : {2, 64, 65, 1027, 16'390}) {
-      for (int form = 0; form < 6; ++form)
-        CheckCrossEntropy(type, classes == 2 ? 300 : 5, classes, form % 2, Form(form / 2));
-    }
   }
-  printf("CUDA loops: %d comparisons agree with the CPU, and %d do not.\n", passed, failed);
-  return failed != 0;
+  if (real_sizes) CheckRealSizes();
 }
+
+}  // namespace tf_ops
