@@ -13,7 +13,7 @@ CONFIG := $(BUILD)/config.mk
 all: $(WRAPPERS)
 
 # Sets TF_INCLUDE, TF_CXXFLAGS, TF_LDFLAGS and what concerns CUDA. The file changes only when they do.
-$(shell CXX="$(CXX)" $(PYTHON) build_support/configure.py $(CONFIG) >&2)
+$(shell CXX="$(CXX)" CUDA_ARCHS="$(CUDA_ARCHS)" $(PYTHON) build_support/configure.py $(CONFIG) >&2)
 ifneq ($(.SHELLSTATUS),0)
 $(error The build cannot go on; see above)
 endif
@@ -35,11 +35,9 @@ $(foreach isa,$(ISAS),\
   $(eval COMPILE_$(isa) = $$(COMPILE) -isystem $(TF_INCLUDE) $(call flags,SIMD ISA_$(isa)))\
   $(call compile_rule,.$(isa).o,.cc,COMPILE_$(isa)))
 
-# Code for one major version also runs on its later minor versions; the PTX serves newer cards.
-CUDA_ARCHS ?= $(NVCC_ARCHS)
+CUDA_TARGETS := $(file <$(BUILD)/cuda_targets)
 COMPILE_CUDA = $(NVCC) $(call flags,EVERYWHERE RELEASE CUDA_COMPILE) -ccbin $(lastword $(CXX)) \
-  $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
-  -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
+  $(foreach target,$(CUDA_TARGETS),-gencode arch=$(target:sm_%=compute_%),code=$(target))
 $(call compile_rule,.cu.o,.cu,COMPILE_CUDA)
 
 OBJECTS := $(call in_order,$(BUILD)/tensorflow.o $(if $(filter 1,$(CUDA)),$(CUDA_SOURCES:%=$(BUILD)/%.o)) \
@@ -56,4 +54,4 @@ $(LIBRARY): $(OBJECTS) $(call stamp,LINK_LIBRARY)
 $(WRAPPERS): $(LIBRARY) build_support/generate_wrappers.py $(CONFIG)
 	@echo "  generate $(PACKAGE)/gen_*.py"
 	@$(PYTHON) build_support/generate_wrappers.py $(LIBRARY) $(PACKAGE) \
-	  "cuda=$(CUDA_VERSION)" "archs=$(CUDA_ARCHS)" "no_cuda_reason=$(NO_CUDA_REASON)"
+	  "cuda=$(CUDA_VERSION)" "archs=$(CUDA_TARGETS)" "no_cuda_reason=$(NO_CUDA_REASON)"

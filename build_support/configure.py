@@ -4,6 +4,7 @@ Usage: configure.py CONFIG_MK
 """
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -44,8 +45,8 @@ def settings(root: Path, choice: cuda.Choice) -> dict[str, str]:
         "CUDA": "1" if nvcc else "0",
         "NVCC": str(nvcc.path) if nvcc else "",
         "CUDA_VERSION": "{}.{}".format(*nvcc.version) if nvcc else "",
-        "NVCC_ARCHS": " ".join(map(str, nvcc.archs)) if nvcc else "",
-        "NO_CUDA_REASON": choice.reason,
+        # A compiler's message may hold what make or the shell would act on.
+        "NO_CUDA_REASON": re.sub(r'["#$`\\\n]', "", choice.reason),
     }
 
 
@@ -65,12 +66,15 @@ def main(config: Path) -> None:
     if choice.fetch:
         packages = " ".join(f'"{each}"' for each in cuda.PYPI)
         raise BuildError(f"The CUDA kernels need nvcc. Run: pip install {packages}")
+    # In a file of their own, since they concern only the CUDA sources.
+    targets = choice.nvcc.targets(os.environ.get("CUDA_ARCHS", "")) if choice.nvcc else []
+    config.parent.mkdir(parents=True, exist_ok=True)
+    config.with_name("cuda_targets").write_text(" ".join(targets))
     installed = (root / "__init__.py").stat().st_mtime_ns
     stamp = f"# For {root} ({installed}) and {choice}\n"
     if config.exists() and config.read_text().startswith(stamp):
         return
     lines = [f"{name} := {value}\n" for name, value in settings(root, choice).items()]
-    config.parent.mkdir(parents=True, exist_ok=True)
     config.write_text(stamp + "".join(lines))
 
 

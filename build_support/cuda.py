@@ -10,15 +10,17 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from installed import BuildError
 
-# The oldest that has a whole compiler on PyPI, and so asks least of the driver.
-PYPI_MAJOR = 13
+# The oldest on PyPI that compiles with glibc 2.42, and so asks least of the driver.
+PYPI_MAJOR, PYPI_MINOR = 13, 2
 PYPI = [
-    f"nvidia-{name}==13.0.*" for name in "cuda-nvcc cuda-crt cuda-runtime cuda-cccl nvvm".split()
+    f"nvidia-{name}=={PYPI_MAJOR}.{PYPI_MINOR}.*"
+    for name in "cuda-nvcc cuda-crt cuda-runtime cuda-cccl nvvm".split()
 ]
 OLDEST_MAJOR = 12
 TENSORFLOW_MAJOR = 12
@@ -26,15 +28,21 @@ TENSORFLOW_MAJOR = 12
 # Code for one of these also runs on the later cards of its major version: Volta to Blackwell.
 ARCHS = (70, 75, 80, 90, 100, 120)
 
+# An nvcc that is too old for the system's glibc or g++ fails on these headers.
+TRIAL = "#include <cmath>\n#include <string>\n#include <cuda_bf16.h>\n__global__ void Try() {}\n"
+
 
 @dataclass(frozen=True)
 class Nvcc:
     path: Path
 
-    def _output(self, *arguments: str) -> str:
-        result = subprocess.run(
-            [self.path, *arguments], capture_output=True, text=True, check=False
+    def _run(self, *arguments: str, folder: str | None = None) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self.path, *arguments], capture_output=True, text=True, check=False, cwd=folder
         )
+
+    def _output(self, *arguments: str) -> str:
+        result = self._run(*arguments)
         return result.stdout + result.stderr
 
     @property
@@ -42,10 +50,43 @@ class Nvcc:
         found = re.search(r"release (\d+)\.(\d+)", self._output("--version"))
         return (int(found[1]), int(found[2])) if found else (0, 0)
 
-    @property
-    def archs(self) -> list[int]:
+    def failure(self) -> str:
+        """The first error that it gives for a small file, if any."""
+        host = (os.environ.get("CXX") or "g++").split()[-1]
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "trial.cu").write_text(TRIAL)
+            result = self._run("-std=c++17", "-ccbin", host, "-c", "trial.cu", folder=folder)
+        errors = re.findall(r".*(?:error|fatal).*", result.stderr) or [result.stderr.strip()]
+        return (errors[0] or "no message") if result.returncode else ""
+
+    def targets(self, wanted: str) -> list[str]:
+        """What to compile for CUDA_ARCHS: machine code such as sm_90, and PTX such as compute_90.
+
+        The newest architecture also gets PTX, which serves later cards.
+        """
         known = self._output("--list-gpu-arch").split()
-        return [arch for arch in ARCHS if f"compute_{arch}" in known]
+        names = re.findall(r"[^\s,;]+", wanted) or [
+            str(arch) for arch in ARCHS if f"compute_{arch}" in known
+        ]
+        targets = [target for name in names for target in self._targets_of(name)]
+        newest = max(int(re.sub(r"\D", "", target)) for target in targets)
+        return list(dict.fromkeys([*targets, f"compute_{newest}"]))
+
+    def _targets_of(self, name: str) -> list[str]:
+        arch = f"sm_{name}" if name[0].isdigit() else name.replace("lto_", "sm_")
+        result = self._run("--dryrun", "-c", "-x", "cu", os.devnull, f"-arch={arch}")
+        if result.returncode or "Cannot find valid GPU" in result.stderr:
+            said = re.findall(
+                r"^nvcc \w+ *: (.*?)(?:, default arch.*)?$", result.stderr, re.MULTILINE
+            )
+            codes = " ".join(self._output("--list-gpu-code").split())
+            raise BuildError(
+                f"CUDA_ARCHS has {name!r}, and {self.path} says: {'. '.join(said)}. "
+                f"It knows {codes}."
+            )
+        if arch.startswith("compute_"):
+            return [arch]
+        return re.findall(r"^#\$ ptxas .*-arch=(sm_\w+)", result.stderr, re.MULTILINE)
 
     def folders(self, *names: str) -> list[Path]:
         """Of its toolkit. nvcc may be a wrapper script, so it is asked where that is."""
@@ -99,20 +140,27 @@ def choose(wanted: str, driver: int | None, found: list[Nvcc], cpu_only: bool = 
         return Choice(reason="it was built for tensorflow-cpu. Build it again for tensorflow")
     # Where a build sees no driver, as in a container image, one that TensorFlow runs on will come.
     newest = driver or (sys.maxsize if wanted else TENSORFLOW_MAJOR)
-    for nvcc in found:
-        if OLDEST_MAJOR <= nvcc.version[0] <= newest:
+    failures = {}
+    for nvcc in (each for each in found if OLDEST_MAJOR <= each.version[0] <= newest):
+        failure = nvcc.failure()
+        if not failure:
             return Choice(nvcc)
-    if newest >= PYPI_MAJOR:
+        failures[nvcc.version] = f"{nvcc.path} cannot compile here ({failure})"
+    if newest >= PYPI_MAJOR and (PYPI_MAJOR, PYPI_MINOR) not in failures:
         return Choice(fetch=True)
-    if driver is None:
-        return Choice(
-            reason="the build saw no NVIDIA driver. Build it again here, or with TF_OPS_CUDA=1"
+    if failures:
+        reason = (
+            f"{', and '.join(failures.values())}. Set CUDA_HOME to an nvcc that suits this "
+            "system's glibc and driver, or CXX to a g++ that suits nvcc. Then build it again"
         )
-    reason = (
-        f"the driver runs only CUDA {driver}, and PyPI's nvcc needs driver 580. Update the driver, "
-        f"or install an nvcc {OLDEST_MAJOR} (such as conda-forge's cuda-nvcc={OLDEST_MAJOR}) and "
-        "set CUDA_HOME. Then build it again"
-    )
+    elif driver is None:
+        reason = "the build saw no NVIDIA driver. Build it again here, or with TF_OPS_CUDA=1"
+    else:
+        reason = (
+            f"the driver runs only CUDA {driver}, and PyPI's nvcc needs driver 580. Update the "
+            f"driver, or install an nvcc {OLDEST_MAJOR} (such as conda-forge's "
+            f"cuda-nvcc={OLDEST_MAJOR}) and set CUDA_HOME. Then build it again"
+        )
     if wanted:
         raise BuildError(f"TF_OPS_CUDA=1, but {reason}.")
     return Choice(reason=reason)
@@ -125,7 +173,8 @@ def choose_here(cpu_only: bool = False) -> Choice:
 if __name__ == "__main__":
     try:
         if sys.argv[1] == "include":
-            print(compilers()[0].folders("include")[0])
+            nvcc = choose("1", None, compilers()).nvcc
+            print(nvcc.folders("include")[0] if nvcc else "")
         elif choose_here().fetch:
             print(*PYPI)
     except BuildError as error:

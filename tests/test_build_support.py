@@ -9,7 +9,16 @@ import installer
 import jobs
 import pytest
 
-NVCC = {major: SimpleNamespace(version=(major, 0)) for major in (11, 12, 13)}
+
+def nvcc(version, failure=""):
+    return SimpleNamespace(version=version, path=f"nvcc-{version[0]}", failure=lambda: failure)
+
+
+NVCC = {major: nvcc((major, 0)) for major in (11, 12, 13)} | {
+    "broken 12": nvcc((12, 9), "rsqrt"),
+    "broken 13": nvcc((13, 0), "rsqrt"),
+    "broken PyPI": nvcc((cuda.PYPI_MAJOR, cuda.PYPI_MINOR), "unsupported GNU version"),
+}
 
 
 @pytest.mark.parametrize(
@@ -24,6 +33,10 @@ NVCC = {major: SimpleNamespace(version=(major, 0)) for major in (11, 12, 13)}
         ("", None, [13], "no NVIDIA driver"),
         ("1", None, [13], 13),
         ("1", None, [], "fetch"),
+        ("", 13, ["broken 13", 12], 12),
+        ("", 13, ["broken 13"], "fetch"),
+        ("", 13, ["broken 13", "broken PyPI"], "cannot compile here (unsupported GNU version)"),
+        ("", 12, ["broken 12"], "nvcc-12 cannot compile here (rsqrt)"),
         ("0", 13, [13], "TF_OPS_CUDA=0"),
     ],
 )
@@ -49,6 +62,42 @@ def test_cuda_home_comes_before_path(tmp_path, monkeypatch):
     write(tmp_path, {"bin/nvcc": "#!/bin/sh\necho release 12.4"})
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     assert cuda.compilers()[0].version == (12, 4)
+
+
+@pytest.fixture
+def real_nvcc():
+    found = cuda.choose("1", None, cuda.compilers()).nvcc
+    return found or pytest.skip("It needs nvcc.")
+
+
+def test_nvcc_that_the_systems_headers_defeat_is_found_out(real_nvcc, tmp_path, monkeypatch):
+    write(tmp_path, {"cmath": "#error too new\n"})
+    monkeypatch.setenv("CPATH", str(tmp_path))
+    assert "too new" in real_nvcc.failure()
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("90", "sm_90 compute_90"),
+        ("90a", "sm_90a compute_90"),
+        ("sm_90;80, 80", "sm_90 sm_80 compute_90"),
+        ("compute_80 lto_89", "compute_80 sm_89 compute_89"),
+    ],
+)
+def test_cuda_archs_takes_nvccs_names(real_nvcc, names, expected):
+    assert real_nvcc.targets(names) == expected.split()
+
+
+def test_cuda_archs_takes_nvccs_groups(real_nvcc):
+    major, every = (set(real_nvcc.targets(name)) for name in ("all-major", "all"))
+    assert {"sm_80", "sm_90"} <= major & set(real_nvcc.targets(""))
+    assert "sm_86" in every - major
+
+
+def test_unknown_architecture_is_refused_with_the_known_ones(real_nvcc):
+    with pytest.raises(installed.BuildError, match=r"CUDA_ARCHS has '91'.*Unsupported.*sm_90"):
+        real_nvcc.targets("80 91")
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_install_works_outside_the_checkout_and_keeps_the_users_tensorflow(sourc
         tools = tools_without(tmp_path, "nvcc")
         command = [venv / "bin/uv", "pip", "install", "--no-cache", clone]
         run(*command, cwd=tmp_path, PATH=tools, CUDA_HOME="", VIRTUAL_ENV="", TF_OPS_CUDA="1")
-        assert "CUDA 13.0, for compute" in in_venv("-m", "tf_ops", "info")
+        assert "CUDA 13.2, for sm_" in in_venv("-m", "tf_ops", "info")
     else:
         in_venv("-m", "pip", "install", "--no-cache-dir", target)
     assert tensorflows() == before if has else len(tensorflows()) == 1

@@ -79,8 +79,27 @@ def test_device_that_a_graph_leaves_open_is_a_gpu_if_there_is_one(monkeypatch, d
     ],
 )
 def test_driver_and_card_that_cannot_run_the_kernels_are_named(driver, card, words):
-    problem = cuda.mismatch((13, 1), [75, 80, 90], driver, [(8, 0), card])
+    targets = ["sm_75", "sm_80", "sm_90", "compute_90"]
+    problem = cuda.mismatch((13, 1), targets, driver, [(8, 0), card])
     assert problem is None if words is None else words in problem
+
+
+@pytest.mark.parametrize(
+    ("target", "served"),
+    [
+        ("sm_90a", [90]),
+        ("sm_100", [100, 103]),
+        ("sm_100f", [100, 103]),
+        ("sm_103", [103]),
+        ("compute_100", [100, 103, 120]),
+        ("compute_100a", [100]),
+        ("compute_100f", [100, 103]),
+    ],
+)
+def test_cards_that_each_kind_of_target_serves(target, served):
+    cards = [90, 100, 103, 120]
+    problems = {x: cuda.mismatch((13, 0), [target], (13, 0), [divmod(x, 10)]) for x in cards}
+    assert [card for card, problem in problems.items() if problem is None] == served
 
 
 @pytest.mark.filterwarnings("ignore:.*through XLA")

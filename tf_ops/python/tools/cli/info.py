@@ -10,7 +10,7 @@ from tf_ops.python.runtime import cuda, library
 def run() -> None:
     info = library.BUILD_INFO
     gpus = [device.name for device in tf.config.list_physical_devices("GPU")]
-    built = f"CUDA {info.get('cuda')}, for compute capabilities {info.get('archs')}"
+    built = f"CUDA {info.get('cuda')}, for {info.get('archs')}"
     lines = {
         "tf_ops": tf_ops.__version__,
         "TensorFlow": tf.__version__,
