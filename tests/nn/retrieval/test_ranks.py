@@ -168,7 +168,7 @@ def test_bad_input_of_the_metric():
     make, x = tf_ops.metrics.FactorizedTopK, tf.ones([2, 3])
     rows = tf.data.Dataset.from_tensor_slices(x)
     for call, words in [
-        (lambda: make(x, [0]), "`ks` must be"),
+        (lambda: make(x, [0]), "`ks` must list"),
         (lambda: make().update_state(x, x), "has no candidates"),
         (lambda: make(x).update_state(x), "Pass `true_candidate_embeddings` or"),
         (lambda: make(x).update_state(x[:, :2], x), "`candidates` has width 3, but"),
@@ -180,3 +180,37 @@ def test_bad_input_of_the_metric():
     ]:
         with pytest.raises((ValueError, TypeError), match=words):
             call()
+
+
+def test_label_out_of_range_ranks_last_under_xla():
+    rank = tf.function(lambda y: nn.label_rank(tf.eye(3), tf.eye(3), y), jit_compile=True)
+    np.testing.assert_array_equal(rank(tf.constant([-1, 1, 99])), [3, 0, 3])
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [("float16", 2**-11), ("bfloat16", 2**-8)])
+def test_true_vector_of_16_bits_that_is_rounded_otherwise(dtype, unit):
+    """The catalogue's copy is one unit higher, and a wrong candidate is one lower."""
+    true = tf.constant([[0.5]], dtype)
+    metric = tf_ops.metrics.FactorizedTopK([[0.5 + unit], [0.5 - unit / 2], [0.6]])
+    assert metric.update_state(true, true).numpy().tolist() == [1]
+
+
+def test_lists_as_candidates_and_exclusions():
+    seen, scores = [[3], [], [2, 3]], tf.range(4.0)[:, None]
+    ranks = nn.label_rank(tf.ones([3, 1]), scores, [0, 0, 0], transpose_kernel=True, exclude=seen)
+    metric = tf_ops.metrics.FactorizedTopK([np.arange(4), scores])
+    by_metric = metric.update_state(tf.ones([3, 1]), true_candidate_ids=[0, 0, 0], exclude=seen)
+    assert ranks.numpy().tolist() == by_metric.numpy().tolist() == [2, 3, 1]
+
+
+def test_ids_that_are_not_used_may_be_floats():
+    metric = tf_ops.metrics.FactorizedTopK((tf.range(3.0), tf.eye(3)))
+    assert metric.update_state(tf.eye(3), tf.eye(3)).numpy().tolist() == [0, 0, 0]
+
+
+def test_no_candidates_and_no_list_of_ks():
+    for none in tf.zeros([0, 3]), tf.data.Dataset.from_tensors(tf.eye(3)).take(0):
+        with pytest.raises(ValueError, match=r"`candidates` (has 0 rows|is empty)"):
+            tf_ops.metrics.FactorizedTopK(none).update_state(tf.eye(3), tf.eye(3))
+    with pytest.raises(ValueError, match="`ks` must list"):
+        tf_ops.metrics.FactorizedTopK(tf.eye(3), ks=10)

@@ -77,6 +77,36 @@ def test_functional_model_is_saved(version, tmp_path):
     assert loaded(x) == model(x) and loaded.get_layer("task").factorized_metrics[0].ks == (2,)
 
 
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [("keras", "m.keras"), *(("tf_keras", x) for x in ("m.keras", "m.h5", "m"))],
+)
+def test_trained_temperature_loss_and_metrics_are_saved(version, name, tmp_path):
+    stock, layers, _ = KERASES[version]
+    heat = stock.Variable(0.5) if version == "keras" else tf.Variable(0.5)
+    loss = stock.losses.CategoricalCrossentropy(from_logits=True, reduction="sum")
+    task = layers.Retrieval(loss, loss_metrics=[stock.metrics.Mean(name="m")], temperature=heat)
+    inputs, given = [stock.Input([3]), stock.Input([3])], [tf.eye(3), tf.eye(3)]
+    model = stock.Model(inputs, task(*inputs))
+    heat.assign(0.25)
+    model.save(str(tmp_path / name))
+    loaded = stock.models.load_model(str(tmp_path / name))
+    assert [float(each) for each in loaded.trainable_weights] == [0.25]
+    assert loaded(given) == model(given) and loaded.layers[-1].loss_metrics[0].name == "m"
+
+
+def test_errors_name_the_arguments_of_the_layer():
+    make, given = tf_ops.layers.Retrieval, (tf.eye(4), tf.eye(4))
+    with pytest.raises(TypeError, match=r"Use keras\.Variable"):
+        make(temperature=tf.Variable(1.0))
+    with pytest.raises(ValueError, match="`candidate_ids` has 9 values"):
+        make(metrics=tf_ops.metrics.FactorizedTopK(tf.eye(4)))(*given, candidate_ids=tf.range(9))
+    with pytest.raises(ValueError, match="`candidate_sampling_probability` has 3 values"):
+        make()(*given, candidate_sampling_probability=tf.ones(3))
+    with pytest.warns(match="all scores"), pytest.raises(ValueError, match="`sample_weight` has 3"):
+        make(num_hard_negatives=2.0)(*given, sample_weight=tf.ones(3))
+
+
 def test_bad_arguments():
     with pytest.raises(ValueError, match="`temperature` must be positive and finite, but is 0"):
         tf_ops.layers.Retrieval(temperature=0)

@@ -42,7 +42,8 @@ def with_gradients(loss, *inputs):
 def test_in_batch_loss_equals_the_formula(
     backend, count, further, width, dtype, reduction, options, random, monkeypatch
 ):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK", 128)
+    monkeypatch.setattr(chunks, "_CPU_LIMITS", (0, 0))
+    monkeypatch.setattr(chunks, "_GPU_LIMITS", (0, 0))
     size, has_options = count + further, options == "all"
     vectors = [sample((rows, width), random, dtype) / width**0.25 for rows in (count, size)]
     ids = random.zipf(1.5, size) * (2**40 + 1) if has_options else None
@@ -161,7 +162,7 @@ BAD = [
     ({"candidates": np.ones([2, 4])}, "has 2 rows, but must have one for each of the 3 queries"),
     ({"candidate_ids": np.arange(2)}, "`candidate_ids` has 2 values, but there are 3 candidates"),
     ({"sampling_probability": np.ones(4)}, "`sampling_probability` has 4 values, but there are 3"),
-    ({"sample_weight": np.ones(1)}, "`sample_weight` has 1 values, but there are 3 queries"),
+    ({"sample_weight": np.ones(2)}, "`sample_weight` has 2 values, but there are 3 queries"),
     ({"temperature": np.float64(0)}, "`temperature` must be positive and finite, but is 0"),
     ({"temperature": np.float64(-0.5)}, "`temperature` must be positive and finite, but is -0.5"),
     ({"temperature": np.float64("nan")}, "`temperature` must be positive and finite, but is nan"),
@@ -275,3 +276,25 @@ def test_bad_input_of_the_sampled_loss(random):
     ]:
         with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=words):
             nn.sampled_softmax_loss(**given | arguments)
+
+
+@pytest.mark.parametrize("weight", [2.0, [2.0]])
+def test_one_weight_stands_for_all(weight):
+    def loss(weight):
+        return nn.in_batch_softmax_loss(tf.eye(3), tf.eye(3), sample_weight=weight)
+
+    traced = tf.function(loss, input_signature=[tf.TensorSpec(None)])
+    np.testing.assert_array_equal(traced(weight), 2 * loss(None))
+
+
+@pytest.mark.parametrize("temperature", [-1.0, 0.0])
+def test_bad_temperature_under_xla_gives_nan_and_no_gradient(temperature):
+    @tf.function(jit_compile=True)
+    def step(given):
+        with tf.GradientTape() as tape:
+            tape.watch(given)
+            loss = nn.in_batch_softmax_loss(*given[:2], temperature=given[2], reduction="sum")
+        return loss, tape.gradient(loss, given)
+
+    loss, grads = step([tf.eye(3), tf.eye(3), tf.constant(temperature)])
+    assert np.isnan(loss) and not any(map(np.any, grads))

@@ -7,15 +7,18 @@ import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.rows import zero_unless
+from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.types import Config
 
 Take = Callable[[tf.Tensor], tf.Tensor]
 Tensors = dict[str, tf.Tensor]
 Size: TypeAlias = int | tf.Tensor  # A tensor if it is not known while tracing.
 
-_CHUNK_LOGITS = 20 << 20
 _MIN_CHUNK = 128
-_MAX_CHUNK = 2048  # Over more rows, the float32 sums within a product drift too far.
+# The most logits and the most examples in a chunk. Over more examples, the float32 sums within a
+# product drift too far. A GPU needs larger products to be busy, and each chunk costs it launches.
+_CPU_LIMITS = (20 << 20, 2048)
+_GPU_LIMITS = (128 << 20, 8192)
 
 
 def sizes_of(x: tf.Tensor) -> list[Size]:
@@ -29,7 +32,8 @@ def chunk_size(width: Size, classes: Size) -> Size:
     """
     is_known = isinstance(width, int) and isinstance(classes, int)
     larger, smaller = (max, min) if is_known else (tf.maximum, tf.minimum)
-    size = smaller(_CHUNK_LOGITS // larger(classes, 1), _MAX_CHUNK)
+    logits, examples = _GPU_LIMITS if devices.is_gpu(None) else _CPU_LIMITS
+    size = smaller(logits // larger(classes, 1), examples)
     return larger(_MIN_CHUNK, larger(size, width // 2)) // 32 * 32
 
 

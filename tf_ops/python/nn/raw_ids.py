@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_ops.python.runtime.dtypes import as_ids
 from tf_ops.python.runtime.types import AnyTensor, TensorLike
+from tf_ops.python.runtime.xla import decline_xla_for
 
 _FINGERPRINTS = 2**63 - 1
 _KEEP_VALUES = {"Cast", "ExpandDims", "Identity", "Reshape", "Squeeze", "StridedSlice"}
@@ -24,9 +25,18 @@ def check_dtype(dtype: tf.DType, padding_id: int | str | bytes | None = None) ->
 
 
 def as_tensor(ids: AnyTensor) -> AnyTensor:
-    if isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
-        return ids
-    return as_ids(ids)
+    ids = ids if isinstance(ids, tf.RaggedTensor | tf.SparseTensor) else as_ids(ids)
+    decline_xla_for(ids)
+    return ids
+
+
+def as_lists(ids: AnyTensor) -> AnyTensor:
+    """Python's lists may differ in length."""
+    if not isinstance(ids, list | tuple) or all(map(tf.is_tensor, ids)):
+        return as_tensor(ids)
+    lists = tf.ragged.constant(ids, row_splits_dtype=tf.int64)
+    is_empty = not tf.nest.flatten(ids)
+    return tf.cast(lists, tf.int64) if is_empty else lists
 
 
 def as_integers(ids: TensorLike) -> tf.Tensor:

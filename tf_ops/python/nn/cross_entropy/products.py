@@ -77,7 +77,9 @@ def _gradient(op: tf.Operation, *upstream: tf.Tensor) -> list[tf.Tensor | None]:
     inputs, wanted = list(op.inputs), op.get_attr("wanted")
     with tf.GradientTape() as tape:
         tape.watch([x for x in inputs if x.dtype.is_floating])
-        outputs = by_stock.product_cross_entropy(*inputs, wanted)
+        outputs = by_stock.product_cross_entropy(
+            **dict(zip(_INPUTS, inputs, strict=True)), wanted=wanted
+        )
     pairs = [
         (x, tf.convert_to_tensor(grad))
         for x, grad in zip(outputs, upstream, strict=True)

@@ -50,9 +50,10 @@ def linear_cross_entropy(
         ignore_index: As in `sparse_softmax_cross_entropy_with_logits`.
         label_smoothing: Likewise.
         class_weights: Likewise.
-        chunk_size: Examples at a time. By default 21 million logits' worth, up to 2,048; or
-            half the kernel's width, if that is more. A batch not much larger stays whole. On a CPU,
-            a narrow kernel without further options needs no chunks, unless this is given.
+        chunk_size: Examples at a time. By default 21 million logits' worth, up to 2,048, and on a
+            GPU 134 million, up to 8,192; or half the kernel's width, if that is more. A batch not
+            much larger stays whole. On a CPU, a narrow kernel without further options needs no
+            chunks, unless this is given.
         name: A name for the ops.
         reduction: None for each example's weighted loss, "sum" for their sum, or "mean" for that
             sum over the sum of the weights. Ignored examples have no weight. With none, it is 0.
@@ -129,7 +130,8 @@ def label_rank(
         name: A name for the ops.
 
     Returns:
-        Integers in the shape of the labels, which are 0 for the best.
+        Integers in the shape of the labels, which are 0 for the best. Under XLA, a label out of
+        range ranks behind all classes.
     """
     with tf.name_scope(name or "label_rank"):
         features, labels = tf.convert_to_tensor(features), integer_labels(labels)
@@ -152,7 +154,7 @@ def label_rank(
 
 def _a_list_for_each(classes: AnyTensor) -> tf.Tensor | tf.RaggedTensor:
     """With the axes of the examples joined."""
-    classes = raw_ids.as_tensor(classes)
+    classes = raw_ids.as_lists(classes)
     if not classes.dtype.is_integer or classes.shape.rank == 0:
         raise ValueError(
             f"`exclude` must hold lists of integers, not {classes.dtype.name} of {classes.shape}."

@@ -62,7 +62,9 @@ class Head(Swept):
             given = self._as_products(inputs, inputs["features"], self.labels)
             if exclude is not None:
                 given["query_keys"] = tf.concat([given["query_keys"], exclude], 1)
-            return products.run(given, ["ranks"])["ranks"][:, 0]
+            ranks = products.run(given, ["ranks"])["ranks"][:, 0]
+            labels, classes = tf.cast(self.labels, tf.int64), tf.cast(self._classes, tf.int64)
+            return tf.where((labels >= 0) & (labels < classes), ranks, classes)  # XLA cannot raise.
 
     def sweep(
         self, inputs: Tensors, upstream: tf.Tensor | None = None, wanted: Collection[str] = ()

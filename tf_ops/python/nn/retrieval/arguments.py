@@ -22,7 +22,7 @@ def checked(x: tf.Tensor, holds: Callable[..., object], problem: str, *values: S
         return tf.identity(x)
 
 
-def are_equal(a: Size, b: Size) -> object:
+def are_equal(a: Size, b: Size) -> bool | tf.Tensor:
     """In a TensorFlow 1 program, `==` would ask whether two tensors are the same object."""
     return (a <= b) & (a >= b)
 
@@ -50,6 +50,16 @@ def vector(name: str, x: tf.Tensor, count: Size, of_what: str) -> tf.Tensor:
     x = x if x.shape.rank == 1 else tf.reshape(x, [-1])
     problem = f"`{name}` has {{}} values, but there are {{}} {of_what}."
     return checked(x, are_equal, problem, sizes_of(x)[0], count)
+
+
+def weights(given: TensorLike, count: Size, dtype: tf.DType) -> tf.Tensor:
+    """`sample_weight` as a vector. One value stands for all."""
+    x = floats(given, dtype)
+    if x.shape.rank not in (0, 1, None) and not x.shape.is_compatible_with([None, 1]):
+        raise ValueError(f"`sample_weight` must be a vector, but has shape {x.shape}.")
+    x, problem = tf.reshape(x, [-1]), "`sample_weight` has {} values, but there are {} queries."
+    x = checked(x, lambda a, b: are_equal(a, b) | are_equal(a, 1), problem, sizes_of(x)[0], count)
+    return tf.broadcast_to(x, [count])
 
 
 def floats(x: TensorLike, dtype: tf.DType) -> tf.Tensor:

@@ -61,14 +61,15 @@ def in_batch_softmax_loss(
         batch = Batch.of(queries, candidates, candidate_ids, sampling_probability, temperature)
         negatives, weights = batch.negatives(across_replicas), batch.weights(sample_weight)
         if reduction is None:
-            losses, _ = negatives.losses()
-            return losses if sample_weight is None else losses * weights
-        if reduction == "mean":
-            weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
-        total, scores = negatives.total(weights)
-        if sample_weight is None:
-            return total
-        return total + _zero_with_slopes(scores["loss"], weights)
+            loss, _ = negatives.losses()
+            loss = loss if sample_weight is None else loss * weights
+        else:
+            if reduction == "mean":
+                weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))
+            loss, scores = negatives.total(weights)
+            if sample_weight is not None:
+                loss += _zero_with_slopes(scores["loss"], weights)
+        return nan_for_bad(temperature, loss)
 
 
 class Batch(NamedTuple):
@@ -107,10 +108,7 @@ class Batch(NamedTuple):
 
     def weights(self, given: TensorLike | None) -> tf.Tensor:
         count = sizes_of(self.queries)[0]
-        weights = arguments.floats(1 if given is None else given, self.queries.dtype)
-        if weights.shape.rank == 0:
-            return tf.broadcast_to(weights, [count])
-        return arguments.vector("sample_weight", weights, count, "queries")
+        return arguments.weights(1 if given is None else given, count, self.queries.dtype)
 
     def of_all_replicas(self) -> "Batch":
         """This replica's candidates still come first."""
@@ -141,7 +139,20 @@ def divided(queries: tf.Tensor, temperature: Scalar) -> tf.Tensor:
         raise ValueError(f"`temperature` must be one number, but has shape {temperature.shape}.")
     value = tf.reshape(temperature, [])
     problem = "`temperature` must be positive and finite, but is {}."
-    return queries / arguments.checked(value, lambda x: (x > 0) & (x < math.inf), problem, value)
+    value = arguments.checked(value, _is_usable, problem, value)
+    return queries / (tf.where(_is_usable(value), value, 1) if private_tf.in_xla() else value)
+
+
+def nan_for_bad(temperature: Scalar, loss: tf.Tensor) -> tf.Tensor:
+    """XLA cannot raise. There a bad temperature gives a loss of NaN, and no gradient."""
+    if not private_tf.in_xla():
+        return loss
+    value = tf.reshape(arguments.floats(temperature, loss.dtype), [])
+    return tf.where(_is_usable(value), loss, math.nan)
+
+
+def _is_usable(temperature: tf.Tensor) -> tf.Tensor:
+    return (temperature > 0) & (temperature < math.inf)
 
 
 def _zero_with_slopes(slopes: tf.Tensor, x: tf.Tensor) -> tf.Tensor:

@@ -25,7 +25,7 @@ class Retrieval(Retrieving, keras.layers.Layer):
             `compute_metrics=False`.
         batch_metrics: Metrics of one-hot labels and the batch's scores.
         loss_metrics: Metrics of the loss.
-        temperature: What the scores are divided by. It may be a variable that trains.
+        temperature: What the scores are divided by. It may be a `keras.Variable` that trains.
         num_hard_negatives: Only so many of each query's best negatives count.
         remove_accidental_hits: Whether a query leaves out other candidates that have its own's id.
         name: The layer's name.

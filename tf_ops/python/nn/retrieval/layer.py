@@ -1,11 +1,12 @@
 """What `Retrieval` is in either Keras."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_ops.python.nn.retrieval.task import Task
@@ -14,7 +15,7 @@ from tf_ops.python.runtime.types import AnyTensor, Config, Scalar, TensorLike
 
 _TEMPERATURE = Range(lambda x: 0 < x < math.inf, "positive and finite")
 _HARD_NEGATIVES = Range(lambda x: x >= 0 and x % 1 == 0, "a whole number from 0")
-_OBJECTS = ("loss", "metrics", "batch_metrics", "loss_metrics")
+_METRICS = ("metrics", "batch_metrics", "loss_metrics")
 
 
 class Retrieving:
@@ -38,7 +39,12 @@ class Retrieving:
         super().__init__(**{"name": name, "autocast": False} | kwargs)
         _TEMPERATURE.check("temperature", temperature)
         _HARD_NEGATIVES.check("num_hard_negatives", num_hard_negatives)
-        self.temperature, self.num_hard_negatives = temperature, num_hard_negatives
+        if self._keras is keras and isinstance(temperature, tf.Variable) and temperature.trainable:
+            raise TypeError(
+                "`temperature` is a tf.Variable, which Keras 3 would not train. Use keras.Variable."
+            )
+        self.temperature = temperature
+        self.num_hard_negatives = None if num_hard_negatives is None else int(num_hard_negatives)
         self.remove_accidental_hits, self.across_replicas = remove_accidental_hits, across_replicas
         self.score_loss, self.factorized_metrics = loss, _listed(metrics)
         self.batch_metrics, self.loss_metrics = _listed(batch_metrics), _listed(loss_metrics)
@@ -81,23 +87,31 @@ class Retrieving:
         )
 
     def get_config(self) -> Config:
-        """A temperature that trains is stored as its value."""
-        temperature, saving = self.temperature, self._keras.saving
-        if not isinstance(temperature, numbers.Real | None):
-            temperature = float(tf.reshape(temperature, []))
-        objects = self.score_loss, self.factorized_metrics, self.batch_metrics, self.loss_metrics
-        plain = [each if each is self.score_loss else _listed(each) for each in objects]
+        """A temperature that is one of the layer's weights is stored as a variable's arguments."""
+        temperature = None if self.temperature is None else np.asarray(self.temperature).tolist()
+        weight: Any = self.temperature
+        if any(each is weight for each in self.weights):  # type: ignore[attr-defined]
+            dtype = tf.as_dtype(weight.dtype).name
+            temperature = {"value": temperature, "dtype": dtype, "trainable": weight.trainable}
+        metrics = self.factorized_metrics, self.batch_metrics, self.loss_metrics
+        stored = (list(map(self._keras.saving.serialize_keras_object, each)) for each in metrics)
         names = "num_hard_negatives", "remove_accidental_hits", "across_replicas"
         return super().get_config() | {  # type: ignore[misc]
-            **dict(zip(_OBJECTS, map(saving.serialize_keras_object, plain), strict=True)),
+            "loss": self.score_loss and self._keras.losses.serialize(self.score_loss),
+            **dict(zip(_METRICS, stored, strict=True)),
             **{name: getattr(self, name) for name in names},
             "temperature": temperature,
         }
 
     @classmethod
     def from_config(cls, config: Config) -> Any:
-        load = cls._keras.saving.deserialize_keras_object
-        return cls(**config | {name: load(config[name]) for name in _OBJECTS})
+        stock, temperature = cls._keras, config["temperature"]
+        if isinstance(temperature, dict):
+            make, settings = keras.Variable if stock is keras else tf.Variable, dict(temperature)
+            temperature = make(settings.pop("value"), name="temperature", **settings)
+        loss = config["loss"] and stock.losses.deserialize(config["loss"])
+        metrics: Config = {x: list(map(stock.metrics.deserialize, config[x])) for x in _METRICS}
+        return cls(**config | metrics | {"loss": loss, "temperature": temperature})
 
 
 def _listed(metrics: Any) -> list[Any]:

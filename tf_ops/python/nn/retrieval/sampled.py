@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_ops.python.compat import private_tf
+from tf_ops.python.compat import private_jit, private_tf
 from tf_ops.python.nn.chunks import sizes_of
 from tf_ops.python.nn.cross_entropy.products import Negatives
 from tf_ops.python.nn.embedding.bags import Bags
@@ -33,6 +33,8 @@ def sampled_softmax_loss(
     gradients of `weights` and `biases`, or of their shards, are `IndexedSlices` with each
     class once.
     """
+    if sampled_values is None:
+        private_jit.decline_xla()  # It lacks the sampler.
     with tf.name_scope(name or "sampled_softmax_loss"):
         inputs = tf.convert_to_tensor(inputs)
         features = arguments.matrix("inputs", inputs)

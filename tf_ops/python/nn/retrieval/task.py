@@ -7,11 +7,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_ops.python.compat.overrides import package_of
-from tf_ops.python.nn.chunks import sizes_of
+from tf_ops.python.nn import raw_ids
+from tf_ops.python.nn.chunks import Size, sizes_of
 from tf_ops.python.nn.cross_entropy.functions import softmax_cross_entropy_with_logits
 from tf_ops.python.nn.retrieval import arguments
-from tf_ops.python.nn.retrieval.in_batch import Batch, divided, in_batch_softmax_loss
+from tf_ops.python.nn.retrieval.in_batch import Batch, divided, in_batch_softmax_loss, nan_for_bad
 from tf_ops.python.runtime import warn
+from tf_ops.python.runtime.dtypes import compute_dtype
 from tf_ops.python.runtime.types import AnyTensor, Scalar, TensorLike
 
 
@@ -57,11 +59,12 @@ class Task:
             raise ValueError("With `remove_accidental_hits`, the call needs `candidate_ids`.")
         queries, candidates = map(tf.convert_to_tensor, (query_embeddings, candidate_embeddings))
         ids = candidate_ids if self.remove_accidental_hits else None
-        given = (
-            ids,
-            candidate_sampling_probability,
-            1 if self.temperature is None else self.temperature,
-        )
+        probability, temperature = candidate_sampling_probability, self.temperature
+        if probability is not None and candidates.shape.rank == 2:  # To name it as the call does.
+            probability = arguments.floats(probability, compute_dtype(queries.dtype))
+            name, size = "candidate_sampling_probability", sizes_of(candidates)[0]
+            probability = arguments.vector(name, probability, size, "candidates")
+        given = ids, probability, 1 if temperature is None else temperature
         need = self.what_needs_the_scores(queries.shape.rank, compute_batch_metrics, score_mask)
         if need is None:
             loss = in_batch_softmax_loss(
@@ -75,14 +78,14 @@ class Task:
         else:
             warn.once(self.owner, f"For {need}, {self.owner.name} forms all scores, which is slow.")
             scores, labels = self._scores(queries, candidates, *given, score_mask)
-            loss = self._loss_of(labels, scores, sample_weight)
+            loss = nan_for_bad(given[-1], self._loss_of(labels, scores, sample_weight))
             for metric in self.batch_metrics if compute_batch_metrics else ():
                 metric.update_state(labels, scores, sample_weight=sample_weight)
         for metric in self.loss_metrics:
             metric.update_state(loss)
-        if compute_metrics and queries.shape.rank != 3:
+        if compute_metrics and self.metrics and queries.shape.rank != 3:
             count = tf.shape(queries)[0]
-            ids = None if candidate_ids is None else tf.convert_to_tensor(candidate_ids)[:count]
+            ids = None if candidate_ids is None else _true_ids(candidate_ids, count, candidates)
             others = {"sample_weight": sample_weight} | (
                 {} if exclude is None else {"exclude": exclude}
             )
@@ -131,8 +134,20 @@ class Task:
             return self.loss(labels, scores, sample_weight=weights)
         losses = softmax_cross_entropy_with_logits(labels, scores)
         if weights is not None:
-            losses *= tf.reshape(arguments.floats(weights, losses.dtype), [-1])
+            losses *= arguments.weights(weights, sizes_of(scores)[0], losses.dtype)
         return tf.reduce_sum(losses)
+
+
+def _true_ids(ids: TensorLike, count: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
+    """For the metrics alone, the ids of further candidates may be missing."""
+    ids = raw_ids.as_tensor(ids)
+    sizes = tf.size(ids), tf.shape(candidates)[0], count
+    problem = "`candidate_ids` has {} values, but there are {} candidates for {} queries."
+
+    def fits(given: Size, of_all: Size, of_true: Size) -> object:
+        return arguments.are_equal(given, of_all) | arguments.are_equal(given, of_true)
+
+    return arguments.checked(ids, fits, problem, *sizes)[:count]
 
 
 def _is_the_usual(loss: Any) -> bool:

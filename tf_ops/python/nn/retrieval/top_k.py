@@ -4,8 +4,10 @@ import numbers
 from collections.abc import Sequence
 from types import ModuleType
 
+import numpy as np
 import tensorflow as tf
 
+from tf_ops.python.nn.chunks import sizes_of
 from tf_ops.python.nn.retrieval import arguments, catalogue
 from tf_ops.python.nn.retrieval.catalogue import Candidates
 from tf_ops.python.runtime.types import AnyTensor, Config, TensorLike
@@ -34,8 +36,12 @@ class TopK:
         **kwargs: object,
     ) -> None:
         super().__init__(**{"name": name} | kwargs)
-        if not (len(ks) and all(isinstance(k, numbers.Integral) and k >= 1 for k in ks)):
-            raise ValueError(f"`ks` must be positive whole numbers, but is {ks!r}.")
+        if not (
+            np.ndim(ks) == 1
+            and len(ks)
+            and all(isinstance(k, numbers.Integral) and k >= 1 for k in ks)
+        ):
+            raise ValueError(f"`ks` must list positive whole numbers, but is {ks!r}.")
         self._candidates, self.ks = _Untracked(candidates), tuple(dict.fromkeys(map(int, ks)))
         prefix = "" if name == DEFAULT_NAME else f"{name}_"
         names = [f"{measure}_at_{k}" for measure in ("recall", "ndcg") for k in self.ks] + ["mrr"]
@@ -68,11 +74,7 @@ class TopK:
         given = self._candidates.value, true_candidate_ids, exclude
         ranks = catalogue.ranks(query_embeddings, true_candidate_embeddings, *given)
         if sample_weight is not None:
-            sample_weight = arguments.floats(sample_weight, tf.float32)
-            if sample_weight.shape.rank != 0:
-                sample_weight = arguments.vector(
-                    "sample_weight", sample_weight, tf.size(ranks), "queries"
-                )
+            sample_weight = arguments.weights(sample_weight, sizes_of(ranks)[0], tf.float32)
         places = tf.cast(ranks, tf.float32) + 1
         recalls = [tf.cast(ranks < k, tf.float32) for k in self.ks]
         gains = tf.math.log(2.0) / tf.math.log1p(places)

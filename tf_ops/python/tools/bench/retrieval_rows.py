@@ -38,7 +38,7 @@ def recommenders() -> Any:
 
 
 def popularity(items: np.ndarray) -> np.ndarray:
-    return np.float32(np.bincount(items.ravel())[items] / items.size)
+    return (np.bincount(items.ravel())[items] / items.size).astype("float32")
 
 
 @on_keras_2
@@ -98,7 +98,7 @@ def square_products() -> Step:
 def in_batch(batch: int, with_peers: bool) -> dict[str, Step]:
     vectors, items = (
         (unit_vectors(batch, 0), unit_vectors(batch, 1)),
-        workloads.zipf_ids(ITEMS, [batch]),
+        workloads.zipf_ids(ITEMS, (batch,)),
     )
     ids, shares = tf.constant(items), tf.constant(popularity(items))
 
@@ -143,7 +143,7 @@ def sampled() -> dict[str, Step]:
 
 def recall() -> dict[str, Step]:
     queries, catalogue = unit_vectors(BATCH, 0), unit_vectors(CLASSES, 1)
-    ids = tf.constant(workloads.zipf_ids(CLASSES, [BATCH]))
+    ids = tf.constant(workloads.zipf_ids(CLASSES, (BATCH,)))
     given = queries, tf.gather(catalogue, ids), ids
     pairs = tf.data.Dataset.from_tensor_slices((tf.range(CLASSES, dtype=ids.dtype), catalogue))
     batches = pairs.batch(size(8192, 16)).cache()

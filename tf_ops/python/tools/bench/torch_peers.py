@@ -125,7 +125,7 @@ def recall(queries: tf.Tensor, catalogue: tf.Tensor, ids: tf.Tensor) -> dict[str
 
     def step() -> object:
         own = (x * items[true]).sum(1, keepdim=True)
-        ranks = sum((x @ block.T).ge_(own).sum(1) for block in items.split(512))
+        ranks: Any = sum((x @ block.T).ge_(own).sum(1) for block in items.split(512))
         return (ranks <= 10).float().mean()
 
     return {NAME: step}
