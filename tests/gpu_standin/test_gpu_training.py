@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 import tensorflow as tf
+from gpu_standin import work
 from support import cases, keyed
 from support.backends import ON_STANDIN
 from support.processes import python
@@ -121,3 +122,51 @@ def test_keyed_table_on_a_gpu_with_its_map_on_the_cpu(version, evict, replicas, 
     assert "GPU" in table.keyed_table().shards[0].device and "CPU" in table.keyed_table().map.device
     np.testing.assert_array_equal(table.items().ids, expected.items().ids)
     assert_close(table.items().vectors, expected.items().vectors, MANY_STEPS[tf.float32])
+
+
+@only_standin
+@pytest.mark.parametrize("ragged", [False, True])
+def test_each_table_is_sorted_once_and_waits_once(ragged):
+    found = work.count(work.step_on_tables([50, 900, 70], [3, 1, 5], 16, ragged))
+    assert (found.sorts, found.scans, found.waits) == (3, 3, 3)
+    assert found.launches <= 3 * 3 + 2  # A lookup and two for its gradient; then one update of all.
+
+
+@pytest.mark.parametrize("change", [lambda x: x[::-1], lambda x: x // 2, lambda x: 9 - x])
+def test_slices_of_a_lookup_that_were_changed_are_sorted_again(change):
+    def train():
+        table, optimizer = tf.Variable(tf.ones([10, 4])), tf_ops.optimizers.Adagrad(0.5)
+        optimizer.build([table])
+
+        @tf.function
+        def step(ids):
+            with tf.GradientTape() as tape:
+                pooled = tf_ops.nn.embedding_bag(table, ids, combiner="sum")
+            grad = tape.gradient(pooled, table, tf.constant([[1.0] * 4, [-3.0] * 4]))
+            optimizer.apply([tf.IndexedSlices(grad.values, change(grad.indices), grad.dense_shape)])
+
+        step(tf.constant([[7, 2, 3], [2, 6, 0]], tf.int64))
+        return table
+
+    with tf.device("CPU:0"):
+        expected = train()
+    assert_close(train(), expected, MANY_STEPS[tf.float32])
+
+
+@pytest.mark.parametrize("device", ["CPU:0", "GPU:0"])
+@pytest.mark.parametrize("traced", [False, True])
+def test_lookup_and_its_gradient_run_where_the_table_is(device, traced):
+    with tf.device(device):
+        table = tf.Variable(tf.ones([10, 4]))
+
+    def step():
+        with tf.GradientTape() as tape:
+            pooled = tf_ops.nn.embedding_bag(table, [[1, 2]], tf.constant([[1.0, 3.0]]))
+        return pooled, tape.gradient(pooled, table).values
+
+    if traced:
+        nodes = tf.function(step).get_concrete_function().graph.get_operations()
+        results = [node for node in nodes if "_tf_ops" in node.node_def.attr]
+    else:
+        results = step()
+    assert len(results) >= 2 and all(each.device.endswith(device) for each in results)

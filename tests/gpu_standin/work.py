@@ -1,4 +1,4 @@
-"""Counts what a step asks of the stand-in GPU. As a script, it prints that for the dlrm's tables."""
+"""Counts what a step asks of the stand-in GPU. As a script, it does so for the dlrm's tables."""
 
 import ctypes
 import os

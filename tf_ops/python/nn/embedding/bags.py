@@ -69,12 +69,17 @@ class Bags:
         return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(starts), starts, size + 1))[:-1]
 
     def weighed_for(
-        self, wide: tf.DType, rows: int | tf.Tensor, pool: Callable[[tf.Tensor, "Bags"], tf.Tensor]
+        self,
+        wide: tf.DType,
+        rows: int | tf.Tensor,
+        pool: Callable[[tf.Tensor, "Bags"], tf.Tensor],
+        spread: Callable[[tf.Tensor, "Bags"], tf.Tensor],
     ) -> "Bags":
         """Bags to sum, with each weight divided by its bag's sum of weights, or its norm.
 
         An id outside the table is no part of the divisor, as in the kernels that skip it.
         `pool` sums bags in a table. It forms the divisors too, as it keeps long sums accurate.
+        `spread` gives each id of ragged bags its bag's value.
         """
         if self.combiner == "sum":
             return self
@@ -85,7 +90,7 @@ class Bags:
         void = tf.equal(totals, 0)
         if self.combiner == "sqrtn":  # The root of zero would have an infinite gradient.
             totals = tf.where(void, totals, tf.sqrt(tf.where(void, tf.ones_like(totals), totals)))
-        each = totals[..., None] if self.splits is None else tf.gather(totals, self.bag_of_each())
+        each = totals[..., None] if self.splits is None else spread(totals, self)
         weights = tf.math.divide_no_nan(weights, each)
         return replace(self, weights=weights, combiner="sum", void=void)
 
@@ -157,8 +162,9 @@ def _same(name: str, theirs: tf.Tensor, ours: tf.Tensor) -> Write:
     if theirs is ours:
         return None
     problem = f"The weights do not fit the ids: their {name} differ."
-    theirs = tf.cast(in_shape(theirs, ours, problem), ours.dtype)
-    return refuse(tf.not_equal(theirs, ours), theirs, problem)
+    with tf.device("/CPU:0"):  # A dataset delivers them there, and a GPU would have to be awaited.
+        theirs = tf.cast(in_shape(theirs, ours, problem), ours.dtype)
+        return refuse(tf.not_equal(theirs, ours), theirs, problem)
 
 
 def in_shape(value: tf.Tensor, like: tf.Tensor, problem: str) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """The gradients of the pooled lookups."""
 
+import contextlib
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -26,11 +27,17 @@ def _wants_weights(op: tf.Operation) -> bool:
 
 
 def _by_table(
-    table: tf.Tensor, upstream: tf.Tensor, bags: Sequence[tf.Tensor], options: Config
-) -> tf.IndexedSlices:
+    op: tf.Operation, upstream: tf.Tensor, bags: Sequence[tf.Tensor], options: Config
+) -> tf.IndexedSlices | None:
+    """It takes no handle, so only a device of its own keeps it beside the table, as `op` is."""
+    if private_tf.skips_input(op, 0):
+        return None
+    table, device = op.inputs[0], op.outputs[0].device
     is_resource = table.dtype == tf.resource
     shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
-    slices = ops.embedding_bag_grad(upstream, *bags, shape[0], **options)
+    rows = shape[0]
+    with tf.device(device) if device else contextlib.nullcontext():
+        slices = ops.embedding_bag_grad(upstream, *bags, rows, **options)
     # Stock's gradients have an int32 shape, and `tf.cond` needs that of both branches alike.
     sizes = tf.get_static_value(shape)
     is_huge = sizes is not None and max(sizes) > tf.int32.max
@@ -44,9 +51,7 @@ def _embedding_bag(op: tf.Operation, upstream: tf.Tensor) -> list[Gradient | Non
     if isinstance(upstream, tf.IndexedSlices):  # `convert_to_tensor` would warn of its size.
         upstream = densify(upstream, op.outputs[0])
     upstream, is_resource = tf.convert_to_tensor(upstream), table.dtype == tf.resource
-    by_table = by_weights = None
-    if not private_tf.skips_input(op, 0):
-        by_table = _by_table(table, upstream, bags, options_of(op))
+    by_table, by_weights = _by_table(op, upstream, bags, options_of(op)), None
     if _wants_weights(op):
         run = (
             ops.resource_embedding_bag_weights_grad
@@ -86,4 +91,4 @@ def _embedding_bag_weights_grad(op: tf.Operation, grad: tf.Tensor) -> list[Gradi
         by_upstream = ops.resource_embedding_bag(table, *bags, upstream.dtype, **options)
     else:
         by_upstream = ops.embedding_bag(table, *bags, **options)
-    return [_by_table(table, upstream, bags, options), None, None, None, by_upstream]
+    return [_by_table(op, upstream, bags, options), None, None, None, by_upstream]

@@ -47,12 +47,23 @@ class Table:
     def pool(self, bags: Bags, max_norm: Scalar | None = None) -> tf.Tensor:
         if self.dtype.is_integer and (bags.combiner != "sum" or max_norm is not None):
             raise TypeError(f'A table of {self.dtype.name} takes only "sum", and no `max_norm`.')
+        with self._on_its_device():
+            return self._pool(bags, max_norm)
+
+    def _on_its_device(self) -> contextlib.AbstractContextManager[None]:
+        """For the work around a lookup. A parameter server is spared that."""
+        places = {_own_device(shard) for shard in self.shards}
+        device = places.pop() if len(places) == 1 else ""
+        is_local = device and tf.DeviceSpec.from_string(device).job in (None, "localhost")
+        return tf.device(device) if is_local else contextlib.nullcontext()
+
+    def _pool(self, bags: Bags, max_norm: Scalar | None) -> tf.Tensor:
         is_learned = False
         if bags.weights is not None:
             is_learned = self._may_change() and _may_get_gradient(bags.weights)
             bags = replace(bags, weights=_fitting(bags.weights, bags.ids))
         if bags.weights is not None or len(self.shards) > 1:
-            bags = bags.weighed_for(self.wide, self._rows(), _pool_shard)
+            bags = bags.weighed_for(self.wide, self._rows(), _pool_shard, _spread)
         if max_norm is not None or (is_learned and private_tf.is_watched(bags.weights)):
             pooled = _pool_shard(*self._copies(self._checked(bags), max_norm))
         elif is_learned:
@@ -101,7 +112,10 @@ class Table:
         ids = tf.reshape(bags.ids, [-1])
         # Each iteration of `tf.vectorized_map` must have as many.
         is_vectorized = not tf.executing_eagerly() and private_tf.is_vectorizing()
-        ids, positions = (ids, tf.range(tf.size(ids))) if is_vectorized else tf.unique(ids)
+        # TensorFlow would keep int32 positions in the host's memory.
+        ids, positions = (
+            (ids, tf.range(tf.size(ids))) if is_vectorized else tf.unique(ids, tf.int64)
+        )
         rows = self._pool_shards(
             Bags(ids[:, None], padding_id=bags.padding_id, from_end=bags.from_end)
         )
@@ -142,10 +156,24 @@ def _pool_shard(shard: Shard, bags: Bags) -> tf.Tensor:
         return ops.embedding_bag(
             tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype), **arguments
         )
-    # Across replicas the handle's own device counts, and without one the caller's.
-    is_placed = shard.device and not isinstance(shard, tf.distribute.DistributedValues)
-    with tf.device(shard.device) if is_placed else contextlib.nullcontext():
+    with tf.device(shard.device) if _own_device(shard) else contextlib.nullcontext():
         return ops.resource_embedding_bag(handle, T=dtype, **arguments)
+
+
+def _spread(per_bag: tf.Tensor, bags: Bags) -> tf.Tensor:
+    """That is the gradient by the weights in a table of one 1. Stock's way leads over the CPU."""
+    if devices.falls_back(None):
+        return tf.gather(per_bag, bags.bag_of_each())
+    arguments = Bags(tf.zeros_like(bags.ids), bags.splits).arguments(per_bag.dtype)
+    return ops.embedding_bag_weights_grad(
+        tf.ones([1], per_bag.dtype), upstream=per_bag, **arguments
+    )
+
+
+def _own_device(shard: Shard) -> str:
+    """Empty for a tensor, and for a mirrored variable, where each replica takes its own."""
+    is_mirrored = isinstance(shard, tf.distribute.DistributedValues)
+    return shard.device if isinstance(shard, tf.Variable) and not is_mirrored else ""
 
 
 def _gather(shard: Shard, ids: tf.Tensor) -> tf.Tensor:
