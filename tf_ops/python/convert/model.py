@@ -177,6 +177,12 @@ def _report_settings(model: keras.Model, tables: Tables, report: Report) -> None
     if model.jit_compile and not devices.is_gpu(None):
         note = "On a CPU, XLA runs instead of our SIMD kernels, and is mostly slower."
         report.left("jit_compile", note, "Compile with jit_compile=False.")
+    elif model.jit_compile and not is_keras_2(model):
+        note = (
+            "XLA goes off as soon as a batch has ragged, sparse or string data, since it would "
+            "compile again for each batch or fail. With dense data it stays on."
+        )
+        report.changed("jit_compile", note)
     embeddings = [x for x in tables.layers() if isinstance(x, tables.stock.layers.Embedding)]
     untied = [each for each in embeddings if tables.is_table(each) and each.trainable]
     members = in_place.members_of(model)

@@ -16,7 +16,8 @@ from tf_ops.python.convert.optimizers import is_keras_2
 from tf_ops.python.optim.engine.penalty import Penalty
 from tf_ops.python.optim.engine.variables import AnyVariable, unwrap
 from tf_ops.python.optim.keras.optimizer import KerasOptimizer
-from tf_ops.python.runtime import warn
+from tf_ops.python.runtime import devices, warn
+from tf_ops.python.runtime.xla import decline_xla_for
 
 TABLES = "tables"  # The name of its wrapping.
 
@@ -48,6 +49,8 @@ class Tables:
         if tf.executing_eagerly() or self._is_in_a_step:
             yield
             return
+        if devices.is_gpu(None):
+            decline_xla_for(data)
         members, penalties = in_place.members_of(self._model), list[Penalty]()
         sampling = next(filter(is_lazy, members), None) if training else None
 

@@ -18,6 +18,7 @@ from tf_ops.python.nn.embedding.bags import (
 )
 from tf_ops.python.nn.embedding.table import Params, Table
 from tf_ops.python.runtime.types import AnyTensor, Scalar
+from tf_ops.python.runtime.xla import decline_xla_for
 
 
 @private_tf.add_dispatch_support
@@ -59,6 +60,7 @@ def pool_last_axis(
     table: Table, ids: AnyTensor, weights: AnyTensor | None, **options: Any
 ) -> AnyTensor:
     """`options` are those of `Bags`."""
+    decline_xla_for(ids)
     values = weights_like(ids, weights, table.wide)
     if isinstance(ids, tf.SparseTensor):
         return _in_shape_of(ids, table.pool(_from_sparse(ids, values, **options)))
@@ -157,6 +159,7 @@ def _with_default(bags: Bags, default_id: int | tf.Tensor) -> Bags:
 def _sparse_or_ragged(ids: AnyTensor, name: str) -> AnyTensor:
     if not isinstance(ids, tf.SparseTensor | tf.RaggedTensor):
         raise TypeError(f"`{name}` must be sparse or ragged, but is a {type(ids).__name__}.")
+    decline_xla_for(ids)
     return ids
 
 

@@ -10,6 +10,7 @@ from tf_ops.python.nn.embedding.pooling import Pooling
 from tf_ops.python.nn.embedding.table import Table
 from tf_ops.python.runtime.keras_names import register
 from tf_ops.python.runtime.types import AnyTensor
+from tf_ops.python.runtime.xla import varies_in_size
 
 
 @register
@@ -54,6 +55,8 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
                 "tf_ops.layers.EmbedReduce is a Keras 3 layer, whose table a Keras 2 model would "
                 "not train. Use tf_ops.keras2.layers.EmbedReduce."
             )
+        if any(map(varies_in_size, [*args, *kwargs.values()])):
+            self.supports_jit = False  # XLA would compile again for each number of ids.
         return super().__call__(*args, **kwargs)
 
     def call(self, inputs: AnyTensor, weights: AnyTensor | None = None) -> AnyTensor:
@@ -65,10 +68,7 @@ class EmbedReduce(Pooling, keras.layers.Embedding):
 
     def compute_mask(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:
         """For dense ids, the bags that hold more than padding."""
-        is_dense = not isinstance(inputs, tf.SparseTensor | tf.RaggedTensor) and not any(
-            getattr(inputs, kind, False) for kind in ("sparse", "ragged")
-        )
-        if not is_dense or not self._has_mask(inputs):
+        if varies_in_size(inputs) or not self._has_mask(inputs):
             return None
         counts = keras.ops.not_equal(inputs, 0)
         return counts if len(inputs.shape) <= 1 else keras.ops.any(counts, -1)

@@ -10,6 +10,7 @@ from tf_ops.python.nn.embedding.bags import check_combiner
 from tf_ops.python.nn.embedding.functions import pool_last_axis
 from tf_ops.python.nn.embedding.table import Table
 from tf_ops.python.runtime.types import AnyTensor, Config, Shape, TensorLike
+from tf_ops.python.runtime.xla import decline_xla_for
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Pooler:
     padding_id: int | None = None
 
     def pool(self, table: Table, ids: AnyTensor, weights: AnyTensor | None) -> AnyTensor:
+        decline_xla_for(ids, weights)
         if ids.shape.rank is None or (weights is not None and weights.shape.rank is None):
             raise ValueError(
                 "The layer must know the rank of its ids and weights, since it pools the last "

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_ops.python import gen_nn_ops
-from tf_ops.python.compat import private_tf
+from tf_ops.python.compat import private_jit, private_tf
 from tf_ops.python.nn.id_map import by_stock, layout, ops
 from tf_ops.python.nn.id_map.options import Options, checked_age, whole
 from tf_ops.python.runtime import distribute, warn
@@ -82,11 +82,13 @@ class Map:
     # Lookups.
 
     def find(self, ids: tf.Tensor) -> tf.Tensor:
+        private_jit.decline_xla()  # On a GPU it could not read the map.
         if not private_tf.in_xla():
             return self._run(ops.find, ids, padding_id=self.options.padding)
         return by_stock.find(ids=ids, padding_id=self.options.padding, **self._handles())
 
     def find_and_admit(self, ids: tf.Tensor) -> tf.Tensor:
+        private_jit.decline_xla()
         if private_tf.in_xla():
             raise ValueError(
                 f"{self.name} admits ids on the CPU, so XLA cannot compile a step that trains it. "
