@@ -59,7 +59,7 @@ def keras_objects():
     model.compile(loss="mse", metrics=["mse"])
     yield from (model, model._compile_loss, model._compile_metrics, keras.Input([1]))
     yield from (keras.Model(ids := keras.Input([1]), ids + 1), tf_keras.layers.Embedding(1, 1))
-    yield keras.losses.SparseCategoricalCrossentropy()
+    yield from (keras.losses.SparseCategoricalCrossentropy(), keras.metrics.MeanSquaredError())
     yield keras.activations.softmax(tf.ones([1, 2]))
     if hasattr(keras.optimizers, "MultiOptimizer"):
         routes = keras.optimizers.OptimizerMap(keras.optimizers.SGD())

@@ -19,6 +19,11 @@ def _pool(table: tf.Tensor, *bags: object, dtype: tf.DType, **options: object) -
     return ops.embedding_bag(table, *bags, **options)
 
 
+def _options_among(attributes: Config) -> Config:
+    options = {name: attributes[name] for name in OPTIONS}
+    return options | {"padding_id": list(options["padding_id"])}
+
+
 def _tangent(
     attributes: Config,
     inputs: Sequence[Any],
@@ -27,13 +32,29 @@ def _tangent(
 ) -> list[tf.Tensor]:
     """The result is linear in the table, and in the weights."""
     (table, ids, splits, weights), (of_table, *_, of_weights) = inputs, tangents
-    options = {name: attributes[name] for name in OPTIONS} | {"dtype": outputs[0].dtype}
-    options["padding_id"] = list(options["padding_id"])
+    options = _options_among(attributes) | {"dtype": outputs[0].dtype}
     total = tf.zeros_like(outputs[0])
     if of_table is not None:
         total += _pool(tf.convert_to_tensor(of_table), ids, splits, weights, **options)
     if options["weighted"] and of_weights is not None:
         total += _pool(table, ids, splits, of_weights, **options)
+    return [total]
+
+
+def _tangent_by_weights(
+    attributes: Config,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    tangents: Sequence[Any],
+) -> list[tf.Tensor]:
+    """The result is linear in the table, and in the upstream gradient."""
+    (table, *bags, upstream), (of_table, *_, of_upstream) = inputs, tangents
+    total = tf.zeros_like(outputs[0])
+    for factors in (of_table, upstream), (table, of_upstream):
+        if all(each is not None for each in factors):
+            rows, per_bag = map(tf.convert_to_tensor, factors)
+            options = _options_among(attributes)
+            total += ops.embedding_bag_weights_grad(rows, *bags, per_bag, **options)
     return [total]
 
 
@@ -84,6 +105,7 @@ def _to_bags(op: tf.Operation, inputs: Sequence[LoopInput], count: tf.Tensor) ->
 for _name in ("TfOps>EmbeddingBag", "TfOps>ResourceEmbeddingBag"):
     private_tf.register_tangent(_name, _tangent)
     private_tf.register_vectorized(_name, _pooled)
+private_tf.register_tangent("TfOps>EmbeddingBagWeightsGrad", _tangent_by_weights)
 private_tf.register_vectorized("TfOps>EmbeddingBagGrad", _by_table)
 private_tf.register_vectorized("TfOps>EmbeddingBagWeightsGrad", _by_weights)
 private_tf.register_vectorized("TfOps>SparseToBags", _to_bags)
