@@ -161,7 +161,7 @@ def test_lookup_and_its_gradient_run_where_the_table_is(device, traced):
 
     def step():
         with tf.GradientTape() as tape:
-            pooled = tf_ops.nn.embedding_bag(table, [[1, 2]], tf.constant([[1.0, 3.0]]))
+            pooled = tf_ops.nn.embedding_bag(table, [[1, 2]], tf.constant([[1.0, 3.0]]), "sum")
         return pooled, tape.gradient(pooled, table).values
 
     if traced:

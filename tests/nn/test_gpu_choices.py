@@ -48,7 +48,7 @@ def test_weighted_ragged_ids_need_no_op_of_the_cpu(combiner, learned, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("classes", "on_cpu", "on_gpu"), [(1000, 2048, 8192), (32_000, 640, 4192), (10**6, 128, 128)]
+    ("classes", "on_cpu", "on_gpu"), [(1000, 2048, 2048), (32_000, 640, 2048), (2**17, 160, 1024)]
 )
 def test_chunks_are_larger_on_a_gpu(classes, on_cpu, on_gpu, monkeypatch):
     for is_gpu, expected in (False, on_cpu), (True, on_gpu):

@@ -42,8 +42,7 @@ def with_gradients(loss, *inputs):
 def test_in_batch_loss_equals_the_formula(
     backend, count, further, width, dtype, reduction, options, random, monkeypatch
 ):
-    monkeypatch.setattr(chunks, "_CPU_LIMITS", (0, 0))
-    monkeypatch.setattr(chunks, "_GPU_LIMITS", (0, 0))
+    monkeypatch.setattr(chunks, "_MAX_CHUNK", 128)
     size, has_options = count + further, options == "all"
     vectors = [sample((rows, width), random, dtype) / width**0.25 for rows in (count, size)]
     ids = random.zipf(1.5, size) * (2**40 + 1) if has_options else None

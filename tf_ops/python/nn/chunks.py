@@ -14,11 +14,10 @@ Take = Callable[[tf.Tensor], tf.Tensor]
 Tensors = dict[str, tf.Tensor]
 Size: TypeAlias = int | tf.Tensor  # A tensor if it is not known while tracing.
 
+_CPU_LOGITS = 20 << 20
+_GPU_LOGITS = 128 << 20  # A GPU needs larger products to be busy, and each chunk costs launches.
 _MIN_CHUNK = 128
-# The most logits and the most examples in a chunk. Over more examples, the float32 sums within a
-# product drift too far. A GPU needs larger products to be busy, and each chunk costs it launches.
-_CPU_LIMITS = (20 << 20, 2048)
-_GPU_LIMITS = (128 << 20, 8192)
+_MAX_CHUNK = 2048  # Over more rows, the float32 sums within a product drift too far.
 
 
 def sizes_of(x: tf.Tensor) -> list[Size]:
@@ -32,8 +31,8 @@ def chunk_size(width: Size, classes: Size) -> Size:
     """
     is_known = isinstance(width, int) and isinstance(classes, int)
     larger, smaller = (max, min) if is_known else (tf.maximum, tf.minimum)
-    logits, examples = _GPU_LIMITS if devices.is_gpu(None) else _CPU_LIMITS
-    size = smaller(logits // larger(classes, 1), examples)
+    logits = _GPU_LOGITS if devices.is_gpu(None) else _CPU_LOGITS
+    size = smaller(logits // larger(classes, 1), _MAX_CHUNK)
     return larger(_MIN_CHUNK, larger(size, width // 2)) // 32 * 32
 
 

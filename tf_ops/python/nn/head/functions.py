@@ -50,8 +50,8 @@ def linear_cross_entropy(
         ignore_index: As in `sparse_softmax_cross_entropy_with_logits`.
         label_smoothing: Likewise.
         class_weights: Likewise.
-        chunk_size: Examples at a time. By default 21 million logits' worth, up to 2,048, and on a
-            GPU 134 million, up to 8,192; or half the kernel's width, if that is more. A batch not
+        chunk_size: Examples at a time. By default 21 million logits' worth, or on a GPU 134
+            million, and at most 2,048; or half the kernel's width, if that is more. A batch not
             much larger stays whole. On a CPU, a narrow kernel without further options needs no
             chunks, unless this is given.
         name: A name for the ops.
