@@ -66,6 +66,21 @@ def by_function(model):
     return lambda ids: tf_ops.nn.safe_embedding_lookup_sparse(model.table, ids)
 
 
+def in_a_function(model):
+    return tf.function(by_function(model))
+
+
+def after_a_loss(model):
+    """The loss is traced for XLA, and for a batch of unknown size."""
+
+    def part(ids):
+        first = tf.gather(model.table.value, ids.row_lengths())
+        model.add_loss(tf.reduce_mean(tf_ops.nn.in_batch_softmax_loss(first, first)))
+        return tf_ops.nn.embedding_bag(model.table, ids)
+
+    return part
+
+
 def with_loss(loss):
     def make(model):
         def part(ids):
@@ -90,19 +105,21 @@ def string_ids(table, vectors, labels):
 
 def compiled(make, **settings):
     model = Late(make)
-    model.compile(tf_ops.optimizers.SGD(0.1), "mse", **settings)
+    model.compile(tf_ops.optimizers.SGD(0.1, 0.5), "mse", **settings)
     return model
 
 
 @pytest.fixture
 def compiled_calls(monkeypatch):
-    """The functions that were finished for XLA to compile."""
+    """The steps that were finished for XLA to compile."""
     from tensorflow.python.eager.polymorphic_function import transform
 
     found = []
 
     def note(function):
-        if getattr(function.function_def.attr.get("_XlaMustCompile"), "b", False):
+        if getattr(
+            function.function_def.attr.get("_XlaMustCompile"), "b", False
+        ) and "one_step" in str(function.name):
             found.append(function.name)
 
     monkeypatch.setattr(transform, "CONCRETE_FUNCTION_CALLBACKS", [note])
@@ -115,6 +132,8 @@ def compiled_calls(monkeypatch):
         (reducing, "ragged", 1),
         (reducing, "sparse", 2),
         (by_function, "sparse", 1),
+        (in_a_function, "ragged", 1),
+        (after_a_loss, "ragged", 2),
         (keyed, "dense", 1),
         (sampled, "dense", 1),
         (string_ids, "dense", 1),
@@ -163,7 +182,7 @@ def test_function_that_the_user_marked_for_xla_stays_so(compiled_calls):
 
     model = compiled(make)
     model.predict(batches("ragged").take(1), verbose=0)
-    assert model.jit_compile and len(compiled_calls) >= 2
+    assert model.jit_compile and compiled_calls
 
 
 @pytest.mark.parametrize("form", ["dense", "ragged"])

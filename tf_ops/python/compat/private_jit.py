@@ -15,10 +15,9 @@ import tensorflow as tf
 from tf_ops.python.compat import private_tf
 
 _KERAS_STEP = ("keras.src.backend.tensorflow.trainer", "one_step_on_data")
-_TRACER = (
-    "tensorflow.python.eager.polymorphic_function.tracing_compilation",
-    "_create_concrete_function",
-)
+_FUNCTIONS = "tensorflow.python.eager.polymorphic_function"
+_TRACER = (f"{_FUNCTIONS}.tracing_compilation", "_create_concrete_function")
+_CALLER = (f"{_FUNCTIONS}.polymorphic_function", "__call__")
 _MUST_COMPILE, _NO_INLINE = "_XlaMustCompile", "_noinline"
 
 
@@ -26,21 +25,23 @@ def decline_xla() -> None:
     """For work that XLA cannot compile, or would compile again for each batch.
 
     If Keras is tracing a step for XLA, that step and the model's later ones run without it, and
-    Keras warns. A function that the user has marked with `jit_compile=True` stays as it is.
+    Keras warns. So whatever we trace for XLA must also be able to run without it. A function that
+    the user has marked with `jit_compile=True` stays as it is.
     """
     if not private_tf.in_xla():
         return
-    model = None
+    model, attributes = None, {}
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if _name_of(frame) == _KERAS_STEP:
             model = frame.f_locals["self"]
         elif _name_of(frame) == _TRACER:
             attributes = frame.f_locals["tracing_options"].attributes or {}
-            if model is not None:
-                _stop_compiling_the_trace(attributes)
-                return _stop_compiling(model)
-            if attributes.get(_MUST_COMPILE):
+            if model is None and attributes.get(_MUST_COMPILE):
                 return
+        elif _name_of(frame) == _CALLER and model is not None:
+            frame.f_locals["self"]._jit_compile = False  # If it makes variables, it traces twice.
+            _stop_compiling_the_trace(attributes)
+            return _stop_compiling(model)
 
 
 def _name_of(frame: FrameType) -> tuple[str, str]:
@@ -60,8 +61,6 @@ def _stop_compiling_the_trace(attributes: dict[str, object]) -> None:
 
 def _stop_compiling(model: Any) -> None:
     model.supports_jit = False
-    if not model.jit_compile:  # A function that makes variables is traced twice.
-        return
     model.jit_compile = False
     model.jit_compile = True  # Keras refuses this change, with its own warning.
     for step in ("train", "test", "predict"):

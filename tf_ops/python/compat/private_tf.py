@@ -197,7 +197,9 @@ def is_deriving_control_flow() -> bool:
 
 def at_its_bound(x: tf.Tensor) -> tf.Tensor:
     """Under XLA, with as many rows as it may have at most. Those that it gains hold anything."""
-    padded = xla.remove_dynamic_dimension_size(x, 0)
+    # The op has only an XLA kernel, and the step around it may yet decline XLA.
+    remove = tf.function(xla.remove_dynamic_dimension_size, jit_compile=True, autograph=False)
+    padded = remove(x, 0)
     padded.set_shape(x.shape)
     return padded
 
