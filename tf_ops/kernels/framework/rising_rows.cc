@@ -3,6 +3,8 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "tensorflow/core/common_runtime/dma_helper.h"
+
 namespace tf_ops {
 namespace {
 
@@ -27,14 +29,17 @@ class RisingBuffer : public tensorflow::TensorBuffer {
   }
 
   size_t size() const override { return rows_.TotalBytes(); }
-  TensorBuffer* root_buffer() override { return this; }
   void FillAllocationDescription(tensorflow::AllocationDescription*) const override {}
 
-  // TensorFlow lets an op write into its input only if that owns its memory.
+  // TensorFlow lets an op write into its input only if that owns its memory, and nothing else
+  // refers to its root. The root protects a slice of this tensor, since `rows_` refers to it.
   bool OwnsMemory() const override { return false; }
+  TensorBuffer* root_buffer() override {
+    return tensorflow::DMAHelper::buffer(&rows_)->root_buffer();
+  }
 
  private:
-  const tensorflow::Tensor rows_;
+  tensorflow::Tensor rows_;
 };
 
 }  // namespace
