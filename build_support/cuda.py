@@ -32,6 +32,10 @@ ARCHS = (70, 75, 80, 90, 100, 120)
 TRIAL = "#include <cmath>\n#include <string>\n#include <cuda_bf16.h>\n__global__ void Try() {}\n"
 
 
+def _number(target: str) -> int:
+    return int(re.sub(r"\D", "", target))
+
+
 @dataclass(frozen=True)
 class Nvcc:
     path: Path
@@ -68,9 +72,16 @@ class Nvcc:
         names = re.findall(r"[^\s,;]+", wanted) or [
             str(arch) for arch in ARCHS if f"compute_{arch}" in known
         ]
-        targets = [target for name in names for target in self._targets_of(name)]
-        newest = max(int(re.sub(r"\D", "", target)) for target in targets)
-        return list(dict.fromkeys([*targets, f"compute_{newest}"]))
+        targets = []
+        for name in names:
+            found = self._targets_of(name)
+            targets += [each for each in found if _number(each) >= ARCHS[0]]
+            if max(map(_number, found)) < ARCHS[0]:
+                raise BuildError(
+                    f"CUDA_ARCHS has {name!r}, which is {', '.join(found)}, but the kernels need "
+                    f"sm_{ARCHS[0]} or later. Set TF_OPS_CUDA=0 to build without them."
+                )
+        return list(dict.fromkeys([*targets, f"compute_{max(map(_number, targets))}"]))
 
     def _targets_of(self, name: str) -> list[str]:
         arch = f"sm_{name}" if name[0].isdigit() else name.replace("lto_", "sm_")

@@ -95,6 +95,17 @@ def test_cuda_archs_takes_nvccs_groups(real_nvcc):
     assert "sm_86" in every - major
 
 
+def test_architectures_that_only_an_older_nvcc_knows_are_left_out_or_refused(tmp_path):
+    script = """#!/bin/sh
+    case "$*" in *=all) echo '#$ ptxas -arch=sm_70' >&2;; esac; echo '#$ ptxas -arch=sm_61' >&2"""
+    write(tmp_path, {"nvcc": script})
+    assert cuda.Nvcc(tmp_path / "nvcc").targets("all") == ["sm_70", "compute_70"]
+    with pytest.raises(
+        installed.BuildError, match="'native', which is sm_61, but the kernels need"
+    ):
+        cuda.Nvcc(tmp_path / "nvcc").targets("native")
+
+
 def test_unknown_architecture_is_refused_with_the_known_ones(real_nvcc):
     with pytest.raises(installed.BuildError, match=r"CUDA_ARCHS has '91'.*Unsupported.*sm_90"):
         real_nvcc.targets("80 91")
