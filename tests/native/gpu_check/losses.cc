@@ -13,6 +13,19 @@ enum class Form { kStock, kApart, kTogether };
 enum class Labels { kDense, kSparse, kSmoothed };
 enum class Repeated { kNothing, kRow, kColumn };  // Of the logits.
 
+// Most of a row's gradient is far smaller than the label's, so each element is held to its own
+// size. It is a difference, and so may also be off by a share of a typical term.
+void CompareRowOfGradient(Array actual, Array expected, int64_t classes) {
+  double typical = 1.0 / classes;
+  for (int64_t c = 0; c < classes; ++c) {
+    if (std::isfinite(At(expected, c))) typical += std::abs(At(expected, c)) / classes;
+  }
+  const double tolerance = Tolerance(expected.type);
+  const double smallest = expected.type == Type::kFloat16 ? 0x1p-24 : 0;
+  CompareWithin("loss gradient", actual, expected, classes, tolerance,
+                tolerance * typical + smallest);
+}
+
 void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, Labels labels, Form form,
                        Repeated repeated = Repeated::kNothing) {
   const bool stock = form == Form::kStock, sparse = labels != Labels::kDense;
@@ -75,8 +88,10 @@ void CheckCrossEntropy(Type type, int64_t rows, int64_t classes, Labels labels, 
     own.Run(arena.device());
     arena.Download();
   });
-  Compare("loss", ours[0], theirs[0], rows, ours[0].type);
-  Compare("loss gradient", ours[1], theirs[1], size, type);
+  for (int64_t row = 0; row < rows; ++row) {
+    Compare("loss", ours[0] + row, theirs[0] + row, 1, ours[0].type);
+    CompareRowOfGradient(ours[1] + row * classes, theirs[1] + row * classes, classes);
+  }
   Compare("predicted class", ours[2], theirs[2], rows, Type::kInt64);
 }
 
