@@ -1,6 +1,9 @@
 """The benchmark runs. Its times mean nothing here."""
 
 import json
+import os
+import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +11,16 @@ from support.processes import python
 from support.sampling import covering
 
 from tf_ops.python.runtime.errors import UsageError
-from tf_ops.python.tools.bench import chart, keyed_quality, quality, retrieval_quality
+from tf_ops.python.tools.bench import (
+    chart,
+    keyed_quality,
+    quality,
+    retrieval_quality,
+    torch_peers,
+    workloads,
+)
 from tf_ops.python.tools.bench.run import all_rows
+from tf_ops.python.tools.timing import time_in_turns
 
 NAMES = [row.name for row in all_rows()]
 MODELS = [name for name in NAMES if "fit" in name or "dlrm" in name]
@@ -33,6 +44,17 @@ def test_rows_run_at_a_tiny_size(names, tmp_path):
     assert report["processor"] in report["setting"]
     rows = {row["name"]: row["contestants"] for row in report["rows"]}
     assert all(rows[name]["tf_ops"]["seconds"] > 0 for name in names)
+
+
+@pytest.mark.skipif(not torch_peers.INSTALLED, reason="PyTorch is an optional peer")
+def test_pytorch_runs_in_a_process_that_stands_still_between_its_turns():
+    peer = torch_peers.optimizer("AdamW", workloads.small(1))
+    process = Path(f"/proc/{peer.pid}")
+    assert time_in_turns({"peer": peer}, 0.01)["peer"].median > 0
+    assert os.waitid(os.P_PID, peer.pid, os.WSTOPPED).si_status == signal.SIGSTOP
+    assert "libtensorflow" not in (process / "maps").read_text()
+    del peer
+    assert not process.exists()
 
 
 def test_rows_have_distinct_names_and_the_chart_knows_them():

@@ -56,7 +56,7 @@ def keras_losses() -> dict[str, Step]:
             partial(module.SparseCategoricalCrossentropy(True), labels), logits, xla=xla
         )
         for name, module, xla in peers
-    } | torch_peers.cross_entropy(logits, labels)
+    } | torch_peers.plain_and_compiled("cross_entropy", logits, labels)
 
 
 def more_rows() -> dict[str, Step]:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from tf_ops.python.tools.bench.torch_peers import Peer
 from tf_ops.python.tools.timing import Step
 
 
-def _status(field: str) -> int:
-    (kilobytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+def _status(field: str, process: int | str = "self") -> int:
+    (kilobytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
     return 1024 * int(kilobytes)
 
 
@@ -24,6 +25,11 @@ def resident_bytes() -> int:
 
 def extra_peak_bytes(step: Step) -> int:
     """By how much one step raises the memory in use at its highest."""
+    if isinstance(step, Peer):
+        step.trim()
+        rise = _rise(step, step.pid)
+        step.rest()
+        return rise
     pooled, rise = _pooled(), resident_rise(step)
     # TensorFlow may keep the memory of freed tensors, and then only it sees their reuse.
     return max(rise, _pooled("peak") - pooled, 0)
@@ -42,10 +48,15 @@ def unpooled_peak_bytes(row: str, contestant: str) -> int:
 
 
 def resident_rise(step: Step) -> int:
-    before = resident_bytes()
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    resident_bytes()
+    return _rise(step, "self")
+
+
+def _rise(step: Step, process: int | str) -> int:
+    before = _status("VmRSS", process)
+    Path(f"/proc/{process}/clear_refs").write_text("5")  # Resets the high-water mark.
     step()
-    return _status("VmHWM") - before
+    return _status("VmHWM", process) - before
 
 
 def _pooled(figure: str = "current") -> int:

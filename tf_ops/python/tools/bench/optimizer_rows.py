@@ -199,7 +199,7 @@ def adam_rows() -> Iterator[Row]:
         "Keras": optimizer(stock),
         "Keras XLA": optimizer(stock, xla=True),
         "v1 Adam": v1,
-        "PyTorch": torch_peers.optimizer("AdamW", fused=True),
+        "PyTorch": partial(torch_peers.optimizer, "AdamW", fused=True),
     }
     for workload, targets in {
         "bert": {"Keras XLA": 1.5, "v1 Adam": 1.25, "PyTorch": 0.95},
@@ -236,7 +236,8 @@ def sparse_rows() -> Iterator[Row]:
     )
     yield row("Adam", "sparse, every row trained", ours, {"Keras": (stock, None)}, 24)
     yield row("v1 Adam", "sparse", optimizer(train.AdamOptimizer), {"v1": (v1, None)})
-    lazy, torch_adam = optimizer(optimizers.Adam, lazy=True), torch_peers.optimizer("SparseAdam")
+    lazy = optimizer(optimizers.Adam, lazy=True)
+    torch_adam = partial(torch_peers.optimizer, "SparseAdam")
     yield row("Keras Adam with lazy=True", "sparse", lazy, {"PyTorch": (torch_adam, 5)})
 
     v1 = optimizer(stock_v1.AdagradOptimizer, learning_rate=0.01)
@@ -250,10 +251,10 @@ def sparse_rows() -> Iterator[Row]:
         "Keras": (optimizer(keras.optimizers.Adagrad), None),
         "Keras XLA": (optimizer(keras.optimizers.Adagrad, xla=True), None),
         "v1": (v1, 4),
-        "PyTorch": (torch_peers.optimizer("Adagrad"), 4),
+        "PyTorch": (partial(torch_peers.optimizer, "Adagrad"), 4),
     }
     yield row("Keras Adagrad", "sparse", optimizer(optimizers.Adagrad), peers)
-    peers = {"our Adagrad": (optimizer(optimizers.Adagrad), 1.15)}
+    peers = {"our Adagrad": (optimizer(optimizers.Adagrad), 0.95)}
     yield row("RowwiseAdagrad", "sparse", optimizer(optimizers.RowwiseAdagrad), peers)
 
 

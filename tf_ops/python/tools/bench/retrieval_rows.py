@@ -117,7 +117,7 @@ def in_batch(batch: int, with_peers: bool) -> dict[str, Step]:
         steps[TFRS] = with_gradients(theirs, *vectors)
     return (
         steps
-        | torch_peers.in_batch(*vectors, ids, shares, TEMPERATURE)
+        | torch_peers.plain_and_compiled("in_batch", vectors, ids, shares, TEMPERATURE)
         | {PRODUCTS: square_products()}
     )
 
@@ -137,8 +137,9 @@ def sampled() -> dict[str, Step]:
 
         return with_gradients(loss, inputs)
 
-    peer = torch_peers.sampled(unit_vectors(CLASSES, 1), labels, inputs, SAMPLED)
-    return {OURS: step(tf_ops.nn), "tf.nn": step(tf.nn), **peer}
+    given = unit_vectors(CLASSES, 1), labels, inputs, SAMPLED
+    peers = torch_peers.plain_and_compiled("sampled", *given)
+    return {OURS: step(tf_ops.nn), "tf.nn": step(tf.nn), **peers}
 
 
 def recall() -> dict[str, Step]:
@@ -156,9 +157,8 @@ def recall() -> dict[str, Step]:
             tf.function(lambda *x: [metric.update_state(*x), metric.result()][1]), *given
         )
 
-    return {name: step(x) for name, x in metrics.items()} | torch_peers.recall(
-        queries, catalogue, ids
-    )
+    peer = torch_peers.plain("recall", queries, catalogue, ids)
+    return {name: step(x) for name, x in metrics.items()} | peer
 
 
 def rows() -> Iterator[Row]:

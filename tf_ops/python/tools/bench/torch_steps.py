@@ -1,131 +1,151 @@
-"""PyTorch's steps on the same numbers. PyTorch is optional: without it, these make no steps."""
+"""PyTorch's steps, and the process that runs one of them for torch_peers.py.
 
-import importlib.util
+This file is run as a script, so that the process holds neither TensorFlow nor tf_ops.
+"""
+
+import ctypes
+import functools
+import importlib
 import itertools
+import os
+import pickle
+import sys
+import time
 from collections.abc import Callable
-from types import ModuleType
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tf_ops.python.runtime import library
-from tf_ops.python.tools.bench.workloads import Workload
-from tf_ops.python.tools.timing import Step
-
-NAME, FBGEMM = "PyTorch", "FBGEMM"
-INSTALLED = importlib.util.find_spec("torch") is not None
+torch = importlib.import_module("torch")  # It is optional, so mypy must do without it.
+functional = torch.nn.functional
+Step = Callable[[], object]
+Slices = tuple[np.ndarray, np.ndarray]  # Ids and values.
 
 
-def _torch() -> ModuleType:
-    torch = importlib.import_module("torch")
-    torch.set_num_threads(library.num_threads())
-    return torch
+def optimizer(
+    name: str, shapes: list[tuple[int, ...]], grads: list[np.ndarray | Slices], **arguments: object
+) -> Step:
+    weights = [0.02 * torch.randn(shape) for shape in shapes]
+    for weight, grad in zip(weights, grads, strict=True):
+        if isinstance(grad, tuple):
+            parts = torch.tensor(grad[0])[None], torch.tensor(grad[1]), weight.shape
+            weight.grad = torch.sparse_coo_tensor(*parts, check_invariants=False)
+        else:
+            weight.grad = torch.tensor(grad)
+    return getattr(torch.optim, name)(weights, **arguments).step
 
 
-def _copy(tensor: Any) -> Any:
-    return _torch().tensor(tensor.numpy())
+def index_add(shape: tuple[int, ...], slices: Slices) -> Step:
+    return functools.partial((0.02 * torch.randn(shape)).index_add_, 0, *map(torch.tensor, slices))
 
 
-def optimizer(name: str, **arguments: object) -> Callable[[Workload], Step]:
-    def contestant(workload: Workload) -> Step:
-        torch = _torch()
-        weights = [_copy(var) for var in workload.variables()]
-        for weight, grad in zip(weights, workload.grads, strict=True):
-            if isinstance(grad, tf.IndexedSlices):
-                parts = _copy(grad.indices)[None], _copy(grad.values), weight.shape
-                weight.grad = torch.sparse_coo_tensor(*parts, check_invariants=False)
-            else:
-                weight.grad = _copy(grad)
-        return getattr(torch.optim, name)(weights, **arguments).step
+def fbgemm(batches: np.ndarray, rows: int, width: int, optimizer_name: str) -> Step:
+    """Its fused lookup, gradient and update. `batches` has ids by step, table, bag and position.
 
-    return contestant
-
-
-def index_add(workload: Workload) -> dict[str, Step]:
-    if not INSTALLED:
-        return {}
-    (grad,) = workload.grads
-    table, ids, values = map(_copy, (*workload.variables(), grad.indices, grad.values))
-    return {NAME: lambda: table.index_add_(0, ids, values)}
-
-
-def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> dict[str, Step]:
-    if not INSTALLED:
-        return {}
-    torch, x, y = _torch(), _copy(logits).requires_grad_(), _copy(labels)
-    return {NAME: lambda: torch.autograd.grad(torch.nn.functional.cross_entropy(x, y), x)}
-
-
-def fbgemm(batches: np.ndarray, rows: int, width: int, optimizer_name: str) -> dict[str, Step]:
-    """Its fused lookup, gradient and update. `batches` has ids by step, table, bag and position."""
-    if not INSTALLED or importlib.util.find_spec("fbgemm_gpu") is None:
-        return {}
-    torch = _torch()
+    One of its layers keeps only one core busy, so each thread gets a layer with some of the tables.
+    """
     ops = importlib.import_module("fbgemm_gpu.split_table_batched_embeddings_ops_training")
-    _, tables, batch, bag = batches.shape
-    specs = [(rows, width, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)] * tables
-    layer = ops.SplitTableBatchedEmbeddingBagsCodegen(
-        specs, optimizer=getattr(ops.OptimType, optimizer_name)
-    )
-    offsets = torch.arange(tables * batch + 1) * bag
-    upstream = 0.02 * torch.randn(batch, tables * width)
-    ids = itertools.cycle([torch.tensor(each.ravel()) for each in batches])
-    return {FBGEMM: lambda: layer(next(ids), offsets).backward(upstream)}
+    threads = min(torch.get_num_threads(), batches.shape[1])
+    torch.set_num_threads(1)
+
+    def step_on(part: np.ndarray) -> Step:
+        _, tables, batch, bag = part.shape
+        layer = ops.SplitTableBatchedEmbeddingBagsCodegen(
+            [(rows, width, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)] * tables,
+            optimizer=getattr(ops.OptimType, optimizer_name),
+            bounds_check_mode=ops.BoundsCheckMode.NONE,
+        )
+        offsets = torch.arange(tables * batch + 1) * bag
+        upstream = 0.02 * torch.randn(batch, tables * width)
+        ids = itertools.cycle([torch.tensor(each.ravel()) for each in part])
+        return lambda: layer(next(ids), offsets).backward(upstream)
+
+    steps = list(map(step_on, np.array_split(batches, threads, 1)))
+    pool = ThreadPoolExecutor(threads)
+    return lambda: list(pool.map(lambda step: step(), steps))
+
+
+def _with_gradients(loss: Callable[..., Any], *arrays: np.ndarray, compiled: bool = False) -> Step:
+    inputs = [torch.tensor(each, requires_grad=True) for each in arrays]
+    run = torch.compile(loss) if compiled else loss
+    return lambda: torch.autograd.grad(run(*inputs), inputs)
+
+
+def cross_entropy(logits: np.ndarray, labels: np.ndarray, compiled: bool) -> Step:
+    true = torch.tensor(labels)
+    return _with_gradients(lambda x: functional.cross_entropy(x, true), logits, compiled=compiled)
 
 
 def in_batch(
-    queries: tf.Tensor, candidates: tf.Tensor, ids: tf.Tensor, shares: tf.Tensor, temperature: float
-) -> dict[str, Step]:
-    if not INSTALLED:
-        return {}
-    torch, vectors = _torch(), [_copy(x).requires_grad_() for x in (queries, candidates)]
-    items, bias, labels = _copy(ids), -_copy(shares).log(), torch.arange(len(ids))
+    vectors: list[np.ndarray], ids: np.ndarray, shares: np.ndarray, heat: float, compiled: bool
+) -> Step:
+    items, bias, labels = torch.tensor(ids), -torch.tensor(shares).log(), torch.arange(len(ids))
 
-    def step() -> object:
-        is_hit = (items[:, None] == items).fill_diagonal_(False)
-        scores = torch.addmm(bias, vectors[0] / temperature, vectors[1].T).masked_fill_(
-            is_hit, -1e30
-        )
-        loss = torch.nn.functional.cross_entropy(scores, labels, reduction="sum")
-        return torch.autograd.grad(loss, vectors)
+    def loss(queries: Any, candidates: Any) -> Any:
+        is_hit = (items[:, None] == items) & (labels[:, None] != labels)
+        scores = torch.addmm(bias, queries / heat, candidates.T).masked_fill_(is_hit, -1e30)
+        return functional.cross_entropy(scores, labels, reduction="sum")
 
-    return {NAME: step}
+    return _with_gradients(loss, *vectors, compiled=compiled)
 
 
-def sampled(table: tf.Tensor, labels: np.ndarray, inputs: tf.Tensor, count: int) -> dict[str, Step]:
+def sampled(
+    table: np.ndarray, labels: np.ndarray, inputs: np.ndarray, count: int, compiled: bool
+) -> Step:
     """It draws its classes with repeats, which is less work than TensorFlow's sampler does."""
-    if not INSTALLED:
-        return {}
-    torch, classes = _torch(), len(table)
-    given = [_copy(x).requires_grad_() for x in (table, tf.zeros([classes, 1]), inputs)]
-    (weights, biases, x), true = given, torch.tensor(labels[:, 0])
+    classes, true = len(table), torch.tensor(labels[:, 0])
 
-    def step() -> object:
-        drawn = (classes + 1) ** torch.rand(count) - 1
-        ids = torch.cat([true, drawn.long().clamp(max=classes - 1)])
+    def loss_of_rows(x: Any, rows: Any, bias: Any, drawn: Any) -> Any:
+        (own, others), (own_bias, bias) = (each.split([len(true), count]) for each in (rows, bias))
+        logits = torch.addmm(bias, x, others.T).masked_fill_(true[:, None] == drawn, -1e30)
+        return functional.softplus(logits.logsumexp(1) - (x * own).sum(1) - own_bias).mean()
+
+    # The compiler cannot make sparse gradients, so the lookups stay outside.
+    finish = torch.compile(loss_of_rows) if compiled else loss_of_rows
+
+    def loss(weights: Any, biases: Any, x: Any) -> Any:
+        drawn = ((classes + 1) ** torch.rand(count) - 1).long().clamp(max=classes - 1)
+        ids = torch.cat([true, drawn])
         expected = torch.log1p(1 / (ids + 1)) * count / np.log(classes + 1)
-        rows, bias = (torch.nn.functional.embedding(ids, t, sparse=True) for t in (weights, biases))
-        own, others = rows.split([len(true), count])
-        own_bias, bias = (bias[:, 0] - expected.log()).split([len(true), count])
-        logits = torch.addmm(bias, x, others.T).masked_fill_(
-            true[:, None] == ids[len(true) :], -1e30
-        )
-        loss = torch.nn.functional.softplus(logits.logsumexp(1) - (x * own).sum(1) - own_bias)
-        return torch.autograd.grad(loss.mean(), given)
+        rows, bias = (functional.embedding(ids, each, sparse=True) for each in (weights, biases))
+        return finish(x, rows, bias[:, 0] - expected.log(), drawn)
 
-    return {NAME: step}
+    return _with_gradients(loss, table, np.zeros([classes, 1], np.float32), inputs)
 
 
-def recall(queries: tf.Tensor, catalogue: tf.Tensor, ids: tf.Tensor) -> dict[str, Step]:
+def recall(queries: np.ndarray, catalogue: np.ndarray, ids: np.ndarray) -> Step:
     """It counts the scores that are not below the true one, in blocks that fit the cache."""
-    if not INSTALLED:
-        return {}
-    x, items, true = map(_copy, (queries, catalogue, ids))
+    x, items, true = map(torch.tensor, (queries, catalogue, ids))
 
     def step() -> object:
         own = (x * items[true]).sum(1, keepdim=True)
         ranks: Any = sum((x @ block.T).ge_(own).sum(1) for block in items.split(512))
         return (ranks <= 10).float().mean()
 
-    return {NAME: step}
+    return step
+
+
+def _seconds(step: Step) -> float:
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
+def serve() -> None:
+    """Reads which step to make. Then "s" asks for the seconds of a step, and "t" to free memory."""
+    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # So that nothing that PyTorch prints gets among the answers.
+    torch.set_flush_denormal(True)  # As TensorFlow does.
+    name, arguments, keywords = pickle.load(requests)
+    step = globals()[name](*arguments, **keywords)
+    del arguments
+    pickle.dump(0.0, answers)
+    while request := requests.read(1):
+        if request == b"t":
+            ctypes.CDLL(None).malloc_trim(0)
+        pickle.dump(_seconds(step) if request == b"s" else 0.0, answers)
+
+
+if __name__ == "__main__":
+    serve()
