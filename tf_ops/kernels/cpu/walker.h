@@ -68,8 +68,7 @@ class Walker {
   }
 
  private:
-  static constexpr int kBatch = 8;   // Few, so that arithmetic overlaps the prefetches.
-  static constexpr int kAhead = 24;  // In slices.
+  static constexpr int kMaxBatch = 8;
   static constexpr int64_t kScratch = kLongestWholeRow;
 
   void WalkOwnedSlices(const Task& task) {
@@ -90,7 +89,7 @@ class Walker {
     const int64_t begin = sorted.LowerBound(task.begin), end = sorted.LowerBound(task.end);
     int64_t prefetched = begin;
     const auto prefetch_for = [&](int64_t i) {
-      for (; prefetched < std::min(end, i + kAhead); ++prefetched) {
+      for (; prefetched < std::min(end, i + ahead_); ++prefetched) {
         PrefetchRow(grad_.slice(sorted.slice(prefetched)), 0, width);
         const int64_t row = sorted.row(prefetched);
         if (prefetched == begin || row != sorted.row(prefetched - 1)) PrefetchState(row);
@@ -170,7 +169,7 @@ class Walker {
 
   void Add(Run<T> run) {
     runs_[count_++] = run;
-    if (count_ == kBatch) Flush();
+    if (count_ == batch_) Flush();
   }
 
   void Flush() {
@@ -183,9 +182,13 @@ class Walker {
   const int num_state_;
   const Visit visit_;
   const Codec<T> codec_ = Active<Codec<T>>();
+  // A batch has few cache lines. The prefetches for more would stall, and then leave memory idle
+  // during the arithmetic.
+  const int batch_ = std::clamp<int64_t>(96 / Max<int64_t>(grad_.width, 1), 1, kMaxBatch);
+  const int ahead_ = grad_.width < 32 ? 24 : 12;  // In slices.
   int count_ = 0;
   int64_t used_ = 0;
-  Run<T> runs_[kBatch];
+  Run<T> runs_[kMaxBatch];
   alignas(64) T scratch_[kScratch];
   double totals_[kScratch];
 };
