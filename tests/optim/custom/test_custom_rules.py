@@ -140,6 +140,22 @@ def test_random_expressions_agree_with_tensorflow(backend, seed):
             assert_close(np.append(actual, 1), np.append(wanted, 1), ONE_STEP[dtype])
 
 
+def test_moving_averages_round_each_product_and_read_the_old_values(random):
+    @tf_ops.rule(slots={"a": "var", "b": "var", "zero": 1.0})
+    def mixing(var, grad, a, b, zero, *, p=0.3, q=1.7):
+        late, shared = p * a, q * grad  # `late` is added only after `a` was replaced.
+        a = p * a - shared
+        return var - shared * p, a, b * q - late, p * grad - p * tf.sign(grad) * tf.abs(grad)
+
+    start, grad = np.float32(random.normal(size=(2, 1000)))
+    var, optimizer, (p, q) = tf.Variable(start), mixing.v1(), np.float32([0.3, 1.7])
+    optimizer.apply_gradients([(tf.constant(grad), var)])
+    np.testing.assert_array_equal(var, start - q * grad * p)
+    np.testing.assert_array_equal(optimizer.get_slot(var, "a"), p * start - q * grad)
+    np.testing.assert_array_equal(optimizer.get_slot(var, "b"), start * q - p * start)
+    np.testing.assert_array_equal(optimizer.get_slot(var, "zero"), 0)
+
+
 def test_flags_float32_helpers_and_names_that_keras_also_has():
     half = tf.constant(0.5)
 

@@ -40,6 +40,10 @@ double ToNumber(const std::string& word) {
   return number;
 }
 
+int Arity(Operation operation) {
+  return operation < Operation::kAdd ? 1 : operation < Operation::kSelect ? 2 : 3;
+}
+
 class Parser {
  public:
   explicit Parser(RuleInfo& rule) : rule_(rule) {}
@@ -147,9 +151,7 @@ class Parser {
     const auto name = std::find(kOperationNames.begin(), kOperationNames.end(), words[0]);
     Require(name != kOperationNames.end(), "is no known instruction");
     const auto operation = Operation(name - kOperationNames.begin());
-    std::vector<int> in = Operands(words, operation < Operation::kAdd      ? 1
-                                          : operation < Operation::kSelect ? 2
-                                                                           : 3);
+    std::vector<int> in = Operands(words, Arity(operation));
     in.resize(3, in[0]);
     Value result;
     for (const int operand : in) {
@@ -184,6 +186,34 @@ class Parser {
       for (const int operand : each->operands) sweep.uses[operand] = true;
     }
     std::reverse(sweep.each.begin(), sweep.each.end());
+    sweep.joined = Joined(sweep);
+  }
+
+  // A sum or difference takes in each operand that is a term times a value, and has no other use.
+  std::vector<Program::Instruction> Joined(const Program::Sweep& sweep) const {
+    std::vector<int> uses(values_.size());
+    for (const int value : sweep.outputs) ++uses[value];
+    for (const Program::Instruction& each : sweep.each) {
+      for (int i = 0; i < Arity(each.operation); ++i) ++uses[each.operands[i]];
+    }
+    std::vector<Program::Instruction> joined;
+    for (Program::Instruction each : sweep.each) {
+      const bool is_sum = each.operation == Operation::kAdd || each.operation == Operation::kSub;
+      for (int i = 0; is_sum && i < 2; ++i) {
+        const auto product = std::find_if(joined.begin(), joined.end(), [&](const auto& earlier) {
+          return earlier.result == each.operands[i] && earlier.operation == Operation::kMul;
+        });
+        if (product == joined.end() || uses[product->result] > 1) continue;
+        const int term = values_[product->operands[0]].varies ? 1 : 0;
+        if (values_[product->operands[term]].varies) continue;
+        each.factors[i] = product->operands[term];
+        each.operands[i] = product->operands[1 - term];
+        each.operands[2] = each.operands[0];
+        joined.erase(product);
+      }
+      joined.push_back(each);
+    }
+    return joined;
   }
 
   bool MayOverwrite(int s) const {
@@ -191,7 +221,7 @@ class Parser {
     const int old = s == 0 ? program_.var : program_.slots[s - 1];
     const auto count = [&](int value) { return std::count(outputs.begin(), outputs.end(), value); };
     bool is_made = false;
-    for (const auto& [operation, result, operands] : program_.update.each) {
+    for (const auto& [operation, result, operands, _] : program_.update.joined) {
       if (is_made && std::count(operands, operands + 3, old) > 0) return false;
       is_made |= result == outputs[s];
     }

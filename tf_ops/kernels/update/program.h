@@ -94,15 +94,18 @@ struct Program {
     Operation operation;
     int result;
     int operands[3];  // Those that the operation lacks repeat the first.
+    // Only in `joined`: for a sum or difference, the term that scales each operand, or -1.
+    int factors[2] = {-1, -1};
   };
 
   // A walk over the elements: a read-only pass, or the update.
   struct Sweep {
     std::vector<Instruction> each;
-    std::vector<int> outputs;        // A pass reduces these, and the update stores them.
-    std::vector<int> totals;         // The value that each reduction defines.
-    std::vector<Instruction> after;  // To run once, on those.
-    std::vector<bool> uses;          // For each value, whether it is needed.
+    std::vector<Instruction> joined;  // The same for the CPU, where a moving average is only one.
+    std::vector<int> outputs;         // A pass reduces these, and the update stores them.
+    std::vector<int> totals;          // The value that each reduction defines.
+    std::vector<Instruction> after;   // To run once, on those.
+    std::vector<bool> uses;           // For each value, whether it is needed.
   };
 
   // The numbers of values. -1 is one that the program does not mention.
@@ -123,7 +126,7 @@ struct Program {
 
   template <typename V>
   static void Run(const std::vector<Instruction>& instructions, V* values) {
-    for (const auto& [operation, result, operands] : instructions) {
+    for (const auto& [operation, result, operands, _] : instructions) {
       const V a = values[operands[0]], b = values[operands[1]], c = values[operands[2]];
       const auto call = [&, to = values + result](auto f) { *to = f(a, b, c); };
       WithOperation<V>(operation, call, call);

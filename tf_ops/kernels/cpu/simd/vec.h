@@ -79,6 +79,17 @@ class Vec {
   TF_OPS_INLINE friend Vec MultiplyAdd(Vec a, Vec b, Vec c) {
     return Of(Eigen::internal::pmadd<Packet>(a.raw_, b.raw_, c.raw_));
   }
+  // Keeps the compiler from merging a product into a sum, after which p * x - p * x is not zero.
+  TF_OPS_INLINE friend Vec Rounded(Vec product) {
+#if defined(__x86_64__)
+    asm("" : "+v"(product.raw_));
+#elif defined(__aarch64__)
+    asm("" : "+w"(product.raw_));
+#else
+    asm("" : "+m"(product.raw_));
+#endif
+    return product;
+  }
   TF_OPS_INLINE friend Vec Sqrt(Vec a) { return Of(Eigen::internal::psqrt<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Abs(Vec a) { return Of(Eigen::internal::pabs<Packet>(a.raw_)); }
   TF_OPS_INLINE friend Vec Exp(Vec a) { return Of(Eigen::internal::pexp<Packet>(a.raw_)); }

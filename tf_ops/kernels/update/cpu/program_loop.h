@@ -78,7 +78,7 @@ class Interpreter {
     }
     ports_[0].writes_directly &=
         !features.average && features.absent_rows != AbsentRows::kSlotsOnly;
-    for (const Program::Instruction& instruction : sweep_.each) Buffer(instruction.result);
+    for (const Program::Instruction& instruction : sweep_.joined) Buffer(instruction.result);
   }
 
   TF_OPS_INLINE void Visit(const Run<T>* runs, int count) {
@@ -129,7 +129,7 @@ class Interpreter {
       if (s > num_slots_ || ports_[s].reads || (s == 0 && !totals_))
         prefetcher_.Add((array + run.offset).data, kTile * SizeOf(array.type));
     }
-    const int turns = sweep_.each.size() + 2;
+    const int turns = sweep_.joined.size() + 2;
     lines_a_turn_ = (prefetcher_.count() + turns - 1) / turns;
   }
 
@@ -148,7 +148,7 @@ class Interpreter {
     };
     prefetch();
     Load(tile);
-    for (const Program::Instruction& instruction : sweep_.each) {
+    for (const Program::Instruction& instruction : sweep_.joined) {
       prefetch();
       const T *a = places_[instruction.operands[0]], *b = places_[instruction.operands[1]],
               *c = places_[instruction.operands[2]];
@@ -163,6 +163,12 @@ class Interpreter {
             function(V::Load(a + i), V::Load(b + i), V::Load(c + i)).Store(result + i);
         }
       };
+      if (const auto [left, right] = instruction.factors; left >= 0 || right >= 0) {
+        const T sign = instruction.operation == Operation::kSub ? -1 : 1;
+        const V p = left < 0 ? 1 : *places_[left], q = right < 0 ? sign : sign * *places_[right];
+        unrolled([&](V x, V y, V) TF_OPS_BODY { return Rounded(p * x) + Rounded(q * y); });
+        continue;
+      }
       WithOperation<V>(instruction.operation, unrolled, [&](auto function) TF_OPS_BODY {
         Slowly(function, a, b, tile.size, result);
       });
