@@ -23,6 +23,15 @@ TF_OPS_INLINE W NoiseKey(W seed, W step, uint32_t place) {
   return Scramble(Scramble(Scramble(seed) + step) + place);
 }
 
+// Its upper half is the noise. Each step maps keys one to one, so over the keys it is uniform. It
+// is cheaper than Scramble, since the key is scrambled already and all arrays share the first
+// product.
+template <typename W>
+TF_OPS_INLINE W Noise(W key, W position) {
+  const W x = key + position * 0x9e3779b1u;
+  return (x ^ (x >> 15)) * 0x846ca68bu;
+}
+
 // An option's whole number, as NoiseKey takes it.
 TF_OPS_INLINE uint32_t LowWord(double number) {
   return number >= 0 && number < 0x1p63 ? uint32_t(int64_t(number)) : 0;
@@ -33,7 +42,7 @@ TF_OPS_INLINE uint32_t LowWord(double number) {
 // covered.
 template <typename W>
 TF_OPS_INLINE W AddNoise(W bits, W key, W position) {
-  return bits + (Scramble(key + position) >> 16);
+  return bits + (Noise(key, position) >> 16);
 }
 
 // Likewise for float16, but the result is the rounded value's float32. add(a, b) adds the two
@@ -44,7 +53,7 @@ TF_OPS_INLINE W RoundToFloat16(W bits, W key, W position, Add add) {
   constexpr uint32_t kSign = 0x80000000, kSmallestNormal = 0x38800000, kKept = 0xffffe000;
   const W is_small = ((bits & ~kSign) + (0 - kSmallestNormal)) >> 31;
   const W lift = (bits & kSign) + is_small * kSmallestNormal;
-  return add((add(bits, lift) + (Scramble(key + position) >> 19)) & kKept, lift + kSign);
+  return add((add(bits, lift) + (Noise(key, position) >> 19)) & kKept, lift + kSign);
 }
 
 }  // namespace tf_ops
