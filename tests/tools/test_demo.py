@@ -1,6 +1,7 @@
 import codecs
 import re
 
+import keras
 import numpy as np
 import pytest
 
@@ -71,9 +72,23 @@ def test_unusable_file_gets_one_line(tmp_path, data, message):
 def test_demo_trains_both_models(tmp_path, capsys):
     (tmp_path / "text").write_text(TEXT, encoding="utf-8")
     main(["demo", "--text", str(tmp_path / "text"), "--steps", "20"])
-    rows = re.findall(r"^(Keras|tf_ops) +[\d.]+ +([\d.]+) +[\d.]+$", capsys.readouterr().out, re.M)
+    out = capsys.readouterr().out
+    rows = re.findall(r"^(Keras|tf_ops) +([\d.]+) +\d+ +[\d.]+ +[\d.]+$", out, re.M)
     assert [name for name, _ in rows] == ["Keras", "tf_ops"] * 2
-    assert all(float(held_out) < np.log(13) / 2 for _, held_out in rows[:2])
+    theirs, ours = (float(held_out) for _, held_out in rows[:2])
+    assert ours <= theirs < np.log(13) / 2 and "it reaches Keras's lowest held-out loss" in out
+
+
+def test_demo_says_so_if_keras_loss_is_not_reached(capsys):
+    rates, ones = iter([0.1, 0.001]), np.ones([12, 1])
+
+    def make():
+        model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+        model.compile(keras.optimizers.SGD(next(rates)), "mse")
+        return model
+
+    demo.compare(demo.Task(make, lambda count: (ones[:count],) * 2, (ones, ones), 2), 2)
+    assert "did not reach Keras's lowest held-out loss in 6 steps" in capsys.readouterr().out
 
 
 def test_equal_ngrams_share_a_row_and_held_out_passages_are_apart():

@@ -12,8 +12,8 @@ from tf_ops import losses, optimizers
 from tf_ops.python.optim import step
 from tf_ops.python.optim.options import Options
 from tf_ops.python.optim.rule import Rule
+from tf_ops.python.tools.bench import models
 from tf_ops.python.tools.bench.corpus import Corpus
-from tf_ops.python.tools.cli import demo
 
 COMPACT = {"state_dtype": "bfloat16"}
 
@@ -183,10 +183,15 @@ def test_options_that_cannot_work_are_refused():
 @pytest.mark.slow
 def test_held_out_loss_of_the_demo_is_within_one_percent():
     corpus, loss = Corpus.of(), losses.SparseCategoricalCrossentropy(from_logits=True)
+    batch = models.NEXT_TOKEN_BATCH
+
+    def held_out_loss(seed, **options):
+        model = models.next_token(corpus.vocabulary_size, seed)
+        model.compile(optimizers.Adam(**options), loss)
+        model.fit(*corpus.examples(300 * batch, seed), batch, shuffle=False, verbose=0)
+        return model.evaluate(*corpus.examples(16 * batch, 1, held_out=True), batch, verbose=0)
+
     for seed in range(3):
-        full, compact = (
-            demo.train(corpus, 300, optimizers.Adam(**options), loss, seed)[1]
-            for options in ({}, COMPACT | {"rounding_seed": seed})
-        )
+        full, compact = held_out_loss(seed), held_out_loss(seed, **COMPACT, rounding_seed=seed)
         print(f"Seed {seed}: float32 {full:.4f}, bfloat16 {compact:.4f}")
         assert abs(compact / full - 1) < 0.01

@@ -1,11 +1,12 @@
 """`python -m tf_ops demo`: two models, each trained as it is and after `accelerate`."""
 
+import math
 import statistics
-import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -15,95 +16,99 @@ from tf_ops.python.runtime import library
 from tf_ops.python.tools.bench import models
 from tf_ops.python.tools.bench.corpus import PARTS, Corpus
 
+CHECKS = 10  # Of the held-out loss, during Keras's steps.
+PATIENCE = 3  # After `accelerate`, a model may take so many times Keras's steps to reach its loss.
 
-class StepTimer(keras.callbacks.Callback):
-    def __init__(self) -> None:
+Examples = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Task:
+    """`make` builds and compiles the model, always with the same first weights."""
+
+    make: Callable[[], keras.Model]
+    training: Callable[[int], Examples]  # Gives that many examples.
+    held_out: Examples
+    batch: int
+
+
+class Check(NamedTuple):
+    loss: float  # On the held-out examples.
+    steps: int
+    seconds: float  # Of all those steps, with the tracing in the first.
+
+
+class Course(keras.callbacks.Callback):
+    """Times the steps, and checks the held-out loss. It stops training once that is at the goal."""
+
+    def __init__(self, task: Task, every: int, goal: float = -math.inf) -> None:
         super().__init__()
+        self._task, self._every, self._goal = task, every, goal
         self.seconds: list[float] = []
+        self.checks: list[Check] = []
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._start = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.seconds.append(time.perf_counter() - self._start)
+        if (batch + 1) % self._every == 0:
+            loss = self.model.evaluate(*self._task.held_out, self._task.batch, verbose=0)
+            self.checks.append(Check(loss, batch + 1, sum(self.seconds)))
+            print(f"  step {batch + 1:>4}, {sum(self.seconds):5.1f} s: held-out loss {loss:.4f}")
+            self.model.stop_training = loss <= self._goal
+
+    def run(self, model: keras.Model, examples: Examples) -> "Course":
+        model.fit(*examples, self._task.batch, shuffle=False, verbose=0, callbacks=[self])
+        return self
 
 
-class Progress(keras.callbacks.Callback):
-    """Keras's bar, without its line for every step where the output is no terminal."""
+def predicting_words(corpus: Corpus) -> Task:
+    def make() -> keras.Model:
+        model = models.next_token(corpus.vocabulary_size)
+        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        return model
 
-    def __init__(self, steps: int) -> None:
-        super().__init__()
-        self._steps = steps
-        self._every = 1 if sys.stdout.isatty() else max(1, steps // 5)
-        self._bar = keras.utils.Progbar(steps, stateful_metrics=["loss"])
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if (batch + 1) % self._every == 0 or batch + 1 == self._steps:
-            self._bar.update(batch + 1, [("loss", logs["loss"])])
-
-
-Figures = tuple[float, float, float]  # Training loss, held-out loss, median seconds a step.
-Examples = tuple[np.ndarray, np.ndarray]
-
-
-def fit(
-    model: keras.Model, examples: Examples, held_out: Examples, batch: int, accelerated: bool
-) -> Figures:
-    if accelerated:
-        print(tf_ops.accelerate(model))
-    timer, steps = StepTimer(), len(examples[0]) // batch
-    history = model.fit(
-        *examples, batch_size=batch, shuffle=False, verbose=0, callbacks=[timer, Progress(steps)]
-    )
-    return (
-        history.history["loss"][0],
-        model.evaluate(*held_out, batch_size=batch, verbose=0),
-        statistics.median(timer.seconds),
-    )
-
-
-def train(
-    corpus: Corpus,
-    steps: int,
-    optimizer: keras.Optimizer,
-    loss: keras.Loss,
-    seed: int = 0,
-    accelerated: bool = False,
-) -> Figures:
-    """The model that predicts the next word."""
     batch = models.NEXT_TOKEN_BATCH
-    model = models.next_token(corpus.vocabulary_size, seed)
-    model.compile(optimizer, loss)
     held_out = corpus.examples(16 * batch, seed=1, held_out=True)
-    return fit(model, corpus.examples(steps * batch, seed=seed), held_out, batch, accelerated)
+    return Task(make, lambda count: corpus.examples(count, seed=0), held_out, batch)
 
 
-def predict_words(corpus: Corpus, steps: int, accelerated: bool) -> Figures:
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    return train(corpus, steps, keras.optimizers.Adam(), loss, accelerated=accelerated)
-
-
-def classify_passages(corpus: Corpus, steps: int, accelerated: bool) -> Figures:
+def classifying_passages(corpus: Corpus) -> Task:
     batch, rows = models.NGRAM_BATCH, models.NGRAM_ROWS
-    pooling = [keras.layers.Embedding(rows, 16, "zeros"), keras.layers.GlobalAveragePooling1D()]
-    model = models.ngram_classifier(pooling, PARTS)
-    model.compile(
-        keras.optimizers.Adam(0.01), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    )
+
+    def make() -> keras.Model:
+        pooling = [keras.layers.Embedding(rows, 16, "zeros"), keras.layers.GlobalAveragePooling1D()]
+        model = models.ngram_classifier(pooling, PARTS)
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.Adam(0.01), loss)
+        return model
+
     held_out = corpus.ngram_bags(8 * batch, rows, seed=1, held_out=True)
-    return fit(model, corpus.ngram_bags(steps * batch, rows, seed=0), held_out, batch, accelerated)
+    return Task(make, lambda count: corpus.ngram_bags(count, rows, seed=0), held_out, batch)
 
 
-def compare(task: Callable[[Corpus, int, bool], Figures], corpus: Corpus, steps: int) -> None:
-    results = {}
-    for name, title in (("Keras", "Keras"), ("tf_ops", "After tf_ops.accelerate(model)")):
-        print(f"\n{title}")
-        results[name] = task(corpus, steps, name == "tf_ops")
-    print(f"\n{'':<8}{'training loss':>15}{'held-out loss':>15}{'ms a step':>11}")
-    for name, (training, held_out, seconds) in results.items():
-        print(f"{name:<8}{training:>15.4f}{held_out:>15.4f}{seconds * 1e3:>11.1f}")
-    speedup = results["Keras"][2] / results["tf_ops"][2]
-    print(f"\nA step is {speedup:.2f} times as fast after that one call.")
+def compare(task: Task, steps: int) -> None:
+    """Trains with Keras, and then after `accelerate` until the held-out loss is as low."""
+    every, count = max(steps // CHECKS, 1), steps * task.batch
+    inputs, labels = task.training(PATIENCE * count)
+    print("\nKeras")
+    theirs = Course(task, every).run(task.make(), (inputs[:count], labels[:count]))
+    goal, model = min(theirs.checks), task.make()
+    print(f"\nAfter tf_ops.accelerate(model)\n{tf_ops.accelerate(model)}")
+    ours = Course(task, every, goal.loss).run(model, (inputs, labels))
+    best = min(ours.checks)
+    medians = [statistics.median(course.seconds) for course in (theirs, ours)]
+    print(f"\n{'':<8}{'held-out loss':>15}{'steps':>8}{'seconds':>9}{'ms a step':>11}")
+    for name, check, median in zip(("Keras", "tf_ops"), (goal, best), medians, strict=True):
+        loss, taken, seconds = check
+        print(f"{name:<8}{loss:>15.4f}{taken:>8}{seconds:>9.1f}{median * 1e3:>11.1f}")
+    outcome = (
+        f"it reaches Keras's lowest held-out loss {goal.seconds / best.seconds:.1f} times as fast"
+        if best.loss <= goal.loss
+        else f"it did not reach Keras's lowest held-out loss in {len(ours.seconds)} steps"
+    )
+    print(f"\nA step is {medians[0] / medians[1]:.1f} times as fast, and {outcome}.")
 
 
 def run(text: Path | None, steps: int) -> None:
@@ -115,13 +120,14 @@ def run(text: Path | None, steps: int) -> None:
         f"\n1. Predicting the next word of {text or 'the Python standard library'}: "
         f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
     )
-    compare(predict_words, corpus, steps)
+    compare(predicting_words(corpus), steps)
     print(
         f"\n2. Telling which of {PARTS} parts of that text a passage is from, by its words, pairs "
         f"and triples,\nhashed into a table of {models.NGRAM_ROWS:,} rows."
     )
-    compare(classify_passages, corpus, (steps + 2) // 3)
+    compare(classifying_passages(corpus), (steps + 2) // 3)
     print(
-        "\nThe gain depends on the model. The losses differ where an id repeats in a batch: tf_ops "
-        "sums its\ngradients before squaring them, as Adam is defined, and Keras does not."
+        "\nThe gain depends on the model. The two need not take as many steps, because they differ "
+        "where an id\nrepeats in a batch: tf_ops sums its gradients before squaring them, as Adam "
+        "is defined, and Keras does not."
     )
