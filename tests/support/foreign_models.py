@@ -15,7 +15,7 @@ import tensorflow as tf
 
 import tf_ops
 from support.reference import MANY_STEPS
-from tf_ops.python.tools.bench import accelerate_rows, embedding_rows, models, workloads
+from tf_ops.python.tools.bench import accelerate_rows, workloads
 from tf_ops.python.tools.bench.accelerate_rows import (
     BATCH,
     BATCHES,
@@ -80,16 +80,6 @@ def columns():
     return model, data
 
 
-def rs():
-    import keras_rs
-
-    model = models.dlrm(keras_rs.layers.EmbedReduce, "dense")
-    model.compile("adam", keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
-    ids = [each.reshape(-1, each.shape[-1]) for each in embedding_rows.dlrm_ids()]
-    numbers = np.float32(np.random.default_rng(0).normal(size=(len(ids[0]), models.DLRM_NUMBERS)))
-    return model, batches(((numbers, *ids), np.float32(numbers[:, :1] > 0)))
-
-
 def hub():
     """GPT-2's vocabulary under four small blocks."""
     from keras_hub import models as hub
@@ -111,7 +101,8 @@ MODELS = {
         name: functools.partial(accelerate_rows.deepctr, name)
         for name in ("DeepFM", "DCN", "xDeepFM")
     },
-    **{make.__name__: make for make in (recommenders, columns, rs, hub)},
+    **{make.__name__: make for make in (recommenders, columns, hub)},
+    "rs": accelerate_rows.dlrm,
 }
 
 

@@ -59,7 +59,7 @@ def test_pytorch_runs_in_a_process_that_stands_still_between_its_turns():
 
 def test_rows_have_distinct_names_and_the_chart_knows_them():
     assert len(set(NAMES)) == len(NAMES)
-    assert {name for rows in chart.PANELS.values() for name in rows} <= set(NAMES)
+    assert {f"fit after accelerate, {model}" for model in chart.MODELS} <= set(NAMES)
 
 
 def test_quality_reads_histories_and_prints_every_mode(tmp_path, capsys, monkeypatch):

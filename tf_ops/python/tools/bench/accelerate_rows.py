@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_ops
-from tf_ops.python.tools.bench import workloads
+from tf_ops.python.tools.bench import embedding_rows, models, workloads
 from tf_ops.python.tools.bench.row import OURS, Row
 from tf_ops.python.tools.bench.sizes import size
 from tf_ops.python.tools.timing import Step
@@ -22,6 +22,7 @@ BATCH, BATCHES = size(1024, 8), 16
 WORDS, WORD_BINS, ITEM_BINS, HISTORY = size((10, 50_000, 500_000, 50), (2, 20, 50, 3))
 DEEPCTR_ROWS = size([100_000] * 9 + [10_000] * 9 + [1000] * 8, [50, 7])
 FROZEN = "frozen tables"
+TARGETS = {"ctr": (4, 6), "deepfm": (3, 5)}  # Exact, and lazy.
 
 Trainable = tuple[keras.Model, tf.data.Dataset]  # A compiled model, and endless batches for it.
 
@@ -81,6 +82,15 @@ def deepctr(name: str = "DeepFM") -> Trainable:
     return model, batches(((*map(np.int32, ids), *numbers), np.float32(ids[0] % 2)))
 
 
+def dlrm() -> Trainable:
+    model = models.dlrm(importlib.import_module("keras_rs").layers.EmbedReduce, "dense")
+    model.compile("adam", keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+    ids = [each.reshape(-1, each.shape[-1]) for each in embedding_rows.dlrm_ids()]
+    shape = len(ids[0]), models.DLRM_NUMBERS
+    numbers = np.random.default_rng(0).normal(size=shape).astype("float32")
+    return model, batches(((numbers, *ids), np.float32(numbers[:, :1] > 0)))
+
+
 def fit_step(model: keras.Model, data: tf.data.Dataset) -> Step:
     """The function that `fit` calls for each batch."""
     model.make_train_function()
@@ -102,10 +112,13 @@ def _frozen(model: keras.Model, data: tf.data.Dataset) -> Trainable:
 
 
 def rows() -> Iterator[Row]:
-    models = {"ctr": (ctr, 4, 6)}
+    makers: dict[str, Callable[[], Trainable]] = {"ctr": ctr}
     if importlib.util.find_spec("deepctr"):
-        models["deepfm"] = (deepctr, 3, 5)
-    for name, (make, *targets) in models.items():
-        for call, lazy, target in zip(("", " with lazy=True"), (False, True), targets, strict=True):
+        makers["deepfm"] = deepctr
+    if embedding_rows.HAS_KERAS_RS:
+        makers["dlrm"] = dlrm
+    for name, make in makers.items():
+        for call, lazy in ("", False), (" with lazy=True", True):
+            targets = {"Keras": TARGETS[name][lazy]} if name in TARGETS else {}
             steps = functools.partial(contestants, make, lazy)
-            yield Row(f"fit after accelerate{call}, {name}", steps, {"Keras": target})
+            yield Row(f"fit after accelerate{call}, {name}", steps, targets)

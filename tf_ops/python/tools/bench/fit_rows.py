@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import keras
@@ -22,12 +21,13 @@ def fit_step(
     model: keras.Model,
     data: tuple[np.ndarray, np.ndarray],
     batch: int,
-    fused: bool = False,
+    accelerates: bool = False,
     **compile_arguments: object,
 ) -> Step:
     """The function that `fit` calls for each batch, on batches that are already made."""
     model.compile(**{"jit_compile": False} | compile_arguments)
-    tf_ops.fuse_head(model, enable=fused)
+    if accelerates:
+        tf_ops.accelerate(model)
     stacked = tuple(array.reshape(-1, batch, *array.shape[1:]) for array in data)
     model.make_train_function()
     iterator = iter(tf.data.Dataset.from_tensor_slices(stacked).repeat())
@@ -73,15 +73,14 @@ def compiled_recommenders() -> dict[str, Step]:
 
 
 def classifier(make: Callable[[], keras.Model], data: Any, batch: int) -> dict[str, Step]:
-    def contestant(module: ModuleType, xla: bool = False) -> Step:
-        loss = module.losses.SparseCategoricalCrossentropy(from_logits=True)
-        optimizer = module.optimizers.Adam()
-        return fit_step(make(), data, batch, optimizer=optimizer, loss=loss, jit_compile=xla)
+    def contestant(**options: Any) -> Step:
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        return fit_step(make(), data, batch, optimizer="adam", loss=loss, **options)
 
     return {
-        OURS: contestant(tf_ops),
-        "Keras": contestant(keras),
-        "Keras XLA": contestant(keras, True),
+        OURS: contestant(accelerates=True),
+        "Keras": contestant(),
+        "Keras XLA": contestant(jit_compile=True),
     }
 
 
@@ -104,12 +103,12 @@ def language_model(batch: int, length: int, width: int = 768) -> dict[str, Step]
             models.language_model(length, width),
             (tokens[:, :-1], tokens[:, 1:]),
             batch,
-            fused=module is tf_ops,
-            optimizer=module.optimizers.AdamW(),
+            accelerates=name == OURS,
+            optimizer="adamw",
             loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
             weighted_metrics=["accuracy"],
         )
-        for name, module in ((OURS, tf_ops), ("Keras", keras))
+        for name in (OURS, "Keras")
     }
 
 
@@ -123,14 +122,20 @@ def lazy_adam() -> keras.Optimizer:
 
 
 def rows() -> Iterator[Row]:
-    yield Row("fit, demo", demo, {"Keras": 1.6})
-    yield Row("fit, language model", partial(language_model, 4, 128), {"Keras": 1.25})
-    yield Row("fit, language model, width 256", partial(language_model, 4, 128, 256), {})
+    yield Row("fit after accelerate, demo", demo, {"Keras": 1.6})
+    yield Row(
+        "fit after accelerate, language model", partial(language_model, 4, 128), {"Keras": 1.25}
+    )
+    yield Row(
+        "fit after accelerate, language model, width 256", partial(language_model, 4, 128, 256), {}
+    )
     # A share of memory takes new processes, and the head's row tests that at the tiny size.
     larger = partial(language_model, 8, 256)
-    yield Row("fit, language model, 8 x 256", larger, {}, memory_share=size(0.8, None))
-    yield Row("fit, transformer", transformer, {})
-    yield Row("fit, convolutional net", convolutional_net, {})
+    yield Row(
+        "fit after accelerate, language model, 8 x 256", larger, {}, memory_share=size(0.8, None)
+    )
+    yield Row("fit after accelerate, transformer", transformer, {})
+    yield Row("fit after accelerate, convolutional net", convolutional_net, {})
     yield Row("fit, recommender", partial(recommenders, optimizers.Adam), {})
     yield Row(
         "fit, recommender, every row trained",
