@@ -30,7 +30,7 @@ def decline_xla() -> None:
     """
     if not private_tf.in_xla():
         return
-    model, attributes = None, {}
+    model, attributes = None, dict[str, object]()
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if _name_of(frame) == _KERAS_STEP:
             model = frame.f_locals["self"]

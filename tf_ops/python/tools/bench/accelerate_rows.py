@@ -22,7 +22,7 @@ BATCH, BATCHES = size(1024, 8), 16
 WORDS, WORD_BINS, ITEM_BINS, HISTORY = size((10, 50_000, 500_000, 50), (2, 20, 50, 3))
 DEEPCTR_ROWS = size([100_000] * 9 + [10_000] * 9 + [1000] * 8, [50, 7])
 FROZEN = "frozen tables"
-TARGETS = {"ctr": (4, 6), "deepfm": (3, 5)}  # Exact, and lazy.
+TARGETS = {"ctr": (4.0, 6.0), "deepfm": (3.0, 5.0)}  # Exact, and lazy.
 
 Trainable = tuple[keras.Model, tf.data.Dataset]  # A compiled model, and endless batches for it.
 

@@ -195,7 +195,7 @@ def newer_rows() -> Iterator[Row]:
 
 def adam_rows() -> Iterator[Row]:
     stock, v1 = keras.optimizers.AdamW, optimizer(stock_v1.AdamOptimizer)
-    peers = {
+    peers: dict[str, Contestant] = {
         "Keras": optimizer(stock),
         "Keras XLA": optimizer(stock, xla=True),
         "v1 Adam": v1,
