@@ -153,10 +153,10 @@ def test_slices_of_a_lookup_that_were_changed_are_sorted_again(change):
     assert_close(train(), expected, MANY_STEPS[tf.float32])
 
 
-@pytest.mark.parametrize("device", ["CPU:0", "GPU:0"])
+@pytest.mark.parametrize("place", ["CPU:0", "GPU:0"])
 @pytest.mark.parametrize("traced", [False, True])
-def test_lookup_and_its_gradient_run_where_the_table_is(device, traced):
-    with tf.device(device):
+def test_lookup_and_its_gradient_run_where_the_table_is(place, traced):
+    with tf.device(place):
         table = tf.Variable(tf.ones([10, 4]))
 
     def step():
@@ -169,4 +169,4 @@ def test_lookup_and_its_gradient_run_where_the_table_is(device, traced):
         results = [node for node in nodes if "_tf_ops" in node.node_def.attr]
     else:
         results = step()
-    assert len(results) >= 2 and all(each.device.endswith(device) for each in results)
+    assert len(results) >= 2 and all(each.device.endswith(place) for each in results)

@@ -287,7 +287,7 @@ void CheckIdMap() {
   policy.evict = Evict::kLeastFrequent;
   std::vector<int64_t> ids(kIds), rows(kIds);
   Floats table((kCapacity + 1) * kColumns), samples(kSamples * kColumns);
-  const Matrix matrix = {reinterpret_cast<char*>(table.data()), kColumns, sizeof(float)};
+  const id_map::Matrix matrix = {reinterpret_cast<char*>(table.data()), kColumns, sizeof(float)};
   for (float step = 1; step <= 3; ++step) {
     for (int64_t& id : ids) id = int64_t(generator()) << 20;
     Admit(map, policy, {ids.data(), kIds}, nullptr, pool);

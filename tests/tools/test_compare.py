@@ -128,9 +128,7 @@ def test_fused_head_is_timed_where_it_applies_and_the_model_stays_as_it_was(fuse
         "tf_ops, fuse_head",
     ]
     assert ("train_step" in vars(model)) == fused
-    model.compile(
-        "adam", "sparse_categorical_crossentropy", metrics=["sparse_top_k_categorical_accuracy"]
-    )
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=[lambda _, p: p[:, 0]])
     assert list(tf_ops.compare(model, x, y, seconds=0.01).seconds) == ["stock", "tf_ops"]
     assert ("train_step" in vars(model)) == fused
 
