@@ -30,7 +30,8 @@ hub-check: build $(VENV)/tools
 	test -d $(HUB) || $(PIP) --no-deps --pre --target $(HUB) keras-hub-nightly \
 	  regex kagglehub kagglesdk sentencepiece tokenizers tqdm pyyaml
 	PYTHONPATH=$(HUB) $(BIN)/python -c 'import keras_hub'
-	PYTHONPATH=$(HUB) $(PARALLEL) tests/nn/test_fuse_head_hub.py tests/convert/test_foreign_models.py
+	PYTHONPATH=$(HUB) $(PARALLEL) tests/nn/test_fuse_head_hub.py tests/convert/test_foreign_models.py \
+	  'tests/test_docs.py::test_page[language-models.md]'
 
 # Under tensorflow-cpu, whose stock ops have no CUDA kernels to choose for a device of type GPU.
 STANDIN := $(abspath build/gpu-standin)

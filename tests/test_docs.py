@@ -1,5 +1,6 @@
 """The docs' code runs, their excerpts are the source's, and their links lead somewhere."""
 
+import importlib.util
 import re
 import runpy
 
@@ -15,7 +16,11 @@ BLOCK = re.compile(r"(?:<!-- from (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     text, code = page.read_text(), ""
-    for source, language, block in BLOCK.findall(text):
+    blocks = BLOCK.findall(text)
+    if "import keras_hub" in text and not importlib.util.find_spec("keras_hub"):
+        # `make hub-check` runs the whole page. Its later part does without keras-hub.
+        blocks = BLOCK.findall(text[text.index("## Other Keras models") :])
+    for source, language, block in blocks:
         if source:
             assert block in (ROOT / source).read_text()
         elif language == "python":
