@@ -7,8 +7,9 @@ BUILD := build/$(CHECK)
 include build_support/compile.mk
 
 # The CPU loops need an Eigen that is newer than 3.4, such as the one in TensorFlow's package.
+# Only those have the header ThreadPool.
 EIGEN ?= $(firstword $(wildcard .venv/lib/*/site-packages/tensorflow/include))
-ifeq ($(wildcard $(EIGEN)/Eigen/Version),)
+ifeq ($(wildcard $(EIGEN)/Eigen/ThreadPool),)
 $(error Eigen 3.4 is too old, and no later one was found. Run `make build`, or copy the folder \
   include/Eigen from TensorFlow's Python package, and pass EIGEN=<the folder that holds the copy>)
 endif
