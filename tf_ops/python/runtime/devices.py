@@ -1,5 +1,6 @@
 """The fallback: on a GPU, an op without a CUDA kernel that can run there goes through XLA."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable
@@ -48,7 +49,16 @@ def is_gpu(device: str | None) -> bool:
         return False
     if device is None:
         return is_gpu(tf.identity(0.0).device)
+    return is_local(device)
+
+
+def is_local(device: str) -> bool:
     return tf.DeviceSpec.from_string(device).job in (None, "localhost")
+
+
+def on(device: str) -> contextlib.AbstractContextManager[None]:
+    """As `tf.device`, but an empty name leaves the caller's choice in place."""
+    return tf.device(device) if device else contextlib.nullcontext()
 
 
 def padded(

@@ -1,12 +1,12 @@
 """The gradients of the pooled lookups."""
 
-import contextlib
 from collections.abc import Sequence
 
 import tensorflow as tf
 
 from tf_ops.python.compat import private_tf
 from tf_ops.python.nn.embedding import ops
+from tf_ops.python.runtime import devices
 from tf_ops.python.runtime.gradients import densify
 from tf_ops.python.runtime.types import Config, Gradient
 
@@ -36,7 +36,7 @@ def _by_table(
     is_resource = table.dtype == tf.resource
     shape = private_tf.shape_behind(table) if is_resource else tf.shape(table, tf.int64)
     rows = shape[0]
-    with tf.device(device) if device else contextlib.nullcontext():
+    with devices.on(device):
         slices = ops.embedding_bag_grad(upstream, *bags, rows, **options)
     # Stock's gradients have an int32 shape, and `tf.cond` needs that of both branches alike.
     sizes = tf.get_static_value(shape)

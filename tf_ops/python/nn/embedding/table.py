@@ -54,8 +54,7 @@ class Table:
         """For the work around a lookup. A parameter server is spared that."""
         places = {_own_device(shard) for shard in self.shards}
         device = places.pop() if len(places) == 1 else ""
-        is_local = device and tf.DeviceSpec.from_string(device).job in (None, "localhost")
-        return tf.device(device) if is_local else contextlib.nullcontext()
+        return devices.on(device if devices.is_local(device) else "")
 
     def _pool(self, bags: Bags, max_norm: Scalar | None) -> tf.Tensor:
         is_learned = False
@@ -156,7 +155,7 @@ def _pool_shard(shard: Shard, bags: Bags) -> tf.Tensor:
         return ops.embedding_bag(
             tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype), **arguments
         )
-    with tf.device(shard.device) if _own_device(shard) else contextlib.nullcontext():
+    with devices.on(_own_device(shard)):
         return ops.resource_embedding_bag(handle, T=dtype, **arguments)
 
 
