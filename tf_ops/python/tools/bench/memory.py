@@ -18,8 +18,12 @@ def _status(field: str, process: int | str = "self") -> int:
     return 1024 * int(kilobytes)
 
 
-def resident_bytes() -> int:
+def _trim() -> None:
     ctypes.CDLL(None).malloc_trim(0)  # Or a step could reuse freed memory unseen.
+
+
+def resident_bytes() -> int:
+    _trim()
     return _status("VmRSS")
 
 
@@ -48,7 +52,7 @@ def unpooled_peak_bytes(row: str, contestant: str) -> int:
 
 
 def resident_rise(step: Step) -> int:
-    resident_bytes()
+    _trim()
     return _rise(step, "self")
 
 
