@@ -19,8 +19,8 @@ inline int64_t RowWidth(const tensorflow::Tensor& tensor) {
 
 // For a variable of `rows` x `width` elements. Without values the gradient is zero, and
 // without indices it is dense.
-inline Gradient ToGradient(int64_t rows, int64_t width, const tensorflow::Tensor* values,
-                           const tensorflow::Tensor* indices) {
+inline Gradient ToGradient(const Device& device, int64_t rows, int64_t width,
+                           const tensorflow::Tensor* values, const tensorflow::Tensor* indices) {
   Gradient grad;
   grad.rows = rows;
   grad.width = width;
@@ -30,7 +30,7 @@ inline Gradient ToGradient(int64_t rows, int64_t width, const tensorflow::Tensor
   if (indices != nullptr) {
     grad.indices = ToArray(*indices);
     grad.count = indices->NumElements();
-    grad.rising = IsMarkedAsRising(*indices);
+    grad.rising = device.is_gpu() && IsMarkedAsRising(*indices);
   }
   return grad;
 }

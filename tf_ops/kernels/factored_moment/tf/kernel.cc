@@ -38,7 +38,7 @@ class FactorMomentKernel : public Kernel, FactorInputs {
         moment.NumElements() / (rows * columns),
         rows,
         columns,
-        ToGradient(moment.dim_size(0), RowWidth(moment), &inputs.input(kGrad), indices),
+        ToGradient(device, moment.dim_size(0), RowWidth(moment), &inputs.input(kGrad), indices),
         ToArray(inputs.input(kScalars)).As<FactorScalars<double>>()};
     device.Run(job);
     return absl::OkStatus();

@@ -27,7 +27,7 @@ class SquaredNormsKernel : public Kernel {
     for (int i = 0; i < count_; ++i) {
       const Tensor& values = context->input(i);
       if ((*indices)[i] < 0) {
-        targets[i].grad = ToGradient(1, values.NumElements(), &values, nullptr);
+        targets[i].grad = ToGradient(device, 1, values.NumElements(), &values, nullptr);
         continue;
       }
       const Tensor& rows = context->input((*indices)[i]);
@@ -35,7 +35,7 @@ class SquaredNormsKernel : public Kernel {
         const std::string name = absl::StrCat("indices[", (*indices)[i] - count_, "]");
         TF_RETURN_IF_ERROR(CheckIndices(rows, name, rows_[i], [] { return "its variable"; }));
       }
-      targets[i].grad = ToGradient(rows_[i], RowWidth(values), &values, &rows);
+      targets[i].grad = ToGradient(device, rows_[i], RowWidth(values), &values, &rows);
     }
     Tensor* squares;
     TF_RETURN_IF_ERROR(context->allocate_output(0, {count_}, &squares));

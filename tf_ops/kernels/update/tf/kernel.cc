@@ -31,12 +31,12 @@ class UpdateKernel : public Kernel {
     TF_RETURN_IF_ERROR(CheckShapes(signature_, [&](int i) { return inputs.input(i).shape(); }));
     if (!device.is_gpu()) TF_RETURN_IF_ERROR(CheckValues(inputs));
     if (signature_.check_only) return absl::OkStatus();
-    if (signature_.measure_only) return Measure(context, device, MakeJob(inputs));
+    if (signature_.measure_only) return Measure(context, device, MakeJob(inputs, device));
     TF_RETURN_IF_ERROR(inputs.MakeWritable(device));
     for (size_t i = 0; i < signature_.dtypes.size() && !device.is_gpu(); ++i) {
       huge_pages_.Visit(i, inputs.input(i).data(), inputs.input(i).TotalBytes());
     }
-    device.Run(MakeJob(inputs));
+    device.Run(MakeJob(inputs, device));
     if (num_outputs() > 0) context->forward_ref_input_to_ref_output(0, 0);
     return absl::OkStatus();
   }
@@ -66,7 +66,7 @@ class UpdateKernel : public Kernel {
     return absl::OkStatus();
   }
 
-  Job MakeJob(const LockedVariables& inputs) const {
+  Job MakeJob(const LockedVariables& inputs, const Device& device) const {
     const auto optional = [&](int input) { return input < 0 ? nullptr : &inputs.input(input); };
     Job job;
     job.rule = signature_.rule;
@@ -90,7 +90,7 @@ class UpdateKernel : public Kernel {
         target.state[s] = {inputs.input(variable.state[s]).data(), formats[s]};
       }
       const Tensor& var = inputs.input(variable.state[0]);
-      target.grad = ToGradient(var.dims() == 0 ? 1 : var.dim_size(0), RowWidth(var),
+      target.grad = ToGradient(device, var.dims() == 0 ? 1 : var.dim_size(0), RowWidth(var),
                                optional(variable.grad), optional(variable.indices));
       target.turns = variable.turns;
       target.grad.broadcast = signature_.scatter && inputs.input(variable.grad).dims() == 0;
