@@ -7,6 +7,7 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import keras
 import tensorflow as tf
 
 from tf_ops.python.runtime.nesting import within
@@ -64,7 +65,7 @@ def tables_of(variables: Sequence[tf.Variable]) -> list[Keyed]:
     return list(dict.fromkeys(filter(None, (getattr(var, _LINK, None) for var in variables))))
 
 
-class NeedsReset:
+class NeedsReset(keras.constraints.Constraint):
     """The constraint of a table that evicts. Only an optimizer that cannot reset rows calls it."""
 
     def __init__(self, name: str) -> None:
