@@ -75,9 +75,10 @@ class TopK:
         ranks = catalogue.ranks(query_embeddings, true_candidate_embeddings, *given)
         if sample_weight is not None:
             sample_weight = arguments.weights(sample_weight, sizes_of(ranks)[0], tf.float32)
-        places = tf.cast(ranks, tf.float32) + 1
-        recalls = [tf.cast(ranks < k, tf.float32) for k in self.ks]
-        gains = tf.math.log(2.0) / tf.math.log1p(places)
+        # In a graph, TensorFlow 2.20's float32 reciprocal of 1 is less than 1.
+        places = tf.cast(ranks, tf.float64) + 1
+        recalls = [tf.cast(ranks < k, tf.float64) for k in self.ks]
+        gains = np.log(2) / tf.math.log1p(places)
         values = [
             *recalls,
             *(gains * each for each in recalls),
