@@ -192,7 +192,7 @@ assert len(model.losses) == 1 and "tf_ops" not in sys.modules""",
             "optimizer",
             "no twin",
         ),
-        (lambda: click_model(optimizer="lamb"), "lazy", "whole variables"),
+        (lambda: click_model(optimizer=keras.optimizers.Lamb()), "lazy", "whole variables"),
         (lambda: click_model(optimizer=keras.optimizers.SGD(use_ema=True)), "lazy", "use_ema"),
         (
             lambda: click_model(tf_keras, tf_keras.optimizers.legacy.Adam()),

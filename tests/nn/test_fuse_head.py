@@ -427,7 +427,7 @@ WITH_METRICS = {
         {"loss": "sparse_categorical_crossentropy"},
     ),
     "ignoring": (sequential, {"loss": cross_entropy(ignore_class=1)}),
-    "smoothing": (sequential, {"loss": cross_entropy(label_smoothing=0.2)}),
+    "smoothing": (sequential, SETTINGS["our loss"]),  # Keras 3.12's own cannot smooth.
 }
 
 

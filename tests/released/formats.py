@@ -133,7 +133,7 @@ class Keras2(Model):
         return model
 
     def load(self, path):
-        return tf_keras.models.load_model(path, {"InputLayer": models.InputOfAnyKeras2})
+        return tf_keras.models.load_model(path)
 
 
 def initial_values():

@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import tensorflow as tf
-import tf_keras
 
 import tf_ops
 from tf_ops import losses, nn
@@ -56,15 +55,6 @@ def smoothed_loss():
 def train_on_batch(model, ids):
     """Keras 2 has stock's loss, which ignores no label."""
     model.train_on_batch(ids, LABELS if isinstance(model, keras.Model) else np.abs(LABELS))
-
-
-class InputOfAnyKeras2:
-    """The files come from a tf_keras whose inputs store `optional`, which 2.20 refuses."""
-
-    @staticmethod
-    def from_config(config):
-        assert not config.pop("optional", False)
-        return tf_keras.layers.InputLayer.from_config(config)
 
 
 def gathered_loss(table, kernel, bias):

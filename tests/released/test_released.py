@@ -1,13 +1,16 @@
 """Programs and files made with a released version keep working."""
 
+import inspect
 import json
 import pickle
 import pkgutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from google.protobuf import text_format
 from support.reference import ONE_STEP, assert_close, wide
 from tensorflow.core.framework import op_def_pb2
@@ -21,6 +24,28 @@ VERSIONS = sorted(Path(__file__).parent.glob("version_*"))
 every_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
 LAST_PLACE = {"bfloat16": 2.0**-7, "float16": 2.0**-10}  # One unit there.
 ROUNDED_TO_NEAREST = "bfloat16.keras bfloat16 float16.keras keras2_bfloat16".split()
+# The files come from the newest Keras, whose own classes store these. An older one refuses them.
+NEWER_KEYS = {
+    keras.layers.Dense: ["quantization_config"],
+    keras.layers.Embedding: ["quantization_config"],
+    keras.layers.InputLayer: ["optional"],
+    keras.initializers.GlorotUniform: ["input_axes", "output_axes"],
+    tf_keras.layers.InputLayer: ["optional"],
+}
+
+
+@pytest.fixture(autouse=True)
+def stock_reads_newer_configs(monkeypatch):
+    def without(keys, from_config):
+        def read(cls, config):
+            assert not any(map(config.get, keys))
+            return from_config(cls, {key: config[key] for key in config if key not in keys})
+
+        return classmethod(read)
+
+    for cls, keys in NEWER_KEYS.items():
+        if unknown := set(keys) - set(inspect.signature(cls.__init__).parameters):
+            monkeypatch.setattr(cls, "from_config", without(unknown, cls.from_config.__func__))
 
 
 def recorded(version, name):
@@ -59,12 +84,22 @@ def breaks_in_op(old, new):
     return found + [name for name, attr in now.items() if not attr.HasField("default_value")]
 
 
+def with_stocks_default_name(parameters, value):
+    """A twin has stock's default `name`, which differs between versions of Keras."""
+    stock = getattr(keras.optimizers, getattr(value, "__name__", ""), None)
+    if not (inspect.isclass(stock) and value.__init__ is stock.__init__):
+        return parameters
+    default = inspect.signature(stock).parameters.get("name")
+    return [str(default) if each == "name=None" else each for each in parameters]
+
+
 @every_version
 def test_every_name_takes_the_calls_that_it_took(version):
     breaks = {}
     for name, old in recorded(version, "signatures").items():
         value = pkgutil.resolve_name(name)
         if old is not None:
+            old = with_stocks_default_name(old, value)
             breaks[name] = breaks_in_signature(old, surface.parameters(value))
     assert {name: found for name, found in breaks.items() if found} == {}
 

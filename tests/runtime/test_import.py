@@ -5,7 +5,7 @@ import pickle
 
 import keras
 import pytest
-from support.processes import ROOT, python
+from support.processes import python
 
 import tf_ops
 from tf_ops.python.compat import keras_versions
@@ -41,8 +41,12 @@ def test_raw_ops_and_v1_need_nothing_private_of_keras():
     assert "only the Keras classes fail" in python("-c", WITHOUT_KERAS).stdout
 
 
-def test_import_is_enough_to_load_a_model():
-    path = ROOT / "tests/released/version_1/files/scaled.keras"
+def test_import_is_enough_to_load_a_model(tmp_path):
+    model, path = keras.Sequential([keras.Input([1]), keras.layers.Dense(2)]), tmp_path / "m.keras"
+    optimizer = tf_ops.optimizers.LossScaleOptimizer(tf_ops.optimizers.Nadam())
+    model.compile(optimizer, tf_ops.losses.SparseCategoricalCrossentropy())
+    optimizer.build(model.trainable_variables)
+    model.save(path)
     script = f"""
 import keras, tf_ops
 model = keras.saving.load_model({str(path)!r})

@@ -40,10 +40,19 @@ def test_schedules_can_be_imported():
     assert CosineDecay is keras.optimizers.schedules.CosineDecay
 
 
-def test_names_classes_and_configs_give_our_twins_and_instances_stay():
+def test_class_gives_our_twin_if_stock_takes_a_class():
+    try:
+        keras.optimizers.get(keras.optimizers.Lion)
+    except ValueError:  # Keras 3.12.
+        with pytest.raises(ValueError, match="Could not interpret"):
+            optimizers.get(keras.optimizers.Lion)
+    else:
+        assert type(optimizers.get(keras.optimizers.Lion)) is optimizers.Lion
+
+
+def test_names_and_configs_give_our_twins_and_instances_stay():
     stock = keras.optimizers.SGD(momentum=0.5)
     assert type(optimizers.get("adam")) is optimizers.Adam
-    assert type(optimizers.get(keras.optimizers.Lion)) is optimizers.Lion
     for read in (optimizers.get, optimizers.deserialize):
         twin = read(optimizers.serialize(stock))
         assert (type(twin), twin.momentum) == (optimizers.SGD, 0.5)
