@@ -43,7 +43,7 @@ class Reference:
             max_age,
         )
         self.uses, self.sightings = {}, collections.Counter()
-        self.step = self.admitted = self.evicted = self.refused = 0
+        self.step = self.admitted = self.evicted = self.refused = self.uses_lost = 0
         self.era = (0, 0)
 
     def rank(self, id_):
@@ -69,14 +69,17 @@ class Reference:
                 if not (self.evict and idle):
                     self.refused += 1
                     continue
-                self.drop(min(idle, key=lambda each: (self.rank(each), each in stays)))
+                victim = min(idle, key=lambda each: (self.rank(each), each in stays))
+                self.uses_lost += max(self.uses[victim][0] - self.min_count - 2, 0)
+                self.drop(victim)
             self.uses[id_] = (self.sightings.pop(id_), now)
             self.admitted += 1
 
     def end_step(self):
         self.step += 1
-        if self.step - self.era[0] >= 16 and self.admitted - self.era[1] >= 3 * self.capacity:
-            self.era = (self.step, self.admitted)
+        churn = self.admitted - self.era[1] + 256 * self.uses_lost
+        if self.step - self.era[0] >= 16 and churn >= 3 * self.capacity:
+            self.era, self.uses_lost = (self.step, self.admitted), 0
             self.uses = {id_: (count // 2, last) for id_, (count, last) in self.uses.items()}
         for id_, (_, last) in list(self.uses.items()):
             if self.max_age and self.step - last > self.max_age:
@@ -150,6 +153,18 @@ def test_frequent_ids_outlast_a_flood_but_not_for_ever():
         step(id_map, range(4 * number, 4 * number + 4))
         assert -1 in held(id_map) or number > 80
     assert -1 not in held(id_map)
+
+
+def test_ids_that_were_once_popular_make_room_for_those_in_use(random):
+    """500 ids are in use at a time, in a map with room for 2,000."""
+    id_map, misses = IdMap(2000), []
+    for number in range(600):
+        ids = 50 * (number // 10) + random.integers(0, 500, 256)
+        misses.append(np.mean(id_map(ids) == 0))
+        step(id_map, ids)
+    # It misses 7%. A map that held every id would miss 2%, and one that ages only by its
+    # admissions 40%.
+    assert np.mean(misses[-150:]) < 0.1
 
 
 def test_large_map_finds_old_ids_within_a_quarter_of_their_age():

@@ -39,6 +39,9 @@ int64_t CountFound(const Arrays map, const Policy& policy, Span<const int64_t> i
   return size;
 }
 
+// Even a map whose counts are right evicts ids that came so many more times after their admission.
+constexpr int64_t kUsesByChance = 2;
+
 class Admission {
  public:
   Admission(const Arrays& map, const Policy& policy) : map_(map), policy_(policy) {}
@@ -80,7 +83,10 @@ class Admission {
     }
     if (counters_.held < map_.capacity()) return TakeUnusedRow();
     const uint32_t row = policy_.evict == Evict::kNever ? 0 : victims_.Next(wanted);
-    if (row != 0) Delete(map_, row, counters_.step + 1);
+    if (row == 0) return 0;
+    const int64_t count = map_.records[row].CountIn(counters_.era);
+    counters_.uses_lost += std::max<int64_t>(count - policy_.min_count - kUsesByChance, 0);
+    Delete(map_, row, counters_.step + 1);
     return row;
   }
 

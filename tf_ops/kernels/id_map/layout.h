@@ -116,8 +116,9 @@ struct Counters {
   int64_t victim_hand;                  // that for rows to evict,
   int64_t age_hand;                     // and that for rows older than max_age.
   int64_t era, era_step, era_admitted;  // And `step` and `admitted` at its beginning.
-  int64_t stamp;  // What the optimizer's own counter was after the last update.
-  int64_t spare[5];
+  int64_t stamp;      // What the optimizer's own counter was after the last update.
+  int64_t uses_lost;  // In this era, the evicted ids' uses beyond their first few.
+  int64_t spare[4];
 };
 
 template <typename T>

@@ -9,14 +9,20 @@ namespace {
 // models in `python -m tf_ops quality`. A tiny map gets there in a few steps, which is too soon.
 constexpr int64_t kTurnovers = 3, kShortestEra = 16;
 
+// To evict an id that was used often is a sign that old counts hold the rows, while the ids that
+// are in use evict each other. So each such use ages the counts as much as so many admissions.
+constexpr double kAdmissionsPerLostUse = 256;
+
 void Tick(const Arrays& map) {
   Counters& counters = *map.counters;
   ++counters.step;
   if (counters.step - counters.era_step < kShortestEra) return;
-  if (counters.admitted - counters.era_admitted < kTurnovers * map.capacity()) return;
+  const int64_t admitted = counters.admitted - counters.era_admitted;
+  if (admitted + kAdmissionsPerLostUse * counters.uses_lost < kTurnovers * map.capacity()) return;
   ++counters.era;
   counters.era_step = counters.step;
   counters.era_admitted = counters.admitted;
+  counters.uses_lost = 0;
 }
 
 // Takes the rows that have become kHeld off the list.
