@@ -44,7 +44,7 @@ class Peer(SelfTimed):
             [sys.executable, Path(__file__).with_name("torch_steps.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_BEST_SETTINGS | threads | dict(os.environ),
+            env=_BEST_SETTINGS | dict(os.environ) | threads,
         )
         self.pid = self._process.pid
         weakref.finalize(self, _end, self._process)

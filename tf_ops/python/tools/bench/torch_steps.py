@@ -83,7 +83,11 @@ def in_batch(
     items, bias, labels = torch.tensor(ids), -torch.tensor(shares).log(), torch.arange(len(ids))
 
     def loss(queries: Any, candidates: Any) -> Any:
-        is_hit = (items[:, None] == items) & (labels[:, None] != labels)
+        is_hit = items[:, None] == items
+        if compiled:  # Which computes this inside its pass over the scores.
+            is_hit &= labels[:, None] != labels
+        else:
+            is_hit.fill_diagonal_(False)
         scores = torch.addmm(bias, queries / heat, candidates.T).masked_fill_(is_hit, -1e30)
         return functional.cross_entropy(scores, labels, reduction="sum")
 
@@ -128,7 +132,7 @@ def recall(queries: np.ndarray, catalogue: np.ndarray, ids: np.ndarray) -> Step:
 
 def _seconds(step: Step) -> float:
     start = time.perf_counter()
-    step()
+    _result = step()  # Freeing it does not count, here as for our own steps.
     return time.perf_counter() - start
 
 
