@@ -71,12 +71,12 @@ def test_unusable_file_gets_one_line(tmp_path, data, message):
 
 def test_demo_trains_both_models(tmp_path, capsys):
     (tmp_path / "text").write_text(TEXT, encoding="utf-8")
-    main(["demo", "--text", str(tmp_path / "text"), "--steps", "20"])
+    main(["demo", "--text", str(tmp_path / "text"), "--steps", "20", "--xla"])
     out = capsys.readouterr().out
-    rows = re.findall(r"^(Keras|tf_ops) +([\d.]+) +\d+ +[\d.]+ +[\d.]+$", out, re.M)
-    assert [name for name, _ in rows] == ["Keras", "tf_ops"] * 2
-    theirs, ours = (float(held_out) for _, held_out in rows[:2])
-    assert ours <= theirs < np.log(13) / 2 and "it reaches Keras's lowest held-out loss" in out
+    rows = re.findall(r"^(Keras|Keras with XLA|tf_ops) +([\d.]+) +\d+ +[\d.]+ +[\d.]+$", out, re.M)
+    assert [name for name, _ in rows] == ["Keras", "Keras with XLA", "tf_ops"] * 2
+    theirs, _, ours = (float(held_out) for _, held_out in rows[:3])
+    assert ours <= theirs < np.log(13) / 2 and "and reaches its held-out loss" in out
 
 
 def test_demo_says_so_if_keras_loss_is_not_reached(capsys):
@@ -88,7 +88,7 @@ def test_demo_says_so_if_keras_loss_is_not_reached(capsys):
         return model
 
     demo.compare(demo.Task(make, lambda count: (ones[:count],) * 2, (ones, ones), 2), 2)
-    assert "did not reach Keras's lowest held-out loss in 6 steps" in capsys.readouterr().out
+    assert "did not reach its held-out loss in 6 steps" in capsys.readouterr().out
 
 
 def test_equal_ngrams_share_a_row_and_held_out_passages_are_apart():
@@ -105,6 +105,7 @@ def test_equal_ngrams_share_a_row_and_held_out_passages_are_apart():
 @pytest.mark.parametrize(("encoding", "said"), [("utf-8", []), ("utf-16", ["utf_16"])])
 def test_demo_names_an_encoding_that_is_not_utf_8(tmp_path, capsys, monkeypatch, encoding, said):
     monkeypatch.setattr(demo, "compare", lambda *_: None)
+    monkeypatch.setattr(demo, "warm_up", lambda _: None)
     (tmp_path / "text").write_text(TEXT, encoding)
     demo.run(tmp_path / "text", 1)
     assert re.findall(r"was read as (\w+)", capsys.readouterr().out) == said

@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from tf_ops.python.tools.bench.corpus import PARTS, Corpus
 
 CHECKS = 10  # Of the held-out loss, during Keras's steps.
 PATIENCE = 3  # After `accelerate`, a model may take so many times Keras's steps to reach its loss.
+KERAS, XLA, OURS = "Keras", "Keras with XLA", "tf_ops"
 
 Examples = tuple[np.ndarray, np.ndarray]
 
@@ -35,15 +36,16 @@ class Task:
 class Check(NamedTuple):
     loss: float  # On the held-out examples.
     steps: int
-    seconds: float  # Of all those steps, with the tracing in the first.
+    seconds: float  # Of all those steps, with the tracing and any compiling in the first.
 
 
 class Course(keras.callbacks.Callback):
     """Times the steps, and checks the held-out loss. It stops training once that is at the goal."""
 
-    def __init__(self, task: Task, every: int, goal: float = -math.inf) -> None:
+    def __init__(self, task: Task, every: int, goal: float = -math.inf, before: float = 0) -> None:
+        """`before` is the seconds of any work before the first step that counts too."""
         super().__init__()
-        self._task, self._every, self._goal = task, every, goal
+        self._task, self._every, self._goal, self._before = task, every, goal, before
         self.seconds: list[float] = []
         self.checks: list[Check] = []
 
@@ -54,8 +56,9 @@ class Course(keras.callbacks.Callback):
         self.seconds.append(time.perf_counter() - self._start)
         if (batch + 1) % self._every == 0:
             loss = self.model.evaluate(*self._task.held_out, self._task.batch, verbose=0)
-            self.checks.append(Check(loss, batch + 1, sum(self.seconds)))
-            print(f"  step {batch + 1:>4}, {sum(self.seconds):5.1f} s: held-out loss {loss:.4f}")
+            seconds = self._before + sum(self.seconds)
+            self.checks.append(Check(loss, batch + 1, seconds))
+            print(f"  step {batch + 1:>4}, {seconds:5.1f} s: held-out loss {loss:.4f}")
             self.model.stop_training = loss <= self._goal
 
     def run(self, model: keras.Model, examples: Examples) -> "Course":
@@ -88,31 +91,50 @@ def classifying_passages(corpus: Corpus) -> Task:
     return Task(make, lambda count: corpus.ngram_bags(count, rows, seed=0), held_out, batch)
 
 
-def compare(task: Task, steps: int) -> None:
+def compare(task: Task, steps: int, peers: Sequence[str] = (KERAS,)) -> None:
     """Trains with Keras, and then after `accelerate` until the held-out loss is as low."""
     every, count = max(steps // CHECKS, 1), steps * task.batch
     inputs, labels = task.training(PATIENCE * count)
-    print("\nKeras")
-    theirs = Course(task, every).run(task.make(), (inputs[:count], labels[:count]))
-    goal, model = min(theirs.checks), task.make()
-    print(f"\nAfter tf_ops.accelerate(model)\n{tf_ops.accelerate(model)}")
-    ours = Course(task, every, goal.loss).run(model, (inputs, labels))
-    best = min(ours.checks)
-    medians = [statistics.median(course.seconds) for course in (theirs, ours)]
-    print(f"\n{'':<8}{'held-out loss':>15}{'steps':>8}{'seconds':>9}{'ms a step':>11}")
-    for name, check, median in zip(("Keras", "tf_ops"), (goal, best), medians, strict=True):
-        loss, taken, seconds = check
-        print(f"{name:<8}{loss:>15.4f}{taken:>8}{seconds:>9.1f}{median * 1e3:>11.1f}")
-    outcome = (
-        f"it reaches Keras's lowest held-out loss {goal.seconds / best.seconds:.1f} times as fast"
-        if best.loss <= goal.loss
-        else f"it did not reach Keras's lowest held-out loss in {len(ours.seconds)} steps"
-    )
-    print(f"\nA step is {medians[0] / medians[1]:.1f} times as fast, and {outcome}.")
+    courses = {}
+    for name in peers:
+        print(f"\n{name}")
+        model = task.make()
+        model.jit_compile = name == XLA
+        courses[name] = Course(task, every).run(model, (inputs[:count], labels[:count]))
+    goal, model, start = min(courses[KERAS].checks).loss, task.make(), time.perf_counter()
+    report = tf_ops.accelerate(model)
+    ours = Course(task, every, goal, before=time.perf_counter() - start)
+    print(f"\nAfter tf_ops.accelerate(model)\n{report}")
+    show(courses | {OURS: ours.run(model, (inputs, labels))})
 
 
-def run(text: Path | None, steps: int) -> None:
-    corpus = Corpus.of(text)
+def show(courses: dict[str, Course]) -> None:
+    best = {name: min(course.checks) for name, course in courses.items()}
+    medians = {name: statistics.median(course.seconds) for name, course in courses.items()}
+    print(f"\n{'':<15}{'held-out loss':>15}{'steps':>8}{'seconds':>9}{'ms a step':>11}")
+    for name, (loss, taken, seconds) in best.items():
+        print(f"{name:<15}{loss:>15.4f}{taken:>8}{seconds:>9.1f}{medians[name] * 1e3:>11.1f}")
+    print()
+    for name in list(courses)[:-1]:
+        outcome = (
+            f"reaches its held-out loss {best[name].seconds / best[OURS].seconds:.1f} times as fast"
+            if best[OURS].loss <= best[KERAS].loss
+            else f"did not reach its held-out loss in {len(courses[OURS].seconds)} steps"
+        )
+        gain = medians[name] / medians[OURS]
+        print(f"Beside {name}, tf_ops takes a step {gain:.1f} times as fast, and {outcome}.")
+
+
+def warm_up(peers: Sequence[str]) -> None:
+    """Some work is done only once in a process. It must not count against the first to train."""
+    model = keras.Sequential([keras.layers.Dense(1)])
+    for name in peers:
+        model.compile("adam", "mse", jit_compile=name == XLA)
+        model.fit(np.ones([1, 1]), np.ones([1, 1]), verbose=0)
+
+
+def run(text: Path | None, steps: int, xla: bool = False) -> None:
+    corpus, peers = Corpus.of(text), [KERAS, XLA] if xla else [KERAS]
     print(f"tf_ops uses {library.ISA} on {library.num_threads()} threads.")
     if corpus.encoding not in ("utf_8", "ascii"):
         print(f"{text} is not UTF-8, and was read as {corpus.encoding}.")
@@ -120,14 +142,15 @@ def run(text: Path | None, steps: int) -> None:
         f"\n1. Predicting the next word of {text or 'the Python standard library'}: "
         f"{len(corpus.ids):,} tokens, {corpus.vocabulary_size:,} classes."
     )
-    compare(predicting_words(corpus), steps)
+    warm_up(peers)
+    compare(predicting_words(corpus), steps, peers)
     print(
         f"\n2. Telling which of {PARTS} parts of that text a passage is from, by its words, pairs "
         f"and triples,\nhashed into a table of {models.NGRAM_ROWS:,} rows."
     )
-    compare(classifying_passages(corpus), (steps + 2) // 3)
+    compare(classifying_passages(corpus), (steps + 2) // 3, peers)
     print(
-        "\nThe gain depends on the model. The two need not take as many steps, because they differ "
+        "\nThe gain depends on the model. Keras and tf_ops need not take as many steps. They differ "
         "where an id\nrepeats in a batch: tf_ops sums its gradients before squaring them, as Adam "
         "is defined, and Keras does not."
     )

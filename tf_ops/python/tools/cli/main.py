@@ -39,6 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
     command = commands.add_parser("demo", help="train a model with stock Keras and with tf_ops")
     command.add_argument("--text", type=Path, metavar="FILE", help="default: Python's own sources")
     command.add_argument("--steps", type=positive, default=300, help="default: %(default)s")
+    command.add_argument("--xla", action="store_true", help="also train with Keras under XLA")
     command.set_defaults(run=demo.run)
 
     command = commands.add_parser("bench", help="time our ops beside their peers")
