@@ -87,12 +87,13 @@ def wrap_steps(
         steps.wrap(model, HEAD, None)
         if any(map(losses.is_sparse_cross_entropy, _losses_of(model))):
             reason = str(error).removeprefix(REFUSAL)
-            report.left("head", f"It is not fused with the loss, since {reason}")
+            report.left("head", f"The last layer is not fused with the loss, since {reason}")
         return
     steps.wrap(model, HEAD, head)
     if_it_ends = f", if a last layer of {FEWEST_CLASSES} classes or more feeds only the loss"
     proviso = "" if head.layer else if_it_ends
-    report.changed("head", f"It is computed with the loss, without forming the logits{proviso}.")
+    note = f"The last layer is computed with the loss, without forming the logits{proviso}."
+    report.changed("head", note)
 
 
 def _losses_of(model: keras.Model) -> list[object]:
@@ -188,9 +189,7 @@ def _report_settings(model: keras.Model, tables: Tables, report: Report) -> None
     members = in_place.members_of(model)
     is_keyed = any(isinstance(each, Dynamic) and each.trainable for each in tables.layers())
     if (untied or is_keyed) and not any(map(is_lazy, members)):
-        note = (
-            "Momentum, decay, L2, averages and constraints visit every row of a table in each step."
-        )
+        note = "With momentum, decay or the like, each step visits every row of a table."
         report.left(
             "rows outside the batch", note, "lazy=True makes a step cost what the batch costs."
         )

@@ -42,7 +42,7 @@ class Report:
             self.entries.append(entry)
 
     def __repr__(self) -> str:
-        rows = [("Part", "", "What, and why")]
+        rows = [("Part", "Status", "What, and why")]
         for entry in sorted(self.entries, key=lambda each: not each.changed):
             advice = f" -> {entry.advice}" if entry.advice else ""
             rows.append((entry.part, "changed" if entry.changed else "left", entry.note + advice))
