@@ -1,6 +1,6 @@
 # Tests of libraries that are built another way. Each gets a copy of the sources under build/.
 
-.PHONY: hub-check matrix sanitize bazel-check gpu-standin
+.PHONY: hub-check oldest-keras-check matrix sanitize bazel-check gpu-standin
 
 KERNEL_TESTS := tests/kernels tests/nn tests/optim/custom tests/optim/keras3/test_compact_state.py \
   --ignore tests/kernels/test_instruction_sets.py
@@ -23,6 +23,12 @@ matrix-%:
 	$(MAKE) -C build/$@ VENV=.venv TENSORFLOW='tensorflow==$*.*' .venv/tools
 	cd build/$@ && .venv/bin/pip install --quiet '$(NEWEST_KERAS)' && $(MAKE) VENV=.venv test-full ARGS="$(PORTABLE)"
 	cd build/$@ && .venv/bin/pip install --quiet '$(OLDEST_KERAS)' && $(MAKE) VENV=.venv test-full ARGS='$(KERAS_TESTS)'
+
+# A quick part of the matrix, for every change.
+OLDEST := $(abspath build/oldest-keras)
+oldest-keras-check: build $(VENV)/tools
+	test -d $(OLDEST) || $(PIP) --no-deps --target $(OLDEST) '$(OLDEST_KERAS)'
+	PYTHONPATH=$(OLDEST) $(PARALLEL) tests/test_docs.py
 
 # keras-hub 0.32 does not import on Keras 3.16. The tests use no text, so TensorFlow Text stays out.
 HUB := $(abspath build/keras-hub)
