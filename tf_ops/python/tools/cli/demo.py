@@ -150,7 +150,7 @@ def run(text: Path | None, steps: int, xla: bool = False) -> None:
     )
     compare(classifying_passages(corpus), (steps + 2) // 3, peers)
     print(
-        "\nThe gain depends on the model. Keras and tf_ops need not take as many steps. They differ "
-        "where an id\nrepeats in a batch: tf_ops sums its gradients before squaring them, as Adam "
-        "is defined, and Keras does not."
+        "\nThe gain depends on the model. Keras and tf_ops need not take as many steps. They "
+        "differ where an id\nrepeats in a batch: tf_ops sums its gradients before squaring them, "
+        "as Adam is defined, and Keras does not."
     )
