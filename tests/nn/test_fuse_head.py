@@ -3,6 +3,7 @@
 import copy
 import functools
 import gc
+import inspect
 import pickle
 import weakref
 
@@ -360,7 +361,8 @@ def test_later_compile_is_checked_too():
 
 
 def test_dropped_model_is_freed():
-    model = tf_ops.fuse_head(compiled(reversible))
+    """Not with stock's optimizer, which on TensorFlow 2.20 keeps even a stock model for ever."""
+    model = tf_ops.fuse_head(compiled(reversible, optimizer=tf_ops.optimizers.SGD()))
     model.train_on_batch(*tokens()[:2])
     table = weakref.ref(model.weights[0].value.handle)  # It is the handle that keeps the memory.
     del model
@@ -403,7 +405,12 @@ def with_every_metric(make, from_logits=True, ignore_class=None):
     """Models cannot share metrics, so this makes `compile` give each its own."""
 
     def metrics(prefix):
-        options = {"from_logits": from_logits, "ignore_class": ignore_class}
+        options = {"from_logits": from_logits}
+        if (
+            "ignore_class"
+            in inspect.signature(keras.metrics.SparseCategoricalCrossentropy).parameters
+        ):
+            options["ignore_class"] = ignore_class  # Keras 3.12's metric lacks it.
         return [
             keras.metrics.SparseCategoricalAccuracy(f"{prefix}accuracy"),
             keras.metrics.SparseTopKCategoricalAccuracy(9, f"{prefix}top_9"),
