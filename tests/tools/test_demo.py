@@ -1,5 +1,6 @@
 import codecs
 import re
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -69,14 +70,32 @@ def test_unusable_file_gets_one_line(tmp_path, data, message):
     assert "\n" not in str(caught.value)
 
 
-def test_demo_trains_both_models(tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("options", "peers"), [([], ["Keras"]), (["--xla"], ["Keras", "Keras with XLA"])]
+)
+@pytest.mark.sampled(1)
+def test_demo_trains_both_models(tmp_path, capsys, options, peers):
     (tmp_path / "text").write_text(TEXT, encoding="utf-8")
-    main(["demo", "--text", str(tmp_path / "text"), "--steps", "20", "--xla"])
+    main(["demo", "--text", str(tmp_path / "text"), "--steps", "20", *options])
     out = capsys.readouterr().out
     rows = re.findall(r"^(Keras|Keras with XLA|tf_ops) +([\d.]+) +\d+ +[\d.]+ +[\d.]+$", out, re.M)
-    assert [name for name, _ in rows] == ["Keras", "Keras with XLA", "tf_ops"] * 2
-    theirs, _, ours = (float(held_out) for _, held_out in rows[:3])
-    assert ours <= theirs < np.log(13) / 2 and "and reaches its held-out loss" in out
+    assert [name for name, _ in rows] == [*peers, "tf_ops"] * 2
+    *theirs, ours = (float(held_out) for _, held_out in rows[: len(peers) + 1])
+    assert ours <= min(theirs) < np.log(13) / 2 and "and reaches its held-out loss" in out
+
+
+@pytest.mark.parametrize(
+    ("xla_loss", "outcome"),
+    [(1.5, "loss 2.0 times as fast, at step 2"), (0.5, "did not reach its held-out loss")],
+)
+def test_each_peer_is_compared_at_its_own_loss(capsys, xla_loss, outcome):
+    def course(*checks):
+        return SimpleNamespace(checks=[demo.Check(*each) for each in checks], seconds=[1, 1])
+
+    ours = course((2.0, 1, 1.0), (1.0, 2, 4.0))
+    demo.show({"Keras": course((2.0, 1, 8.0)), "XLA": course((xla_loss, 1, 8.0)), "tf_ops": ours})
+    beside_keras, beside_xla = capsys.readouterr().out.splitlines()[-2:]
+    assert "loss 8.0 times as fast, at step 1" in beside_keras and outcome in beside_xla
 
 
 def test_demo_says_so_if_keras_loss_is_not_reached(capsys):

@@ -15,10 +15,11 @@ import tf_ops
 from tf_ops.python.runtime import library
 from tf_ops.python.tools.bench import models
 from tf_ops.python.tools.bench.corpus import PARTS, Corpus
+from tf_ops.python.tools.bench.row import OURS
 
 CHECKS = 10  # Of the held-out loss, during Keras's steps.
 PATIENCE = 3  # After `accelerate`, a model may take so many times Keras's steps to reach its loss.
-KERAS, XLA, OURS = "Keras", "Keras with XLA", "tf_ops"
+KERAS, XLA = "Keras", "Keras with XLA"
 
 Examples = tuple[np.ndarray, np.ndarray]
 
@@ -92,7 +93,7 @@ def classifying_passages(corpus: Corpus) -> Task:
 
 
 def compare(task: Task, steps: int, peers: Sequence[str] = (KERAS,)) -> None:
-    """Trains with Keras, and then after `accelerate` until the held-out loss is as low."""
+    """Trains with Keras, and then after `accelerate` until the held-out loss is the lowest."""
     every, count = max(steps // CHECKS, 1), steps * task.batch
     inputs, labels = task.training(PATIENCE * count)
     courses = {}
@@ -101,7 +102,8 @@ def compare(task: Task, steps: int, peers: Sequence[str] = (KERAS,)) -> None:
         model = task.make()
         model.jit_compile = name == XLA
         courses[name] = Course(task, every).run(model, (inputs[:count], labels[:count]))
-    goal, model, start = min(courses[KERAS].checks).loss, task.make(), time.perf_counter()
+    goal = min(check.loss for course in courses.values() for check in course.checks)
+    model, start = task.make(), time.perf_counter()
     report = tf_ops.accelerate(model)
     ours = Course(task, every, goal, before=time.perf_counter() - start)
     print(f"\nAfter tf_ops.accelerate(model)\n{report}")
@@ -116,9 +118,11 @@ def show(courses: dict[str, Course]) -> None:
         print(f"{name:<15}{loss:>15.4f}{taken:>8}{seconds:>9.1f}{medians[name] * 1e3:>11.1f}")
     print()
     for name in list(courses)[:-1]:
+        reached = [check for check in courses[OURS].checks if check.loss <= best[name].loss]
         outcome = (
-            f"reaches its held-out loss {best[name].seconds / best[OURS].seconds:.1f} times as fast"
-            if best[OURS].loss <= best[KERAS].loss
+            f"reaches its held-out loss {best[name].seconds / reached[0].seconds:.1f} times as "
+            f"fast, at step {reached[0].steps}"
+            if reached
             else f"did not reach its held-out loss in {len(courses[OURS].seconds)} steps"
         )
         gain = medians[name] / medians[OURS]
