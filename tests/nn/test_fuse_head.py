@@ -361,8 +361,9 @@ def test_later_compile_is_checked_too():
 
 
 def test_dropped_model_is_freed():
-    """Not with stock's optimizer, which on TensorFlow 2.20 keeps even a stock model for ever."""
-    model = tf_ops.fuse_head(compiled(reversible, optimizer=tf_ops.optimizers.SGD()))
+    # On TensorFlow 2.20, stock's optimizer keeps even a stock model for ever.
+    options = {"optimizer": tf_ops.optimizers.SGD()} if tf.__version__.startswith("2.20.") else {}
+    model = tf_ops.fuse_head(compiled(reversible, **options))
     model.train_on_batch(*tokens()[:2])
     table = weakref.ref(model.weights[0].value.handle)  # It is the handle that keeps the memory.
     del model
@@ -434,8 +435,10 @@ WITH_METRICS = {
         {"loss": "sparse_categorical_crossentropy"},
     ),
     "ignoring": (sequential, {"loss": cross_entropy(ignore_class=1)}),
-    "smoothing": (sequential, SETTINGS["our loss"]),  # Keras 3.12's own cannot smooth.
+    "our smoothing": (sequential, SETTINGS["our loss"]),
 }
+if "label_smoothing" in cross_entropy().get_config():  # Keras 3.12's loss cannot smooth.
+    WITH_METRICS["smoothing"] = (sequential, {"loss": cross_entropy(label_smoothing=0.2)})
 
 
 @step_or_fit

@@ -5,7 +5,7 @@ import pickle
 
 import keras
 import pytest
-from support.processes import python
+from support.processes import ROOT, python
 
 import tf_ops
 from tf_ops.python.compat import keras_versions
@@ -41,19 +41,29 @@ def test_raw_ops_and_v1_need_nothing_private_of_keras():
     assert "only the Keras classes fail" in python("-c", WITHOUT_KERAS).stdout
 
 
+LOAD = """
+import sys, keras, tf_ops
+model = keras.saving.load_model(sys.argv[1])
+assert type(model.optimizer.inner_optimizer) is tf_ops.optimizers.Nadam
+assert type(model.loss) is tf_ops.losses.SparseCategoricalCrossentropy
+"""
+
+
 def test_import_is_enough_to_load_a_model(tmp_path):
     model, path = keras.Sequential([keras.Input([1]), keras.layers.Dense(2)]), tmp_path / "m.keras"
     optimizer = tf_ops.optimizers.LossScaleOptimizer(tf_ops.optimizers.Nadam())
     model.compile(optimizer, tf_ops.losses.SparseCategoricalCrossentropy())
     optimizer.build(model.trainable_variables)
     model.save(path)
-    script = f"""
-import keras, tf_ops
-model = keras.saving.load_model({str(path)!r})
-assert type(model.optimizer.inner_optimizer) is tf_ops.optimizers.Nadam
-assert type(model.loss) is tf_ops.losses.SparseCategoricalCrossentropy
-"""
-    python("-c", script)
+    python("-c", LOAD, str(path))
+
+
+@pytest.mark.skipif(
+    "input_axes" not in keras.initializers.GlorotUniform().get_config(),
+    reason="this Keras cannot read its own layers as Keras 3.16 wrote them",
+)
+def test_import_is_enough_to_load_a_model_of_the_first_release():
+    python("-c", LOAD, str(ROOT / "tests/released/version_1/files/scaled.keras"))
 
 
 @pytest.mark.parametrize("module", keras_names.CLASSES)
