@@ -361,9 +361,10 @@ def test_later_compile_is_checked_too():
 
 
 def test_dropped_model_is_freed():
-    # On TensorFlow 2.20, stock's optimizer keeps even a stock model for ever.
-    options = {"optimizer": tf_ops.optimizers.SGD()} if tf.__version__.startswith("2.20.") else {}
-    model = tf_ops.fuse_head(compiled(reversible, **options))
+    # Before TensorFlow 2.22, stock's optimizer keeps even a stock model for ever.
+    stock_leaks = tf.__version__.startswith(("2.20.", "2.21."))
+    optimizers = tf_ops.optimizers if stock_leaks else keras.optimizers
+    model = tf_ops.fuse_head(compiled(reversible, optimizer=optimizers.SGD()))
     model.train_on_batch(*tokens()[:2])
     table = weakref.ref(model.weights[0].value.handle)  # It is the handle that keeps the memory.
     del model
