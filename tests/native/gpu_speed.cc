@@ -33,13 +33,23 @@ class Row {
   explicit Row(std::string name) : name_(std::move(name)) {}
   ~Row() { std::for_each(blocks_.begin(), blocks_.end(), card::Free); }
 
-  // With a small positive number everywhere, in any float type.
+  Array Empty(int64_t size, Type type) {
+    return {blocks_.emplace_back(card::Allocate(size * SizeOf(type), 0)), type};
+  }
+
+  // With positive random numbers, since a card can be faster on constants. They repeat.
   Array Filled(int64_t size, Type type = kFloat32) {
-    return {blocks_.emplace_back(card::Allocate(size * SizeOf(type), 0x3c)), type};
+    std::vector<double> values(std::min<int64_t>(size, 40'009));
+    for (double& x : values) x = std::uniform_real_distribution<>(0.01, 1)(host_.random);
+    const Array array = Empty(size, type);
+    card::Transfer(array.data, host_.Make(values, type).data, values.size() * SizeOf(type));
+    for (int64_t done = values.size(); done < size; done *= 2)
+      card::Transfer((array + done).data, array.data, std::min(done, size - done) * SizeOf(type));
+    return array;
   }
 
   Array Integers(const std::vector<int64_t>& values) {
-    const Array array = Filled(values.size(), Type::kInt64);
+    const Array array = Empty(values.size(), Type::kInt64);
     card::Transfer(array.data, values.data(), 8 * values.size());
     return array;
   }
@@ -52,12 +62,12 @@ class Row {
     return Integers(ids);
   }
 
-  // The median of seven rounds of ten calls, as in gpu_report.py. Zero bytes stand for unknown.
+  // The median of seven rounds of ten calls, by the host's clock. Zero bytes stand for unknown.
   template <typename Work>
   void Time(double bytes, Work work) {
     // Scratch space comes from one block, since cudaMalloc would wait for the device.
     const int64_t room = is_tiny ? 1 << 20 : 1 << 30;
-    char* const scratch = Filled(room, Type::kInt8).As<char>();
+    char* const scratch = Empty(room, Type::kInt8).As<char>();
     int64_t used = 0;
     const gpu::Device device = {card::Stream(), [&](int64_t wanted) {
                                   char* const block = scratch + used;
@@ -86,6 +96,7 @@ class Row {
 
  private:
   const std::string name_;
+  Arena host_;
   std::vector<void*> blocks_;
 };
 
