@@ -73,7 +73,6 @@ def test_unusable_file_gets_one_line(tmp_path, data, message):
 @pytest.mark.parametrize(
     ("options", "peers"), [([], ["Keras"]), (["--xla"], ["Keras", "Keras with XLA"])]
 )
-@pytest.mark.sampled(1)
 def test_demo_trains_both_models(tmp_path, capsys, options, peers):
     (tmp_path / "text").write_text(TEXT, encoding="utf-8")
     main(["demo", "--text", str(tmp_path / "text"), "--steps", "20", *options])
@@ -81,7 +80,8 @@ def test_demo_trains_both_models(tmp_path, capsys, options, peers):
     rows = re.findall(r"^(Keras|Keras with XLA|tf_ops) +([\d.]+) +\d+ +[\d.]+ +[\d.]+$", out, re.M)
     assert [name for name, _ in rows] == [*peers, "tf_ops"] * 2
     *theirs, ours = (float(held_out) for _, held_out in rows[: len(peers) + 1])
-    assert ours <= min(theirs) < np.log(13) / 2 and "and reaches its held-out loss" in out
+    assert all(ours <= each < np.log(13) / 2 for each in theirs)
+    assert "and reaches its held-out loss" in out
 
 
 @pytest.mark.parametrize(
