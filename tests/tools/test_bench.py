@@ -1,7 +1,11 @@
 """The benchmark runs. Its times mean nothing here."""
 
+import contextlib
+import itertools
 import json
+import multiprocessing
 import os
+import select
 import signal
 from pathlib import Path
 
@@ -17,9 +21,10 @@ from tf_ops.python.tools.bench import (
     quality,
     retrieval_quality,
     torch_peers,
+    worker,
     workloads,
 )
-from tf_ops.python.tools.bench.run import all_rows
+from tf_ops.python.tools.bench.rows import all_rows
 from tf_ops.python.tools.timing import time_in_turns
 
 NAMES = [row.name for row in all_rows()]
@@ -55,6 +60,41 @@ def test_pytorch_runs_in_a_process_that_stands_still_between_its_turns():
     assert "libtensorflow" not in (process / "maps").read_text()
     del peer
     assert not process.exists()
+
+
+@pytest.mark.full_only
+@pytest.mark.skipif(not torch_peers.INSTALLED, reason="PyTorch is an optional peer")
+def test_pytorch_does_not_outlive_a_benchmark_that_is_killed():
+    program = """
+import os, signal
+from tf_ops.python.tools.bench import torch_peers, workloads
+os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Or the peer would hold the test's pipe open.
+peer = torch_peers.optimizer("AdamW", workloads.small(1))
+print(peer.pid, flush=True)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+    pid = int(python("-c", program, check=False).stdout)
+    with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as handle:
+        has_ended = select.select([handle], [], [], 30)[0]
+        if not has_ended:
+            os.kill(pid, signal.SIGKILL)
+        assert has_ended
+
+
+@pytest.mark.full_only
+def test_process_is_replaced_once_it_has_grown_and_its_death_names_the_row(monkeypatch):
+    monkeypatch.setenv("TF_OPS_BENCH_TINY", "1")
+    names, others = 3 * ["Keras SGD, resnet"], set(multiprocessing.active_children())
+
+    def workers():
+        return set(multiprocessing.active_children()) - others
+
+    assert len({each.pid for _ in worker.results(names[:2], 1e-3, 0) for each in workers()}) == 2
+    results = worker.results(names, 1e-3)
+    (only,) = {each for _ in itertools.islice(results, 2) for each in workers()}
+    only.kill()
+    with pytest.raises(UsageError, match='ran "Keras SGD, resnet" was ended'):
+        next(results)
 
 
 def test_rows_have_distinct_names_and_the_chart_knows_them():

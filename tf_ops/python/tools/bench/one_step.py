@@ -3,10 +3,9 @@
 import sys
 
 from tf_ops.python.tools.bench.memory import resident_rise
-from tf_ops.python.tools.bench.run import all_rows
+from tf_ops.python.tools.bench.rows import row_named
 
 if __name__ == "__main__":
-    (chosen,) = (row for row in all_rows() if row.name == sys.argv[1])
-    step = chosen.contestants()[sys.argv[2]]
+    step = row_named(sys.argv[1]).contestants()[sys.argv[2]]
     step()
     print(resident_rise(step))

@@ -1,7 +1,6 @@
 """`python -m tf_ops bench`."""
 
 import dataclasses
-import gc
 import json
 import platform
 import re
@@ -13,33 +12,11 @@ import tensorflow as tf
 
 from tf_ops.python.runtime import library
 from tf_ops.python.runtime.errors import UsageError
-from tf_ops.python.tools.bench import (
-    accelerate_rows,
-    embedding_rows,
-    fit_rows,
-    keyed_rows,
-    loss_rows,
-    op_rows,
-    optimizer_rows,
-    retrieval_rows,
-    torch_peers,
-)
 from tf_ops.python.tools.bench import chart as charts
-from tf_ops.python.tools.bench.measure import Result, measure
-from tf_ops.python.tools.bench.row import OURS, Row
-
-
-def all_rows() -> list[Row]:
-    return [
-        *optimizer_rows.rows(),
-        *loss_rows.rows(),
-        *fit_rows.rows(),
-        *accelerate_rows.rows(),
-        *embedding_rows.rows(),
-        *keyed_rows.rows(),
-        *retrieval_rows.rows(),
-        *op_rows.rows(),
-    ]
+from tf_ops.python.tools.bench import torch_peers, worker
+from tf_ops.python.tools.bench.measure import Result
+from tf_ops.python.tools.bench.row import OURS
+from tf_ops.python.tools.bench.rows import all_rows
 
 
 def processor() -> str:
@@ -72,11 +49,10 @@ def run(
         f"{library.num_threads()} threads{'' if torch_peers.INSTALLED else ', no PyTorch'}"
     )
     print(f"{setting}.\nMedian step, first step, extra peak memory, and time over ours.")
-    gc.freeze()  # Each row collects garbage, and need not go through the imported modules.
     results = []
-    for row in rows:
-        results.append(measure(row, seconds / 10 if row.brief else seconds))
-        show(results[-1])
+    for result in worker.results((row.name for row in rows), seconds):
+        results.append(result)
+        show(result)
         if json_file:  # After each row, so that an interrupted run keeps its figures.
             report = {
                 "processor": processor(),

@@ -9,6 +9,7 @@ import importlib
 import itertools
 import os
 import pickle
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ torch = importlib.import_module("torch")  # It is optional, so mypy must do with
 functional = torch.nn.functional
 Step = Callable[[], object]
 Slices = tuple[np.ndarray, np.ndarray]  # Ids and values.
+_PR_SET_PDEATHSIG = 1
 
 
 def optimizer(
@@ -140,6 +142,8 @@ def serve() -> None:
     """Reads which step to make. Then "s" asks for the seconds of a step, and "t" to free memory."""
     requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # So that nothing that PyTorch prints gets among the answers.
+    # While stopped, this process would not notice that its parent has gone.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     torch.set_flush_denormal(True)  # As TensorFlow does.
     name, arguments, keywords = pickle.load(requests)
     step = globals()[name](*arguments, **keywords)
