@@ -193,6 +193,14 @@ void CheckProgram(Slices& slices) {
   Compare("program", var, expected);
 }
 
+void CheckPoolRunsEachTaskOnce() {
+  for (const int64_t count : {0, 1, 47, 48, 769, 100'003}) {
+    Floats runs(count);
+    pool.Run(count, pool.num_threads, [&](int64_t task) { ++runs.at(task); });
+    Compare("pool", runs, Floats(count, 1), 0);
+  }
+}
+
 void CheckRounding(Slices& slices) {
   std::vector<uint16_t> var(kSize, 0x4200);  // 32, where bfloat16 has steps of 1/4.
   Floats actual(kSize), expected(kSize);
@@ -315,6 +323,7 @@ void CheckIdMap() {
 int main() {
   using namespace tf_ops;
   Slices slices;
+  CheckPoolRunsEachTaskOnce();
   CheckRules(slices, rules::All());
   CheckSums(slices);
   CheckBags(slices);

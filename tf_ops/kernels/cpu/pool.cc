@@ -26,9 +26,16 @@ void Pool::Run(int64_t count, int threads, const std::function<void(int64_t)>& t
     std::atomic<int64_t> done{0};
   };
   const auto progress = std::make_shared<Progress>();
-  const auto work = [progress, count, &task] {
+  const auto work = [progress, count, threads, &task] {
+    // A thread takes neighbouring tasks, since each prefetches the start of the next. It takes
+    // fewer towards the end, so that all threads finish together.
+    constexpr int64_t kMostAtOnce = 32;
     int64_t finished = 0;
-    for (int64_t i; (i = progress->next.fetch_add(1)) < count; ++finished) task(i);
+    for (int64_t left; (left = count - progress->next.load()) > 0;) {
+      const int64_t share = std::clamp<int64_t>(left / (8 * threads), 1, kMostAtOnce);
+      const int64_t begin = progress->next.fetch_add(share), end = std::min(count, begin + share);
+      for (int64_t i = begin; i < end; ++i, ++finished) task(i);
+    }
     progress->done.fetch_add(finished);
   };
   for (int i = 1; i < threads; ++i) schedule(work);
