@@ -34,7 +34,7 @@ class Prefetcher {
   static constexpr int kTileBytes = 512;
 
  private:
-  static constexpr int kTilesAhead = 3;
+  static constexpr int kTilesAhead = 6;
 
   struct Line {
     const char* next;

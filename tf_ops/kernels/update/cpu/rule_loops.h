@@ -53,7 +53,7 @@ TF_OPS_INLINE void ForEachState(const Operands<T>& operands, const Run<T>* runs,
   const bool has_average = kWrite && features.average;
   const bool streaming = operands.streaming, l2 = features.l2;
   // The hardware's own prefetch stops at each page.
-  constexpr int kAhead = (kMixed ? 2048 : 1024) / sizeof(T);
+  constexpr int kAhead = (kMixed ? 3072 : 2048) / sizeof(T);
   const Elements<T, false> average(operands, kAverage);
   Elements<T, kMixed> arrays[kAverage];
 #pragma GCC unroll 8
