@@ -17,17 +17,18 @@ class Prefetcher {
 
   // An array of which each tile takes `bytes`.
   TF_OPS_INLINE void Add(const void* start, int bytes) {
-    for (int byte = 0; byte < bytes; byte += 64)
-      lines_[count_++] = {static_cast<const char*>(start) + kTilesAhead * bytes + byte, bytes};
+    for (int byte = 0; byte < bytes; byte += kPieceBytes)
+      pieces_[count_++] = {static_cast<const char*>(start) + kTilesAhead * bytes + byte, bytes};
   }
 
   TF_OPS_INLINE int count() const { return count_; }
 
-  // Lines [begin, end) of this tile's, as far as there are any.
+  // Pieces [begin, end) of this tile's, as far as there are any.
   TF_OPS_INLINE void Fetch(int begin, int end) {
     for (int i = begin; i < Min(end, count_); ++i) {
-      __builtin_prefetch(lines_[i].next);
-      lines_[i].next += lines_[i].step;
+#pragma GCC unroll 4
+      for (int byte = 0; byte < kPieceBytes; byte += 64) __builtin_prefetch(pieces_[i].next + byte);
+      pieces_[i].next += pieces_[i].step;
     }
   }
 
@@ -35,13 +36,14 @@ class Prefetcher {
 
  private:
   static constexpr int kTilesAhead = 6;
+  static constexpr int kPieceBytes = kTileBytes / 2;  // A tile of a 16-bit array.
 
-  struct Line {
+  struct Piece {
     const char* next;
     int64_t step;
   };
 
-  Line lines_[(kMaxState + 1) * kTileBytes / 64];
+  Piece pieces_[(kMaxState + 1) * kTileBytes / kPieceBytes];
   int count_ = 0;
 };
 
@@ -130,7 +132,7 @@ class Interpreter {
         prefetcher_.Add((array + run.offset).data, kTile * SizeOf(array.type));
     }
     const int turns = sweep_.joined.size() + 2;
-    lines_a_turn_ = (prefetcher_.count() + turns - 1) / turns;
+    pieces_a_turn_ = (prefetcher_.count() + turns - 1) / turns;
   }
 
   // Calls body(i, position, lanes) for the vector at each i of a tile.
@@ -141,10 +143,10 @@ class Interpreter {
   }
 
   TF_OPS_INLINE void VisitTile(Run<T> tile) {
-    int line = 0;
+    int piece = 0;
     const auto prefetch = [&]() TF_OPS_BODY {
-      prefetcher_.Fetch(line, line + lines_a_turn_);
-      line += lines_a_turn_;
+      prefetcher_.Fetch(piece, piece + pieces_a_turn_);
+      piece += pieces_a_turn_;
     };
     prefetch();
     Load(tile);
@@ -263,7 +265,7 @@ class Interpreter {
   const int num_slots_;
   Port ports_[1 + kMaxSlots];  // The variable, and each slot.
   Prefetcher prefetcher_;
-  int lines_a_turn_ = 0;
+  int pieces_a_turn_ = 0;
   V partials_[kMaxReductions];
   T* places_[kUnused + 1];  // Where each value's tile is.
   alignas(64) T buffers_[kUnused + 1][kTile];
