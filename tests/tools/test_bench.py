@@ -81,6 +81,21 @@ os.kill(os.getpid(), signal.SIGKILL)
         assert has_ended
 
 
+@pytest.mark.skipif(not torch_peers.INSTALLED, reason="PyTorch is an optional peer")
+def test_pytorch_reuses_the_memory_of_its_earlier_steps():
+    logits = np.zeros([512, 8000], np.float32)
+    peer = torch_peers.Peer("cross_entropy", logits, np.zeros(512, np.int64), compiled=False)
+
+    def resident_after(steps):
+        for _ in range(steps):
+            peer()
+        pages = Path(f"/proc/{peer.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    warm = resident_after(2)  # As many steps as go untimed.
+    assert resident_after(8) - warm < 2 * logits.nbytes  # A step makes three such tensors.
+
+
 @pytest.mark.full_only
 def test_process_is_replaced_once_it_has_grown_and_its_death_names_the_row(monkeypatch):
     monkeypatch.setenv("TF_OPS_BENCH_TINY", "1")
