@@ -63,19 +63,40 @@ def test_pytorch_runs_in_a_process_that_stands_still_between_its_turns():
 
 
 @pytest.mark.full_only
-@pytest.mark.skipif(not torch_peers.INSTALLED, reason="PyTorch is an optional peer")
-def test_pytorch_does_not_outlive_a_benchmark_that_is_killed():
-    program = """
+@pytest.mark.parametrize(
+    "start",
+    [
+        pytest.param(
+            "child = torch_peers.optimizer('AdamW', workloads.small(1))",
+            id="peer",
+            marks=pytest.mark.skipif(not torch_peers.INSTALLED, reason="PyTorch is optional"),
+        ),
+        pytest.param("next(rows); (child,) = active_children()", id="worker"),
+        pytest.param(
+            "Thread(target=next, args=[rows]).start()\n"
+            "while not active_children(): pass\n"
+            "(child,) = active_children()",
+            id="starting worker",
+        ),
+    ],
+)
+def test_no_process_outlives_a_benchmark_that_is_killed(start):
+    program = f"""
 import os, signal
-from tf_ops.python.tools.bench import torch_peers, workloads
-os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Or the peer would hold the test's pipe open.
-peer = torch_peers.optimizer("AdamW", workloads.small(1))
-print(peer.pid, flush=True)
+from multiprocessing import active_children
+from threading import Thread
+from tf_ops.python.tools.bench import torch_peers, worker, workloads
+output = os.dup(1)
+for stream in 1, 2:  # Or the child would hold the test's pipes open.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+rows = worker.results(["Keras SGD, resnet"], 1e-3)
+{start}
+os.write(output, b"%d" % child.pid)
 os.kill(os.getpid(), signal.SIGKILL)
 """
-    pid = int(python("-c", program, check=False).stdout)
+    pid = int(python("-c", program, check=False, TF_OPS_BENCH_TINY="1").stdout)
     with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as handle:
-        has_ended = select.select([handle], [], [], 30)[0]
+        has_ended = select.select([handle], [], [], 60)[0]
         if not has_ended:
             os.kill(pid, signal.SIGKILL)
         assert has_ended

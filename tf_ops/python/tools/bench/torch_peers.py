@@ -46,7 +46,7 @@ class Peer(SelfTimed):
             [sys.executable, Path(__file__).with_name("torch_steps.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_BEST_SETTINGS | dict(os.environ) | threads,
+            env=os.environ | _BEST_SETTINGS | threads,
         )
         self.pid = self._process.pid
         weakref.finalize(self, _end, self._process)

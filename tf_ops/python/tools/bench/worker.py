@@ -8,6 +8,7 @@ import collections
 import ctypes
 import gc
 import multiprocessing
+import os
 import signal
 from collections.abc import Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -22,9 +23,9 @@ _PR_SET_PDEATHSIG = 1
 
 def results(names: Iterable[str], seconds: float, most_bytes: int = 4 << 30) -> Iterator[Result]:
     """A process that holds more than `most_bytes` after a row gets no further one."""
-    left = collections.deque(names)
+    left, spawn = collections.deque(names), multiprocessing.get_context("spawn")
     while left:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start) as process:
+        with ProcessPoolExecutor(1, spawn, _start, (os.getpid(),)) as process:
             held = 0
             while left and held <= most_bytes:
                 name = left.popleft()
@@ -38,8 +39,10 @@ def results(names: Iterable[str], seconds: float, most_bytes: int = 4 << 30) -> 
                 yield result
 
 
-def _start() -> None:
+def _start(parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # Never outlive the parent.
+    if os.getppid() != parent:  # It went during the imports.
+        os._exit(1)
     gc.freeze()  # Each row collects garbage, and need not go through the imported modules.
 
 
