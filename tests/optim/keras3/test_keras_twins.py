@@ -116,12 +116,14 @@ def fitted_state(optimizer, **settings):
 
 
 @functools.cache
-def stocks_fitted_state(name):
-    return fitted_state(getattr(keras.optimizers, name)(0.005), run_eagerly=True)
+def stocks_fitted_state(name, xla):
+    """XLA rounds the model's gradients otherwise, which alone moves RMSprop's table by 1e-4."""
+    stock = getattr(keras.optimizers, name)(0.005)
+    return fitted_state(stock, jit_compile=xla, run_eagerly=not xla)
 
 
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", TWINS)
 def test_fit_and_train_on_batch_equal_stock(backend, name):
     ours = fitted_state(CLASSES[name](0.005), jit_compile=backend.xla)
-    assert_same(ours, stocks_fitted_state(name), MANY_STEPS[tf.float32])
+    assert_same(ours, stocks_fitted_state(name, backend.xla), MANY_STEPS[tf.float32])
