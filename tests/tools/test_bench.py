@@ -18,6 +18,7 @@ from tf_ops.python.runtime.errors import UsageError
 from tf_ops.python.tools.bench import (
     chart,
     keyed_quality,
+    memory,
     quality,
     retrieval_quality,
     torch_peers,
@@ -110,8 +111,7 @@ def test_pytorch_reuses_the_memory_of_its_earlier_steps():
     def resident_after(steps):
         for _ in range(steps):
             peer()
-        pages = Path(f"/proc/{peer.pid}/statm").read_text().split()[1]
-        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+        return memory.status("VmRSS", peer.pid)
 
     warm = resident_after(2)  # As many steps as go untimed.
     assert resident_after(8) - warm < 2 * logits.nbytes  # A step makes three such tensors.

@@ -13,7 +13,8 @@ from tf_ops.python.tools.bench.torch_peers import Peer
 from tf_ops.python.tools.timing import Step
 
 
-def _status(field: str, process: int | str = "self") -> int:
+def status(field: str, process: int | str = "self") -> int:
+    """A size that Linux reports for a process, in bytes."""
     (kilobytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
     return 1024 * int(kilobytes)
 
@@ -24,7 +25,7 @@ def _trim() -> None:
 
 def resident_bytes() -> int:
     _trim()
-    return _status("VmRSS")
+    return status("VmRSS")
 
 
 def extra_peak_bytes(step: Step) -> int:
@@ -57,10 +58,10 @@ def resident_rise(step: Step) -> int:
 
 
 def _rise(step: Step, process: int | str) -> int:
-    before = _status("VmRSS", process)
+    before = status("VmRSS", process)
     Path(f"/proc/{process}/clear_refs").write_text("5")  # Resets the high-water mark.
     step()
-    return _status("VmHWM", process) - before
+    return status("VmHWM", process) - before
 
 
 def _pooled(figure: str = "current") -> int:
