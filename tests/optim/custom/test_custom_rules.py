@@ -156,6 +156,34 @@ def test_moving_averages_round_each_product_and_read_the_old_values(random):
     np.testing.assert_array_equal(optimizer.get_slot(var, "zero"), 0)
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, y, p, q, sqrt: sqrt(p * abs(x)) + q,
+        lambda x, y, p, q, sqrt: q + sqrt(abs(x)),
+        lambda x, y, p, q, sqrt: p * x / (y * q) + p,
+        lambda x, y, p, q, sqrt: p / (q * y),
+        lambda x, y, p, q, sqrt: p * y - q * x + p + q,
+        lambda x, y, p, q, sqrt: q - p * x,
+        lambda x, y, p, q, sqrt: (root := sqrt(p * abs(x))) * (root + q),
+        lambda x, y, p, q, sqrt: (scaled := p * y) / scaled + x,
+        lambda x, y, p, q, sqrt: p * x + q * x,  # -0 stays -0.
+        lambda x, y, p, q, sqrt: p * x / y,
+    ],
+)
+def test_joined_instructions_give_the_bits_of_separate_ones(formula, random):
+    @tf_ops.rule(slots={"result": 1.0})
+    def joining(var, grad, result, *, p=0.3, q=1.7):
+        return var, formula(var, grad, p, q, tf.sqrt)
+
+    start, grad = random.normal(size=(2, 1000))
+    start[::7] = -0.0
+    var, optimizer = tf.Variable(start), joining.v1(p=0.375, q=1.625)
+    optimizer.apply_gradients([(tf.constant(grad), var)])
+    result, wanted = optimizer.get_slot(var, "result"), formula(start, grad, 0.375, 1.625, np.sqrt)
+    np.testing.assert_array_equal(result.numpy().view(np.int64), wanted.view(np.int64))
+
+
 def test_flags_float32_helpers_and_names_that_keras_also_has():
     half = tf.constant(0.5)
 

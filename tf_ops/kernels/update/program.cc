@@ -13,6 +13,7 @@ namespace tf_ops {
 namespace {
 
 using Words = std::vector<std::string>;
+using Instructions = std::vector<Program::Instruction>;
 
 void Require(bool condition, const std::string& problem) {
   if (!condition) throw std::invalid_argument(problem);
@@ -189,31 +190,48 @@ class Parser {
     sweep.joined = Joined(sweep);
   }
 
-  // A sum or difference takes in each operand that is a term times a value, and has no other use.
-  std::vector<Program::Instruction> Joined(const Program::Sweep& sweep) const {
+  // A sum, difference, quotient or root takes in the products by a term that lead to it, and the
+  // sum with a term that follows it. The values between them must have no other use.
+  Instructions Joined(const Program::Sweep& sweep) const {
     std::vector<int> uses(values_.size());
     for (const int value : sweep.outputs) ++uses[value];
     for (const Program::Instruction& each : sweep.each) {
       for (int i = 0; i < Arity(each.operation); ++i) ++uses[each.operands[i]];
     }
-    std::vector<Program::Instruction> joined;
+    Instructions joined;
+    const auto sole_source = [&](int value) {
+      return std::find_if(joined.begin(), joined.end(), [&](const Program::Instruction& earlier) {
+        return earlier.result == value && uses[value] == 1;
+      });
+    };
     for (Program::Instruction each : sweep.each) {
-      const bool is_sum = each.operation == Operation::kAdd || each.operation == Operation::kSub;
-      for (int i = 0; is_sum && i < 2; ++i) {
-        const auto product = std::find_if(joined.begin(), joined.end(), [&](const auto& earlier) {
-          return earlier.result == each.operands[i] && earlier.operation == Operation::kMul;
-        });
-        if (product == joined.end() || uses[product->result] > 1) continue;
-        const int term = values_[product->operands[0]].varies ? 1 : 0;
-        if (values_[product->operands[term]].varies) continue;
-        each.factors[i] = product->operands[term];
-        each.operands[i] = product->operands[1 - term];
-        each.operands[2] = each.operands[0];
-        joined.erase(product);
+      if (const auto [term, other] = TermAndOther(each, Operation::kAdd); term >= 0) {
+        const auto source = sole_source(other);
+        if (source != joined.end() && source->MayTakeTerms() && source->addend < 0) {
+          source->result = each.result;
+          source->addend = term;
+          continue;
+        }
+      }
+      for (int i = 0; each.MayTakeTerms() && i < Arity(each.operation); ++i) {
+        const auto source = sole_source(each.operands[i]);
+        if (source == joined.end()) continue;
+        const auto [term, other] = TermAndOther(*source, Operation::kMul);
+        if (term < 0) continue;
+        each.factors[i] = term;
+        std::replace(each.operands, each.operands + 3, source->result, other);
+        joined.erase(source);
       }
       joined.push_back(each);
     }
     return joined;
+  }
+
+  // The operands of that operation, if one is the same for all elements. Otherwise the first is -1.
+  std::pair<int, int> TermAndOther(const Program::Instruction& each, Operation operation) const {
+    const int a = each.operands[0], b = each.operands[1];
+    if (each.operation != operation || (values_[a].varies && values_[b].varies)) return {-1, -1};
+    return values_[a].varies ? std::pair(b, a) : std::pair(a, b);
   }
 
   bool MayOverwrite(int s) const {
@@ -221,9 +239,9 @@ class Parser {
     const int old = s == 0 ? program_.var : program_.slots[s - 1];
     const auto count = [&](int value) { return std::count(outputs.begin(), outputs.end(), value); };
     bool is_made = false;
-    for (const auto& [operation, result, operands, _] : program_.update.joined) {
-      if (is_made && std::count(operands, operands + 3, old) > 0) return false;
-      is_made |= result == outputs[s];
+    for (const Program::Instruction& each : program_.update.joined) {
+      if (is_made && std::count(each.operands, each.operands + 3, old) > 0) return false;
+      is_made |= each.result == outputs[s];
     }
     return is_made && count(outputs[s]) == 1 && count(old) == 0;
   }
@@ -231,7 +249,7 @@ class Parser {
   RuleInfo& rule_;
   Program program_;
   std::vector<Value> values_;
-  std::vector<Program::Instruction> each_;
+  Instructions each_;
 };
 
 }  // namespace

@@ -94,14 +94,22 @@ struct Program {
     Operation operation;
     int result;
     int operands[3];  // Those that the operation lacks repeat the first.
-    // Only in `joined`: for a sum or difference, the term that scales each operand, or -1.
+    // Only in `joined`: the terms that scale the operands, and one added to the result. Each may be
+    // -1, for none.
     int factors[2] = {-1, -1};
+    int addend = -1;
+
+    bool MayTakeTerms() const {
+      return operation == Operation::kAdd || operation == Operation::kSub ||
+             operation == Operation::kDiv || operation == Operation::kSqrt;
+    }
+    bool HasTerms() const { return factors[0] >= 0 || factors[1] >= 0 || addend >= 0; }
   };
 
   // A walk over the elements: a read-only pass, or the update.
   struct Sweep {
     std::vector<Instruction> each;
-    std::vector<Instruction> joined;  // The same for the CPU, where a moving average is only one.
+    std::vector<Instruction> joined;  // The same for the CPU, in fewer and larger instructions.
     std::vector<int> outputs;         // A pass reduces these, and the update stores them.
     std::vector<int> totals;          // The value that each reduction defines.
     std::vector<Instruction> after;   // To run once, on those.
@@ -126,10 +134,11 @@ struct Program {
 
   template <typename V>
   static void Run(const std::vector<Instruction>& instructions, V* values) {
-    for (const auto& [operation, result, operands, _] : instructions) {
-      const V a = values[operands[0]], b = values[operands[1]], c = values[operands[2]];
-      const auto call = [&, to = values + result](auto f) { *to = f(a, b, c); };
-      WithOperation<V>(operation, call, call);
+    for (const Instruction& each : instructions) {
+      const V a = values[each.operands[0]], b = values[each.operands[1]],
+              c = values[each.operands[2]];
+      const auto call = [&](auto f) { values[each.result] = f(a, b, c); };
+      WithOperation<V>(each.operation, call, call);
     }
   }
 

@@ -165,10 +165,8 @@ class Interpreter {
             function(V::Load(a + i), V::Load(b + i), V::Load(c + i)).Store(result + i);
         }
       };
-      if (const auto [left, right] = instruction.factors; left >= 0 || right >= 0) {
-        const T sign = instruction.operation == Operation::kSub ? -1 : 1;
-        const V p = left < 0 ? 1 : *places_[left], q = right < 0 ? sign : sign * *places_[right];
-        unrolled([&](V x, V y, V) TF_OPS_BODY { return Rounded(p * x) + Rounded(q * y); });
+      if (instruction.HasTerms()) {
+        WithTerms(instruction, unrolled);
         continue;
       }
       WithOperation<V>(instruction.operation, unrolled, [&](auto function) TF_OPS_BODY {
@@ -177,6 +175,23 @@ class Interpreter {
     }
     prefetch();
     totals_ ? Reduce(tile) : Store(tile);
+  }
+
+  // As WithOperation, for a joined instruction. It rounds wherever the separate ones would.
+  template <typename Body>
+  TF_OPS_INLINE void WithTerms(const Program::Instruction& instruction, Body body) const {
+    const auto term = [&](int value, T otherwise)
+                          TF_OPS_BODY { return value < 0 ? otherwise : *places_[value]; };
+    const T sign = instruction.operation == Operation::kSub ? -1 : 1;
+    const V p = term(instruction.factors[0], 1), q = sign * term(instruction.factors[1], 1);
+    const V addend = term(instruction.addend, -0.0);  // Adding 0 would turn -0 into 0.
+    if (instruction.operation == Operation::kSqrt) {
+      body([&](V x, V, V) TF_OPS_BODY { return Sqrt(p * x) + addend; });
+    } else if (instruction.operation == Operation::kDiv) {
+      body([&](V x, V y, V) TF_OPS_BODY { return p * x / (q * y) + addend; });
+    } else {
+      body([&](V x, V y, V) TF_OPS_BODY { return Rounded(p * x) + Rounded(q * y) + addend; });
+    }
   }
 
   // For an operation that is too long to unroll or to inline.
