@@ -191,7 +191,8 @@ class Parser {
   }
 
   // A sum, difference, quotient or root takes in the products by a term that lead to it, and the
-  // sum with a term that follows it. The values between them must have no other use.
+  // sum with a term that follows it. The values between them must have no other use. This moves
+  // reads later and results earlier, so MayOverwrite must look at the joined instructions.
   Instructions Joined(const Program::Sweep& sweep) const {
     std::vector<int> uses(values_.size());
     for (const int value : sweep.outputs) ++uses[value];
@@ -227,7 +228,7 @@ class Parser {
     return joined;
   }
 
-  // The operands of that operation, if one is the same for all elements. Otherwise the first is -1.
+  // If `each` is `operation` on a term and a varying value, {term, value}. Otherwise {-1, -1}.
   std::pair<int, int> TermAndOther(const Program::Instruction& each, Operation operation) const {
     const int a = each.operands[0], b = each.operands[1];
     if (each.operation != operation || (values_[a].varies && values_[b].varies)) return {-1, -1};
