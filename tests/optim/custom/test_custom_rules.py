@@ -184,6 +184,35 @@ def test_joined_instructions_give_the_bits_of_separate_ones(formula, random):
     np.testing.assert_array_equal(result.numpy().view(np.int64), wanted.view(np.int64))
 
 
+def test_a_joined_result_spares_values_that_are_still_needed(random):
+    @tf_ops.rule(slots={"a": "var", "b": 0.0, "c": 0.0, "d": 0.0})
+    def joining(var, grad, a, b, c, d, *, p=0.3, q=1.7):
+        quotient, late, average = a / grad, a * grad, p * var + q * grad
+        return var, quotient + q, late, average, average + tf.reduce_max(grad)
+
+    start, grad = np.float32(random.normal(size=(2, 1000)))
+    var, optimizer, (p, q) = tf.Variable(start), joining.v1(), np.float32([0.3, 1.7])
+    optimizer.apply_gradients([(tf.constant(grad), var)])
+    average = p * start + q * grad
+    for name, wanted in zip("abcd", (start / grad + q, start * grad, average, average + max(grad))):
+        np.testing.assert_array_equal(optimizer.get_slot(var, name), wanted)
+
+
+def test_a_ref_variable_may_be_its_own_gradient():
+    @tf_ops.rule(slots={"total": 1.0, "last": 0.0})
+    def remembering(var, grad, total, last):
+        return var - 0.5 * grad, total + grad, grad
+
+    start = np.arange(1000, dtype=np.float32)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        var, optimizer = tf.compat.v1.Variable(start, use_resource=False), remembering.v1()
+        step = optimizer.apply_gradients([(var.value(), var)])
+        session.run(tf.compat.v1.global_variables_initializer())
+        session.run(step)
+        state = session.run([var, *(optimizer.get_slot(var, name) for name in ("total", "last"))])
+    np.testing.assert_array_equal(state, [start / 2, start + 1, start])
+
+
 def test_flags_float32_helpers_and_names_that_keras_also_has():
     half = tf.constant(0.5)
 

@@ -88,6 +88,7 @@ class Interpreter {
     for (size_t r = 0; r < num_reductions; ++r) partials_[r] = Neutral<V>(reductions_[r]);
     for (const Run<T>* run = runs; run < runs + count; ++run) {
       if (operands_.streaming) Stream(*run);
+      reads_grad_directly_ = MayReadGradDirectly(*run);
       for (int64_t start = 0; start < run->size; start += kTile) {
         const Run<T> tile = {run->offset + start, Min(kTile, run->size - start),
                              run->grad ? run->grad + start : nullptr};
@@ -122,6 +123,17 @@ class Interpreter {
 
   // Puts a value in its own buffer.
   TF_OPS_INLINE T* Buffer(int value) { return places_[value] = buffers_[value]; }
+
+  // Not if it is transformed or gets overwritten, as when a ref variable is its own gradient.
+  TF_OPS_INLINE bool MayReadGradDirectly(Run<T> run) const {
+    const Features features = operands_.features;
+    bool may = run.grad && !features.scale && !features.clip && !features.l2;
+    for (int s = 0; s <= num_slots_; ++s) {
+      if (ports_[s].output == kUnused) continue;
+      may &= (operands_.state[s].array() + run.offset).data != run.grad;
+    }
+    return may;
+  }
 
   TF_OPS_INLINE void Stream(Run<T> run) {
     prefetcher_.Clear();
@@ -207,7 +219,7 @@ class Interpreter {
     const bool is_whole = tile.size == kTile, present = tile.grad != nullptr;
     const Features features = operands_.features;
     const int grad = program_.grad < 0 ? kUnused : program_.grad;
-    if (is_whole && present && !features.scale && !features.clip && !features.l2) {
+    if (is_whole && reads_grad_directly_) {
       places_[grad] = const_cast<T*>(tile.grad);
     } else {
       const Elements<T, kMixed> var(operands_, 0);
@@ -281,6 +293,7 @@ class Interpreter {
   Port ports_[1 + kMaxSlots];  // The variable, and each slot.
   Prefetcher prefetcher_;
   int pieces_a_turn_ = 0;
+  bool reads_grad_directly_ = false;
   V partials_[kMaxReductions];
   T* places_[kUnused + 1];  // Where each value's tile is.
   alignas(64) T buffers_[kUnused + 1][kTile];
