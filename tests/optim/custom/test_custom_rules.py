@@ -194,8 +194,8 @@ def test_a_joined_result_spares_values_that_are_still_needed(random):
     var, optimizer, (p, q) = tf.Variable(start), joining.v1(), np.float32([0.3, 1.7])
     optimizer.apply_gradients([(tf.constant(grad), var)])
     average = p * start + q * grad
-    for name, wanted in zip("abcd", (start / grad + q, start * grad, average, average + max(grad))):
-        np.testing.assert_array_equal(optimizer.get_slot(var, name), wanted)
+    wanted = [start / grad + q, start * grad, average, average + max(grad)]
+    np.testing.assert_array_equal([optimizer.get_slot(var, name) for name in "abcd"], wanted)
 
 
 def test_a_ref_variable_may_be_its_own_gradient():
