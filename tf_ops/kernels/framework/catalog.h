@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/shape_inference.h"  // Every op has a shape function.
 #include "tf_ops/kernels/core/location.h"
 
 namespace tf_ops {
